@@ -1,0 +1,206 @@
+//! What a step may change.
+
+use std::fmt;
+use std::path::Path;
+
+use globset::{Glob, GlobBuilder, GlobSet};
+use serde::{Deserialize, Serialize};
+
+use crate::RelPath;
+
+/// A glob from the project's root, in which `*` stops at `/`. It covers all below what it matches.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern(String);
+
+impl Pattern {
+    pub fn new(glob: &str) -> Result<Self, globset::Error> {
+        compile(glob, false).map(|_| Self(glob.into()))
+    }
+
+    pub fn literal(path: &RelPath) -> Self {
+        Self(globset::escape(path.as_str()).replace('\\', "\\\\"))
+    }
+
+    pub fn everything() -> Self {
+        Self("**".into())
+    }
+
+    /// The one path that this pattern names, unless it is a real glob.
+    pub fn as_path(&self) -> Option<RelPath> {
+        RelPath::new(&self.0).ok().filter(|path| Self::literal(path) == *self)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+fn compile(glob: &str, any_case: bool) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(glob).literal_separator(true).case_insensitive(any_case).build()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    /// What the step may change, besides its declared artifacts. Empty means artifacts only.
+    pub write: Vec<Pattern>,
+    /// Beats `write`.
+    pub deny_write: Vec<Pattern>,
+    /// Tool rules as the user wrote them, such as `Bash(git log*)`. Empty allows every tool.
+    pub allowed_tools: Vec<String>,
+    pub denied_tools: Vec<String>,
+}
+
+/// Why a change was left out of a step's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breach {
+    Protected,
+    Denied,
+    OutOfScope,
+    LinkLeavesProject,
+    InsideSubmodule,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Violation {
+    pub path: String,
+    pub breach: Breach,
+}
+
+impl Violation {
+    /// What the user can do to allow the change.
+    pub fn remedy(&self) -> String {
+        let path = &self.path;
+        match self.breach {
+            Breach::OutOfScope => {
+                format!("to allow it, add `Write({path})` to the persona's `allowed_tools`")
+            }
+            Breach::Denied => format!("to allow it, remove the `deny` rule that covers `{path}`"),
+            Breach::Protected | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
+                format!("no step may make this change; if you want it, edit `{path}` yourself")
+            }
+        }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reason = match self.breach {
+            Breach::Protected => "is protected: it is part of the rules that this run is checked against",
+            Breach::Denied => "is covered by a deny rule",
+            Breach::OutOfScope => "is outside this step's write scope",
+            Breach::LinkLeavesProject => "is a link that leads out of the project",
+            Breach::InsideSubmodule => "is inside a submodule",
+        };
+        write!(f, "`{}` {reason}", self.path)
+    }
+}
+
+/// The diff test: decides whether a step may change a path.
+pub struct WriteRules {
+    protected: GlobSet,
+    /// A link put in place of one of these directories would redirect the protected paths below it.
+    above_protected: GlobSet,
+    denied: GlobSet,
+    allowed: GlobSet,
+    artifacts: Vec<RelPath>,
+}
+
+impl WriteRules {
+    pub fn new(
+        policy: &Policy,
+        protected: &[Pattern],
+        artifacts: Vec<RelPath>,
+    ) -> Result<Self, globset::Error> {
+        fn set<'a>(globs: impl Iterator<Item = &'a str>, any_case: bool) -> Result<GlobSet, globset::Error> {
+            GlobSet::new(globs.map(|glob| compile(glob, any_case)).collect::<Result<Vec<_>, _>>()?)
+        }
+        let above = protected
+            .iter()
+            .flat_map(|Pattern(glob)| glob.match_indices('/').map(|(slash, _)| &glob[..slash]))
+            .filter(|dir| !dir.contains('*'));
+        // Refusals ignore letter case, because the result may be checked out where the disk does too.
+        Ok(Self {
+            protected: set(protected.iter().map(Pattern::as_str), true)?,
+            above_protected: set(above, true)?,
+            denied: set(policy.deny_write.iter().map(Pattern::as_str), true)?,
+            allowed: set(policy.write.iter().map(Pattern::as_str), false)?,
+            artifacts,
+        })
+    }
+
+    /// Judges a change to one file, given under each name it has: a mount gives it a second one.
+    pub fn judge(&self, names: &[&Path]) -> Option<Breach> {
+        let covers = |set: &GlobSet| {
+            let paths = names.iter().flat_map(|name| name.ancestors());
+            paths.filter(|path| !path.as_os_str().is_empty()).any(|path| set.is_match(path))
+        };
+        if covers(&self.protected) || names.iter().any(|name| self.above_protected.is_match(name)) {
+            Some(Breach::Protected)
+        } else if self.artifacts.iter().any(|artifact| names.contains(&artifact.as_ref())) {
+            None
+        } else if covers(&self.denied) {
+            Some(Breach::Denied)
+        } else if covers(&self.allowed) {
+            None
+        } else {
+            Some(Breach::OutOfScope)
+        }
+    }
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = globset::Error;
+
+    fn try_from(glob: String) -> Result<Self, Self::Error> {
+        Self::new(&glob)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judge(write: &[&str], deny: &[&str], path: &str) -> Option<Breach> {
+        let patterns =
+            |globs: &[&str]| globs.iter().map(|glob| Pattern::new(glob).unwrap()).collect::<Vec<_>>();
+        let policy = Policy { write: patterns(write), deny_write: patterns(deny), ..Policy::default() };
+        let protected = patterns(&["wave.yaml", ".github/workflows"]);
+        let artifacts = vec![RelPath::new("report.md").unwrap()];
+        WriteRules::new(&policy, &protected, artifacts).unwrap().judge(&[Path::new(path)])
+    }
+
+    #[test]
+    fn a_pattern_covers_what_lies_below_it() {
+        assert_eq!(judge(&["docs/*"], &[], "docs/guide/a.md"), None);
+        assert_eq!(judge(&["docs/*"], &[], "src/docs/a.md"), Some(Breach::OutOfScope));
+    }
+
+    #[test]
+    fn deny_beats_allow_but_not_a_declared_artifact() {
+        assert_eq!(judge(&["**"], &["**/*.md"], "docs/a.md"), Some(Breach::Denied));
+        assert_eq!(judge(&[], &["**/*.md"], "report.md"), None);
+    }
+
+    #[test]
+    fn protection_holds_in_any_case_and_against_a_link_above() {
+        for path in ["wave.yaml", "WAVE.yaml", ".github/workflows/ci.yml", ".github"] {
+            assert_eq!(judge(&["**"], &[], path), Some(Breach::Protected), "{path}");
+        }
+        assert_eq!(judge(&["**"], &[], ".github/FUNDING.yml"), None);
+    }
+
+    #[test]
+    fn a_literal_matches_only_itself() {
+        let literal = Pattern::literal(&RelPath::new("app/[id]/*.sh").unwrap());
+        assert_eq!(judge(&[literal.as_str()], &[], "app/[id]/*.sh"), None);
+        assert_eq!(judge(&[literal.as_str()], &[], "app/i/x.sh"), Some(Breach::OutOfScope));
+    }
+}

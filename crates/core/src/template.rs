@@ -1,0 +1,56 @@
+use serde::{Deserialize, Serialize};
+
+/// Text with holes for the values that are known only once a run is under way.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Template(pub Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Text(String),
+    Value(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Value {
+    Input,
+    RunId,
+    /// The branch that was checked out when the run started; empty on a detached `HEAD`.
+    LaunchBranch,
+    /// The content of an earlier step's artifact, or the part of it that a JSON pointer selects.
+    Artifact {
+        step: String,
+        name: String,
+        pointer: Option<String>,
+    },
+}
+
+impl Template {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self(vec![Part::Text(text.into())])
+    }
+
+    /// The whole text, if there is no hole in it.
+    pub fn as_literal(&self) -> Option<String> {
+        self.render(|_| Err(())).ok()
+    }
+
+    /// Fills the holes in one pass: a value is never searched for further holes.
+    pub fn render<E>(&self, mut value_of: impl FnMut(&Value) -> Result<String, E>) -> Result<String, E> {
+        let render = |part: &Part| match part {
+            Part::Text(text) => Ok(text.clone()),
+            Part::Value(value) => value_of(value),
+        };
+        self.0.iter().map(render).collect()
+    }
+}
+
+/// Shell code for `sh`. Values reach it only through environment variables, so they stay data.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    pub code: String,
+    /// The variables that `code` refers to.
+    pub values: Vec<(String, Value)>,
+}
