@@ -1,12 +1,19 @@
 //! Plans, policies, events and the run state machine. Nothing here does I/O.
 
 mod digest;
+pub mod event;
+mod key;
 pub mod plan;
 mod policy;
 mod rel_path;
+mod run;
 mod template;
+mod work;
 
 pub use digest::Digest;
+pub use key::{AttemptKey, StepKey};
 pub use policy::{Breach, Pattern, Policy, Violation, WriteRules};
 pub use rel_path::{BadPath, FLOWING, LAYOUT_DIRS, RelPath, flows};
+pub use run::{Effect, Node, Phase, Run};
 pub use template::{Part, Script, Template, Value};
+pub use work::{Cause, Commit, Failure, Files, Line, Output, StoredArtifact, Work};

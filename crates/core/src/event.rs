@@ -1,0 +1,238 @@
+//! The journal's vocabulary. Stored runs must stay readable: add variants and defaulted fields only.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, Value, Work};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted(Start),
+    /// Whatever was under way starts again, and failed steps get a new set of attempts.
+    RunResumed,
+    CancelRequested,
+    AttemptStarted {
+        at: AttemptKey,
+        from: Work,
+    },
+    /// Parallel results are being merged, as the first attempt of a step that the engine adds.
+    /// `before` is the step that waits for it; absent when an interrupted merge starts again.
+    MergeStarted {
+        at: AttemptKey,
+        before: Option<String>,
+        onto: Work,
+        parts: Vec<Work>,
+    },
+    Activity {
+        at: AttemptKey,
+        activity: Activity,
+    },
+    AttemptEnded {
+        at: AttemptKey,
+        output: Option<Output>,
+        failure: Option<Failure>,
+        usage: Usage,
+    },
+    CheckStarted {
+        at: AttemptKey,
+        index: usize,
+        kind: String,
+    },
+    CheckEnded {
+        at: AttemptKey,
+        index: usize,
+        kind: String,
+        verdict: Verdict,
+    },
+    RetryScheduled {
+        at: AttemptKey,
+        delay_ms: u64,
+    },
+    RetryDue {
+        at: AttemptKey,
+    },
+    Expanded {
+        at: AttemptKey,
+    },
+    /// A route led back to `to`: it and the steps after it run again.
+    Rerouted {
+        at: AttemptKey,
+        to: String,
+    },
+    Parked {
+        at: AttemptKey,
+        question: Question,
+        work: Work,
+    },
+    Answered {
+        at: AttemptKey,
+        by: String,
+        answer: Answer,
+    },
+    /// `work` is given only where no attempt supplied it.
+    StepEnded {
+        at: AttemptKey,
+        outcome: Outcome,
+        work: Option<Work>,
+    },
+    /// Every step has ended, and what they made is being gathered into results.
+    Gathering,
+    PublishStarted {
+        results: Vec<Work>,
+    },
+    /// The results under the branch names they really got.
+    Published {
+        results: Vec<Work>,
+    },
+    PublishFailed {
+        error: String,
+    },
+    RunEnded {
+        status: Status,
+    },
+    LandStarted {
+        onto: Commit,
+        commit: Commit,
+    },
+    Landed {
+        by: String,
+        branch: Option<String>,
+        commit: Commit,
+    },
+    /// The run's files and pinned commits were removed.
+    Cleaned,
+}
+
+/// Everything that is fixed when a run starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub run: String,
+    pub pipeline: String,
+    pub plan: Digest,
+    /// The request, as typed.
+    pub input: String,
+    pub requester: String,
+    pub simulated: bool,
+    pub sandbox: String,
+    pub launch_branch: Option<String>,
+    /// `HEAD`, or what `--base` named.
+    pub head: Commit,
+    /// Its origin is `head`, or a commit on top of it that holds the user's uncommitted work.
+    pub line: Line,
+    /// The lines of the steps that name a branch or a base.
+    pub step_lines: BTreeMap<String, Line>,
+}
+
+impl Start {
+    /// Every value but an artifact is known from the start.
+    pub fn value(&self, value: &Value) -> Option<String> {
+        match value {
+            Value::Input => Some(self.input.clone()),
+            Value::RunId => Some(self.run.clone()),
+            Value::LaunchBranch => Some(self.launch_branch.clone().unwrap_or_default()),
+            Value::Artifact { .. } => None,
+        }
+    }
+
+    /// The commit that holds the user's uncommitted work, if there was any.
+    pub fn uncommitted(&self) -> Option<&Commit> {
+        Some(&self.line.origin).filter(|origin| **origin != self.head)
+    }
+}
+
+/// What an agent reports while it works. These are its claims, not evidence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Said(String),
+    Tool { name: String, target: String },
+    Notice(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub tokens_in: u64,
+    pub tokens_out: u64,
+    /// In millionths of a US dollar.
+    pub microdollars: u64,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens_in = self.tokens_in.saturating_add(other.tokens_in);
+        self.tokens_out = self.tokens_out.saturating_add(other.tokens_out);
+        self.microdollars = self.microdollars.saturating_add(other.microdollars);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Passed,
+    /// A check that could not run has failed too.
+    Failed(String),
+    Stopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    Approve(String),
+    /// No agent could mend the work, for this reason.
+    Repair(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// Go on from this commit. The step's checks still run on it.
+    Proceed(Commit),
+    Refuse(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Completed,
+    Failed,
+    /// It failed, and the plan says that this does not matter.
+    Skipped,
+    /// A step that it needs did not complete.
+    Blocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Completed,
+    Failed,
+    Cancelled,
+    Rejected,
+    /// Parked until a person answers.
+    Waiting,
+}
+
+impl Event {
+    /// The attempt that the event is about.
+    pub fn at(&self) -> Option<&AttemptKey> {
+        match self {
+            Self::AttemptStarted { at, .. }
+            | Self::MergeStarted { at, .. }
+            | Self::Activity { at, .. }
+            | Self::AttemptEnded { at, .. }
+            | Self::CheckStarted { at, .. }
+            | Self::CheckEnded { at, .. }
+            | Self::RetryScheduled { at, .. }
+            | Self::RetryDue { at }
+            | Self::Expanded { at }
+            | Self::Rerouted { at, .. }
+            | Self::Parked { at, .. }
+            | Self::Answered { at, .. }
+            | Self::StepEnded { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+}

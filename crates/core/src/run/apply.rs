@@ -1,0 +1,235 @@
+//! Folds events into the state.
+
+use std::time::Duration;
+
+use super::{Effect, Phase, Run, Stage};
+use crate::event::{Answer, Event, Outcome, Question, Status, Verdict};
+use crate::plan::{Action, Exhausted, OnCheckFailure};
+use crate::{AttemptKey, Cause, Failure, Output, Work};
+
+impl Run {
+    /// Takes in an event that is in the journal, and returns the work it calls for.
+    pub fn apply(&mut self, event: &Event) -> Option<Effect> {
+        match event {
+            Event::RunResumed => self.resume(),
+            Event::CancelRequested => return self.stop(Status::Cancelled),
+            Event::Gathering => {
+                self.stage = Stage::Gathering(self.nodes.len());
+                self.add_gatherers();
+            }
+            Event::PublishStarted { results } => {
+                if let Stage::Gathering(first) = self.stage {
+                    self.stage = Stage::Publishing(first);
+                }
+                return Some(Effect::Publish(results.clone()));
+            }
+            Event::Published { results } => (self.stage, self.results) = (Stage::Published, results.clone()),
+            Event::PublishFailed { error } => {
+                self.abandon_publishing();
+                self.error = Some(error.clone());
+                return self.stop(Status::Failed);
+            }
+            Event::RunEnded { status } => self.status = Some(*status),
+            Event::Landed { commit, .. } => self.landed = Some(commit.clone()),
+            Event::Cleaned => self.cleaned = true,
+            Event::MergeStarted { at, before, onto, parts } => {
+                let index = match before {
+                    Some(before) => {
+                        self.add_merge(at, *self.index.get(&at.key.sibling(before))?, onto, parts)
+                    }
+                    None => *self.index.get(&at.key)?,
+                };
+                let node = &mut self.nodes[index];
+                (node.phase, node.attempt) = (Phase::Working, at.attempt);
+                return Some(Effect::Merge { at: at.clone(), onto: onto.clone(), parts: parts.clone() });
+            }
+            _ => return self.apply_to_step(event.at()?, event),
+        }
+        None
+    }
+
+    fn apply_to_step(&mut self, at: &AttemptKey, event: &Event) -> Option<Effect> {
+        let index = *self.index.get(&at.key)?;
+        let node = &mut self.nodes[index];
+        if let Event::AttemptStarted { from, .. } = event {
+            if node.phase == Phase::Waiting {
+                (node.input, node.output) = (Some(from.clone()), None);
+            }
+            (node.phase, node.attempt) = (Phase::Working, at.attempt);
+            node.verdicts.clear();
+            return Some(Effect::Attempt { at: at.clone(), from: from.clone() });
+        }
+        // A late result, or an answer to a question that no longer stands, changes nothing.
+        if node.at() != *at {
+            return None;
+        }
+        match (event, &node.phase) {
+            (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working) => {
+                node.usage += *usage;
+                if let Some(output) = output {
+                    self.record(index, output.clone());
+                }
+                self.end_attempt(index, failure.clone());
+            }
+            (Event::CheckStarted { index: check, .. }, Phase::Checking { .. }) => {
+                node.phase = Phase::Checking { next: *check, running: true };
+                return Some(Effect::Check { at: at.clone(), index: *check });
+            }
+            (Event::CheckEnded { index: check, verdict, .. }, Phase::Checking { running: true, .. }) => {
+                self.end_check(index, *check, verdict);
+            }
+            (Event::RetryScheduled { delay_ms, .. }, _) => {
+                node.phase = Phase::Pausing;
+                return Some(Effect::Sleep { at: at.clone(), delay: Duration::from_millis(*delay_ms) });
+            }
+            (Event::RetryDue { .. }, Phase::Pausing) => node.phase = Phase::Ready,
+            (Event::Expanded { .. }, _) => self.expand(index),
+            (Event::Rerouted { to, .. }, _) => self.reroute(index, *self.index.get(&at.key.sibling(to))?),
+            (Event::Parked { question, work, .. }, _) => {
+                if node.phase == Phase::Waiting {
+                    (node.input, node.output) = (Some(work.clone()), None);
+                }
+                node.phase = Phase::Parked(question.clone());
+                return Some(Effect::Ask { at: at.clone() });
+            }
+            (Event::Answered { answer: Answer::Proceed(commit), .. }, Phase::Parked(_)) => {
+                let work = Work { commit: commit.clone(), ..node.work()?.clone() };
+                node.verdicts.clear();
+                self.record(index, Output::of(work));
+                self.end_attempt(index, None);
+            }
+            (Event::Answered { answer: Answer::Refuse(_), .. }, Phase::Parked(_)) => {
+                node.phase = Phase::Ended(Outcome::Failed);
+                self.stopping = Some(Status::Rejected);
+                self.status = self.status.and(self.stopping);
+                return Some(Effect::StopWork);
+            }
+            (Event::StepEnded { outcome, work, .. }, _) => {
+                node.phase = Phase::Ended(*outcome);
+                let stops = *outcome == Outcome::Failed && node.step.retry.exhausted != Exhausted::Continue;
+                if let Some(work) = work {
+                    node.input = Some(work.clone());
+                    self.record(index, Output::of(work.clone()));
+                }
+                return if stops { self.stop(Status::Failed) } else { None };
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn record(&mut self, index: usize, output: Output) {
+        let node = &mut self.nodes[index];
+        let built_on = match (node.work(), &node.merge) {
+            (Some(work), _) => vec![work.commit.clone()],
+            (None, Some((_, parts))) => parts.iter().map(|part| part.commit.clone()).collect(),
+            (None, None) => Vec::new(),
+        };
+        self.parents.entry(output.work.commit.clone()).or_default().extend(built_on);
+        self.clock += 1;
+        (node.output, node.output_time) = (Some(output), self.clock);
+    }
+
+    fn end_attempt(&mut self, index: usize, failure: Option<Failure>) {
+        let node = &mut self.nodes[index];
+        match failure {
+            None => (node.phase, node.failure) = (Phase::Checking { next: 0, running: false }, None),
+            Some(Failure { cause: Cause::Stopped, .. }) => node.phase = Phase::Ready,
+            Some(failure) => {
+                if let Cause::Conflict(paths) = &failure.cause {
+                    node.conflicts.clone_from(paths);
+                }
+                node.failures += 1;
+                (node.phase, node.failure) = (Phase::Failing, Some(failure));
+            }
+        }
+    }
+
+    fn end_check(&mut self, index: usize, check: usize, verdict: &Verdict) {
+        let node = &mut self.nodes[index];
+        if *verdict != Verdict::Stopped {
+            node.verdicts.push(verdict.clone());
+        }
+        let next = match (verdict, node.step.checks[check].on_failure) {
+            (Verdict::Stopped, _) => check,
+            (Verdict::Passed, _) | (_, OnCheckFailure::Warn) => check + 1,
+            (_, OnCheckFailure::SkipRest) => node.step.checks.len(),
+            (Verdict::Failed(reason), OnCheckFailure::Fail) => {
+                let message = format!("check {} failed: {reason}", node.step.checks[check].kind.name());
+                return self.end_attempt(index, Some(Failure::new(Cause::Check(check), message)));
+            }
+        };
+        node.phase = Phase::Checking { next, running: false };
+    }
+
+    fn expand(&mut self, index: usize) {
+        let parent = self.nodes[index].clone();
+        let Action::Expand { steps } = &parent.step.action else { return };
+        let mut path = parent.key.path.clone();
+        path.push(if parent.visit == 1 {
+            parent.key.step.clone()
+        } else {
+            format!("{}#{}", parent.key.step, parent.visit)
+        });
+        let children = self.add_steps(&path, steps, parent.awaited());
+        for &child in &children {
+            let child = &mut self.nodes[child];
+            child.sent_back_by = parent.sent_back_by.filter(|_| child.step.needs.is_empty());
+        }
+        let parent = &mut self.nodes[index];
+        (parent.children, parent.joined, parent.sent_back_by) = (Some(children), None, None);
+    }
+
+    fn reroute(&mut self, from: usize, target: usize) {
+        let failure = self.nodes[from].failure.clone();
+        let depth = self.nodes[target].key.path.len();
+        for index in self.dependents(target) {
+            let node = &mut self.nodes[index];
+            // Merges and the steps of an expansion are made anew on the next visit.
+            if node.merge.is_some() || node.key.path.len() > depth {
+                node.phase = Phase::Ended(Outcome::Skipped);
+            } else {
+                node.reopen();
+            }
+        }
+        let target = &mut self.nodes[target];
+        (target.sent_back_by, target.failure) = (Some(from), failure);
+    }
+
+    fn stop(&mut self, status: Status) -> Option<Effect> {
+        self.stopping.get_or_insert(status);
+        Some(Effect::StopWork)
+    }
+
+    fn abandon_publishing(&mut self) {
+        if let Stage::Publishing(first) = self.stage {
+            self.stage = Stage::Gathering(first);
+        }
+    }
+
+    fn resume(&mut self) {
+        if self.stopping == Some(Status::Rejected) || self.status == Some(Status::Completed) {
+            self.nodes
+                .iter_mut()
+                .filter(|node| node.is_in_flight())
+                .for_each(|node| node.phase = Phase::Ready);
+            return;
+        }
+        (self.stopping, self.status, self.error) = (None, None, None);
+        self.abandon_publishing();
+        for node in &mut self.nodes {
+            node.phase = match node.phase {
+                Phase::Working | Phase::Pausing => Phase::Ready,
+                Phase::Checking { next, .. } => Phase::Checking { next, running: false },
+                // Asked again, in case the crash came before the question reached anyone.
+                Phase::Parked(Question::Repair(_)) => Phase::Failing,
+                Phase::Ended(Outcome::Blocked) => Phase::Waiting,
+                Phase::Ended(Outcome::Failed) => {
+                    node.failures = 0;
+                    Phase::Ready
+                }
+                _ => continue,
+            };
+        }
+    }
+}

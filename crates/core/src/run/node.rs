@@ -1,0 +1,129 @@
+use std::sync::Arc;
+
+use crate::event::{Outcome, Question, Usage, Verdict};
+use crate::plan::Step;
+use crate::{AttemptKey, Failure, Output, StepKey, Work};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    /// For the steps that it needs.
+    Waiting,
+    /// Has tried before, and will again when there is room.
+    Ready,
+    Working,
+    Checking {
+        next: usize,
+        running: bool,
+    },
+    /// The attempt failed; what follows is not decided yet.
+    Failing,
+    /// Between attempts.
+    Pausing,
+    Parked(Question),
+    Ended(Outcome),
+}
+
+/// One step's state in a run.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub key: StepKey,
+    pub step: Arc<Step>,
+    pub phase: Phase,
+    pub visit: u32,
+    /// The latest attempt of this visit; 0 before the first.
+    pub attempt: u32,
+    /// Where this visit started.
+    pub input: Option<Work>,
+    /// The latest that was captured, which may be an earlier attempt's.
+    pub output: Option<Output>,
+    /// Why the latest attempt to finish failed.
+    pub failure: Option<Failure>,
+    /// The latest attempt's checks, in order.
+    pub verdicts: Vec<Verdict>,
+    /// For a merge: the files that must end up without conflict markers.
+    pub conflicts: Vec<String>,
+    pub usage: Usage,
+    /// Attempts used up. An interrupted one is not.
+    pub(super) failures: u32,
+    pub(super) needs: Vec<usize>,
+    /// The steps of its sub-plan, once expanded.
+    pub(super) children: Option<Vec<usize>>,
+    /// The merge that supplies its input.
+    pub(super) joined: Option<usize>,
+    /// For a merge: what to merge onto, and the parts.
+    pub(super) merge: Option<(Work, Vec<Work>)>,
+    /// The step whose route led back here.
+    pub(super) sent_back_by: Option<usize>,
+    /// It only gathers a result at the end of the run.
+    pub(super) gathers: bool,
+    pub(super) output_time: u64,
+}
+
+impl Node {
+    pub(super) fn new(key: StepKey, step: Arc<Step>, needs: Vec<usize>) -> Self {
+        Self {
+            key,
+            step,
+            phase: Phase::Waiting,
+            visit: 1,
+            attempt: 0,
+            input: None,
+            output: None,
+            failure: None,
+            verdicts: Vec::new(),
+            conflicts: Vec::new(),
+            usage: Usage::default(),
+            failures: 0,
+            needs,
+            children: None,
+            joined: None,
+            merge: None,
+            sent_back_by: None,
+            gathers: false,
+            output_time: 0,
+        }
+    }
+
+    pub fn at(&self) -> AttemptKey {
+        AttemptKey { key: self.key.clone(), visit: self.visit, attempt: self.attempt }
+    }
+
+    pub(super) fn next_attempt(&self) -> AttemptKey {
+        AttemptKey { attempt: self.attempt + 1, ..self.at() }
+    }
+
+    /// The furthest its work has come.
+    pub fn work(&self) -> Option<&Work> {
+        self.output.as_ref().map(|output| &output.work).or(self.input.as_ref())
+    }
+
+    pub fn is_completed(&self) -> bool {
+        self.phase == Phase::Ended(Outcome::Completed)
+    }
+
+    /// Whether the engine owes the run an event about it.
+    pub(super) fn is_in_flight(&self) -> bool {
+        matches!(self.phase, Phase::Working | Phase::Checking { running: true, .. })
+    }
+
+    /// The nodes that it waits for.
+    pub(super) fn awaited(&self) -> &[usize] {
+        match (&self.joined, &self.children) {
+            (Some(merge), _) => std::slice::from_ref(merge),
+            (None, Some(children)) => children,
+            (None, None) => &self.needs,
+        }
+    }
+
+    /// Makes it wait for another visit. Its output stays, for the steps that run before it again.
+    pub(super) fn reopen(&mut self) {
+        let visited = self.phase != Phase::Waiting || self.children.is_some();
+        *self = Self {
+            visit: self.visit + u32::from(visited),
+            output: self.output.take(),
+            output_time: self.output_time,
+            usage: self.usage,
+            ..Self::new(self.key.clone(), self.step.clone(), std::mem::take(&mut self.needs))
+        };
+    }
+}

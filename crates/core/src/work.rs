@@ -1,0 +1,112 @@
+//! What moves from step to step: commits, artifacts and, when an attempt fails, the reason.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, RelPath, Violation};
+
+/// A git commit's full id.
+pub type Commit = String;
+
+/// The files that flow between steps, by workspace path.
+pub type Files = BTreeMap<RelPath, Digest>;
+
+/// A line of work that may become a result branch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Line {
+    pub name: String,
+    /// Where it starts. Everything after this commit is the run's doing.
+    pub origin: Commit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub line: Line,
+    pub commit: Commit,
+    /// The branch that an agent created, which replaces the line's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed: Option<String>,
+}
+
+impl Work {
+    pub fn at_origin(line: Line) -> Self {
+        Self { commit: line.origin.clone(), line, renamed: None }
+    }
+
+    pub fn branch(&self) -> &str {
+        self.renamed.as_deref().unwrap_or(&self.line.name)
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.commit != self.line.origin
+    }
+}
+
+/// What the engine captured from an attempt, less whatever broke the policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Output {
+    pub work: Work,
+    /// Only the files that this step wrote, not those it inherited.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: Files,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub artifacts: BTreeMap<String, StoredArtifact>,
+    /// Other files that the step's checks read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub subjects: Files,
+    /// The end of the final message.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl Output {
+    pub fn of(work: Work) -> Self {
+        Self {
+            work,
+            files: Files::new(),
+            artifacts: BTreeMap::new(),
+            subjects: Files::new(),
+            message: String::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredArtifact {
+    pub digest: Digest,
+    pub size: u64,
+    pub kind: String,
+    pub path: Option<RelPath>,
+    /// False if the final message stood in for the file.
+    pub written: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub cause: Cause,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The agent or command failed, or the agent's stream did not end properly.
+    Process,
+    Timeout,
+    Policy(Vec<Violation>),
+    /// The step's check with this index.
+    Check(usize),
+    /// These files could not be merged.
+    Conflict(Vec<String>),
+    /// Something that another attempt cannot mend, such as a refused key or a missing program.
+    Setup,
+    /// The run was stopped. This does not use up an attempt.
+    Stopped,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, message: message.into() }
+    }
+}

@@ -1,0 +1,5 @@
+//! The state machine, driven without processes.
+
+mod crashes;
+mod flow;
+mod world;
