@@ -1,1 +1,13 @@
+//! Confining a process, and the workspaces that it works in. The only crate with `unsafe`.
 
+mod confined;
+mod host;
+mod jail;
+pub mod launcher;
+mod stop;
+pub mod workspace;
+
+pub use confined::{Confined, Ending, Flow, LaunchError, Stream, Watcher};
+pub use host::HostView;
+pub use jail::{Access, Jail, Mount};
+pub use stop::Stop;

@@ -1,0 +1,47 @@
+//! The duties of pid 1.
+
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{Pid, WaitOptions, wait};
+
+use super::sys;
+
+const KILLED: u8 = 128 + libc::SIGKILL as u8;
+
+/// Reaps orphans until `child` ends or the lifeline closes, empties the jail, and returns the exit code.
+pub(super) fn serve(child: Pid, lifeline: &UnixStream, deaths: &OwnedFd) -> u8 {
+    let code = await_end(child, lifeline, deaths);
+    // Again after each death, in case one of them was forking when the signal was sent.
+    loop {
+        sys::signal_everyone(libc::SIGKILL);
+        if wait(WaitOptions::empty()).is_err_and(|error| error != Errno::INTR) {
+            return code;
+        }
+    }
+}
+
+fn await_end(child: Pid, mut lifeline: &UnixStream, deaths: &OwnedFd) -> u8 {
+    loop {
+        let mut watched = [PollFd::new(lifeline, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)];
+        if poll(&mut watched, None).is_err_and(|error| error != Errno::INTR) {
+            return KILLED;
+        }
+        if !watched[0].revents().is_empty() {
+            match lifeline.read(&mut [0]) {
+                Ok(1) => sys::signal_everyone(libc::SIGTERM),
+                _ => return KILLED,
+            }
+        }
+        rustix::io::read(deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if pid == child {
+                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                return code.map_or(KILLED, |code| code as u8);
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Gives up every privilege, for good, before the confined program starts.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::thread::{
+    CapabilitiesSecureBits, CapabilitySet, CapabilitySets, set_capabilities, set_capabilities_secure_bits,
+};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use super::{context, sys};
+
+/// Ways to rebuild the walls or to reach parts of the kernel that namespaces do not divide.
+const REFUSED: &[libc::c_long] = &[
+    libc::SYS_setns,
+    libc::SYS_mount,
+    libc::SYS_umount2,
+    libc::SYS_pivot_root,
+    libc::SYS_open_tree,
+    libc::SYS_move_mount,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_mount_setattr,
+    libc::SYS_open_by_handle_at,
+    libc::SYS_add_key,
+    libc::SYS_keyctl,
+    libc::SYS_request_key,
+    libc::SYS_bpf,
+    libc::SYS_perf_event_open,
+    libc::SYS_userfaultfd,
+    libc::SYS_syslog,
+    // These two take their arguments where a filter cannot read them. Callers fall back to older calls.
+    libc::SYS_clone3,
+    libc::SYS_io_uring_setup,
+];
+
+pub(super) fn apply() -> io::Result<()> {
+    drop_capabilities().map_err(|error| context("drop capabilities", error))?;
+    let filter = filter().map_err(io::Error::other)?;
+    seccompiler::apply_filter(&filter)
+        .map_err(|error| context("install the seccomp filter", io::Error::other(error)))
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    // Without this, uid 0 would get its capabilities back from `exec`.
+    set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED)?;
+    sys::empty_bounding_set();
+    let none = CapabilitySet::empty();
+    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    // Keeps the confined program from tracing pid 1 or opening its descriptors.
+    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+fn filter() -> Result<BpfProgram, seccompiler::BackendError> {
+    let when_first_argument = |comparison, value| {
+        SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value)?])
+    };
+    let new_user = libc::CLONE_NEWUSER as u64;
+    let makes_user_namespace = when_first_argument(SeccompCmpOp::MaskedEq(new_user), new_user)?;
+
+    let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
+    rules.insert(libc::SYS_clone, vec![makes_user_namespace.clone()]);
+    rules.insert(libc::SYS_unshare, vec![makes_user_namespace]);
+    // A network namespace does not stand between a virtual machine's guest and its host.
+    rules.insert(libc::SYS_socket, vec![when_first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?]);
+    if cfg!(target_arch = "x86_64") {
+        const X32_CALL: i64 = 0x4000_0000;
+        rules.extend(rules.clone().into_iter().map(|(call, rules)| (call | X32_CALL, rules)));
+    }
+    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
+    SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()
+}

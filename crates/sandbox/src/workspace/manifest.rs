@@ -1,0 +1,146 @@
+//! A record of every entry in a checkout, by which any later change is found.
+//!
+//! It compares change times, which no unprivileged process can set, and so also sees what `git status`
+//! does not: ignored files, modes, empty directories and nested repositories.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::io;
+use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, ChangeKind, remove_all};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Stamp {
+    mode: u32,
+    /// Inode and change time. A directory has none: its entries speak for it.
+    identity: Option<(u64, (i64, i64))>,
+}
+
+impl Stamp {
+    fn of(found: &Metadata) -> Self {
+        let identity = (!found.is_dir()).then(|| (found.ino(), change_time(found)));
+        Self { mode: found.mode(), identity }
+    }
+
+    fn is_dir(&self) -> bool {
+        self.identity.is_none()
+    }
+}
+
+fn change_time(found: &Metadata) -> (i64, i64) {
+    (found.ctime(), found.ctime_nsec())
+}
+
+/// Keyed by the bytes of each path from the root.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Manifest(BTreeMap<Vec<u8>, Stamp>);
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+impl Manifest {
+    /// Makes whatever it meets readable, and removes pipes and sockets, on which a reader would hang.
+    pub(super) fn scan(root: &Path) -> io::Result<Self> {
+        let mut entries = Vec::new();
+        let mut queue = vec![Vec::new()];
+        fs::set_permissions(root, PermissionsExt::from_mode(0o755))?;
+        while let Some(dir) = queue.pop() {
+            for entry in fs::read_dir(root.join(as_path(&dir)))? {
+                let entry = entry?;
+                let found = entry.metadata()?;
+                let needed = if found.is_dir() { 0o700 } else { 0o400 };
+                if !(found.is_dir() || found.is_file() || found.is_symlink()) {
+                    fs_err::remove_file(entry.path())?;
+                    continue;
+                } else if found.mode() & needed != needed {
+                    fs_err::set_permissions(entry.path(), PermissionsExt::from_mode(found.mode() | needed))?;
+                }
+                let path = [&dir, entry.file_name().as_bytes()].concat();
+                if found.is_dir() {
+                    queue.push([&path[..], b"/"].concat());
+                }
+                entries.push((path, Stamp::of(&found)));
+            }
+        }
+        Ok(Self(entries.into_iter().collect()))
+    }
+
+    /// Waits until the disk's clock has passed every stamp, so that no write can hide in the same tick.
+    pub(super) fn outwait_clock(&self, probe: &Path) -> io::Result<()> {
+        let newest = self.0.values().filter_map(|stamp| stamp.identity).map(|(_, time)| time).max();
+        // Bounded, because a clock that was set back would never get there.
+        for _ in 0..3000 {
+            fs_err::write(probe, "tick")?;
+            if Some(change_time(&fs_err::metadata(probe)?)) > newest {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
+    pub(super) fn changes(&self, now: &Self) -> Vec<Change> {
+        let is_file =
+            |manifest: &Self, path: &[u8]| manifest.0.get(path).is_some_and(|stamp| !stamp.is_dir());
+        let submodules = self.empty_directories();
+        let deleted = self.0.iter().filter(|(path, stamp)| !stamp.is_dir() && !is_file(now, path));
+        let written = now.differing_from(self).filter(|(_, stamp)| !stamp.is_dir()).map(|(path, _)| {
+            let kind = match is_file(self, path) {
+                true => ChangeKind::Touched,
+                false if as_path(path).ancestors().any(|dir| submodules.contains(dir)) => {
+                    ChangeKind::AddedInSubmodule
+                }
+                false => ChangeKind::Added,
+            };
+            (path, kind)
+        });
+        let all = deleted.map(|(path, _)| (path, ChangeKind::Deleted)).chain(written);
+        all.map(|(path, kind)| Change { path: as_path(path).into(), kind }).collect()
+    }
+
+    /// Removes all that differs from this manifest. Returns whether nothing of the original is missing.
+    pub(super) fn remove_strays(&self, now: &Self, root: &Path) -> io::Result<bool> {
+        let mut removed: Option<PathBuf> = None;
+        for (path, stamp) in now.differing_from(self) {
+            let full = root.join(as_path(path));
+            match self.0.get(path) {
+                Some(original) if original.is_dir() && stamp.is_dir() => {
+                    fs_err::set_permissions(full, PermissionsExt::from_mode(original.mode))?;
+                }
+                _ if removed.as_ref().is_some_and(|dir| full.starts_with(dir)) => {}
+                _ => {
+                    remove_all(&full)?;
+                    removed = Some(full);
+                }
+            }
+        }
+        let survives = |path, stamp: &Stamp| stamp.is_dir() && now.0.get(path).is_some_and(Stamp::is_dir);
+        Ok(self.differing_from(now).all(|(path, stamp)| survives(path, stamp)))
+    }
+
+    fn differing_from<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Vec<u8>, &'a Stamp)> {
+        self.0.iter().filter(|(path, stamp)| other.0.get(*path) != Some(stamp))
+    }
+
+    /// Git checks a submodule out as an empty directory, and has no other kind.
+    fn empty_directories(&self) -> BTreeSet<&Path> {
+        let is_empty = |dir: &[u8]| {
+            let prefix = [dir, b"/"].concat();
+            let mut later = self.0.range::<[u8], _>((Bound::Included(&prefix[..]), Bound::Unbounded));
+            later.next().is_none_or(|(path, _)| !path.starts_with(&prefix))
+        };
+        self.0
+            .iter()
+            .filter(|(path, stamp)| stamp.is_dir() && is_empty(path))
+            .map(|(path, _)| as_path(path))
+            .collect()
+    }
+}

@@ -1,0 +1,190 @@
+//! Checkouts that are reused from step to step and from run to run.
+//!
+//! A slot is a directory with a `tree`, its git `index`, a `manifest` of it, and a `lock`. While the tree
+//! is known to be exactly one commit, the file `holds` names that commit.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::manifest::Manifest;
+use super::{Change, Checkout, Workspace, Workspaces, remove_all};
+
+pub struct Pool {
+    dir: PathBuf,
+    source: Box<dyn Checkout>,
+    /// Held while a shared slot is found or made, so that parallel readers end up in the same one.
+    sharing: Mutex<()>,
+}
+
+impl Pool {
+    pub fn new(dir: PathBuf, source: Box<dyn Checkout>) -> Self {
+        Self { dir, source, sharing: Mutex::new(()) }
+    }
+
+    /// Empties every slot that nobody is using.
+    pub fn clear(dir: &Path) -> io::Result<()> {
+        for dir in slot_dirs(dir).take_while(|dir| dir.exists()) {
+            Slot::lock(dir, File::try_lock)?.map_or(Ok(()), |slot| slot.empty())?;
+        }
+        Ok(())
+    }
+
+    fn holding(&self, commit: &str, lock: Lock) -> io::Result<Option<Slot>> {
+        let holds = |dir: &Path| std::fs::read(dir.join("holds")).is_ok_and(|held| held == commit.as_bytes());
+        for dir in slot_dirs(&self.dir).take_while(|dir| dir.exists()).filter(|dir| holds(dir)) {
+            if let Some(slot) = Slot::lock(dir, lock)?.filter(|slot| holds(&slot.dir) && slot.tree.is_dir()) {
+                return Ok(Some(slot));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_out(&self, commit: &str) -> io::Result<(Slot, Manifest)> {
+        let free = slot_dirs(&self.dir).find_map(|dir| Slot::lock(dir, File::try_lock).transpose());
+        let slot = free.expect("the slots never run out")?;
+        slot.forget("holds")?;
+        let tidy = |manifest: Manifest| manifest.remove_strays(&Manifest::scan(&slot.tree)?, &slot.tree);
+        if slot.manifest().and_then(tidy).is_err() {
+            slot.empty()?;
+        }
+        // Without a manifest, a checkout that is cut short is thrown away.
+        slot.forget("manifest")?;
+        fs_err::create_dir_all(&slot.tree)?;
+        self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
+        let manifest = Manifest::scan(&slot.tree)?;
+        fs_err::write(slot.dir.join("manifest"), postcard::to_stdvec(&manifest).map_err(io::Error::other)?)?;
+        manifest.outwait_clock(&slot.dir.join("clock"))?;
+        Ok((slot, manifest))
+    }
+}
+
+impl Workspaces for Pool {
+    fn writable(&self, commit: &str) -> io::Result<Box<dyn Workspace>> {
+        let ready =
+            self.holding(commit, File::try_lock)?.and_then(|slot| Some((slot.manifest().ok()?, slot)));
+        let (slot, manifest) = match ready {
+            Some((manifest, slot)) => (slot, manifest),
+            None => self.check_out(commit)?,
+        };
+        slot.forget("holds")?;
+        Ok(Box::new(Lease { slot, commit: commit.into(), manifest, scanned: None }))
+    }
+
+    fn read_only(&self, commit: &str) -> io::Result<Box<dyn Workspace>> {
+        let _turn = self.sharing.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            if let Some(slot) = self.holding(commit, File::try_lock_shared)? {
+                return Ok(Box::new(slot));
+            }
+            self.check_out(commit)?.0.mark(commit)?;
+        }
+    }
+}
+
+fn slot_dirs(pool: &Path) -> impl Iterator<Item = PathBuf> {
+    (0u32..).map(move |number| pool.join(number.to_string()))
+}
+
+type Lock = fn(&File) -> Result<(), TryLockError>;
+
+struct Slot {
+    dir: PathBuf,
+    tree: PathBuf,
+    index: PathBuf,
+    lock: File,
+}
+
+impl Slot {
+    fn lock(dir: PathBuf, how: Lock) -> io::Result<Option<Self>> {
+        fs_err::create_dir_all(&dir)?;
+        let lock = fs_err::OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(dir.join("lock"))?
+            .into_file();
+        match how(&lock) {
+            Ok(()) => Ok(Some(Self { tree: dir.join("tree"), index: dir.join("index"), dir, lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn manifest(&self) -> io::Result<Manifest> {
+        postcard::from_bytes(&fs_err::read(self.dir.join("manifest"))?).map_err(io::Error::other)
+    }
+
+    fn mark(&self, commit: &str) -> io::Result<()> {
+        fs_err::write(self.dir.join("holds"), commit)
+    }
+
+    fn forget(&self, name: &str) -> io::Result<()> {
+        remove_all(&self.dir.join(name))
+    }
+
+    fn empty(&self) -> io::Result<()> {
+        ["holds", "manifest", "index", "index.lock", "tree"].iter().try_for_each(|name| self.forget(name))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Closing is not enough: a child between `fork` and `exec` holds a copy of the descriptor.
+        self.lock.unlock().ok();
+    }
+}
+
+impl Workspace for Slot {
+    fn root(&self) -> &Path {
+        &self.tree
+    }
+
+    fn index(&self) -> &Path {
+        &self.index
+    }
+
+    fn changes(&mut self) -> io::Result<Vec<Change>> {
+        Ok(Vec::new())
+    }
+}
+
+struct Lease {
+    slot: Slot,
+    commit: String,
+    manifest: Manifest,
+    scanned: Option<Manifest>,
+}
+
+impl Lease {
+    fn tidy(&mut self) -> io::Result<()> {
+        let now = self.scanned.take().map_or_else(|| Manifest::scan(&self.slot.tree), Ok)?;
+        if self.manifest.remove_strays(&now, &self.slot.tree)? {
+            self.slot.mark(&self.commit)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Workspace for Lease {
+    fn root(&self) -> &Path {
+        &self.slot.tree
+    }
+
+    fn index(&self) -> &Path {
+        &self.slot.index
+    }
+
+    fn changes(&mut self) -> io::Result<Vec<Change>> {
+        Ok(self.manifest.changes(self.scanned.insert(Manifest::scan(&self.slot.tree)?)))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // If this fails the slot stays unmarked, and its next user starts by tidying it.
+        self.tidy().ok();
+    }
+}
