@@ -1,0 +1,159 @@
+//! Turns one pipeline file into a plan. It goes on after a fault, so that one pass finds them all.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use wavelock_core::plan::{Action, Plan, Scene, Step, Workspace};
+use wavelock_core::{Digest, RelPath, Script};
+
+use super::artifacts::Outputs;
+use super::graph::Graph;
+use super::permissions::Rules;
+use super::templates::{Field, Scope};
+use super::{Options, keys, retry, scenes};
+use crate::diagnostics::{Diagnostics, printable};
+use crate::files::Files;
+use crate::protected;
+use crate::source::{Source, Span};
+use crate::yaml::{ABSENT, Node};
+
+const DEFAULT_MAX_PARALLEL: usize = 10;
+
+pub(super) struct Compiler<'a> {
+    pub manifest: &'a Node,
+    /// `.wave` or `.agents`.
+    pub layout: &'static str,
+    pub options: &'a Options,
+    pub graph: &'a Graph<'a>,
+    /// For each step of the graph.
+    pub outputs: Vec<Outputs>,
+    pub scenes: Option<HashMap<String, Vec<Scene>>>,
+    /// By path; nothing for a schema whose faults have been reported.
+    pub schemas: HashMap<RelPath, Option<Digest>>,
+    /// By persona.
+    pub system_prompts: HashMap<String, Digest>,
+    /// Where artifacts land in the project, to be tested once all protected paths are known.
+    pub written: Vec<(RelPath, Span)>,
+    pub files: Files,
+    pub plan: Plan,
+    pub errors: Diagnostics,
+}
+
+pub(super) fn compile(
+    manifest: &Node,
+    source: &Arc<Source>,
+    layout: &'static str,
+    options: &Options,
+    mut files: Files,
+    mut errors: Diagnostics,
+) -> Result<Plan, Diagnostics> {
+    let pipeline = keys::PIPELINE.read(source, &mut errors);
+    pipeline.refuse_unsupported(&mut errors);
+    let graph = Graph::new(pipeline.get("steps"), &mut errors);
+    let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
+    let max_parallel = manifest.at("runtime.max_concurrency").positive();
+    let plan = Plan {
+        name: printable(pipeline.at("metadata.name").text().unwrap_or(&stem)),
+        description: printable(pipeline.at("metadata.description").text().unwrap_or_default()),
+        max_parallel: max_parallel.map_or(DEFAULT_MAX_PARALLEL, |count| count as usize),
+        ..Plan::default()
+    };
+    let compiler = Compiler {
+        manifest,
+        layout,
+        options,
+        graph: &graph,
+        outputs: graph.steps.iter().map(|_| Outputs::default()).collect(),
+        scenes: options.script.as_ref().map(|path| scenes::chosen(path, &graph, &mut files, &mut errors)),
+        schemas: HashMap::new(),
+        system_prompts: HashMap::new(),
+        written: Vec::new(),
+        files,
+        plan,
+        errors,
+    };
+    compiler.run()
+}
+
+impl Compiler<'_> {
+    fn run(mut self) -> Result<Plan, Diagnostics> {
+        for &index in &self.graph.order {
+            self.outputs[index] = self.artifacts(&Scope::of(index));
+        }
+        for &index in &self.graph.order {
+            let step = self.step(index);
+            self.plan.steps.push(Arc::new(step));
+        }
+        self.plan.protected = protected::patterns(&self.files.relied_on);
+        self.refuse_protected_artifacts();
+        if self.errors.is_empty() { Ok(self.plan) } else { Err(self.errors) }
+    }
+
+    /// After a fault the step holds stand-ins, which never leave the compiler.
+    fn step(&mut self, index: usize) -> Step {
+        let vertex = &self.graph.steps[index];
+        let node = vertex.node;
+        let (inputs, scope) = self.injections(index);
+        let workspace = self.workspace(node.get("workspace"), &scope);
+        let mounts = if let Workspace::Mounts(mounts) = &workspace { mounts.as_slice() } else { &[] };
+        let timeout = self.timeout(node);
+        let persona = self.persona(node.get("persona"), &scope);
+        let is_command = node.get("script").is_set()
+            || [node.get("type"), node.at("exec.type")].iter().any(|kind| kind.text() == Some("command"));
+        let (action, adapter) = if is_command {
+            (self.command(node, &scope).map(Action::Command), &ABSENT)
+        } else {
+            let (agent, adapter) = self.agent(node, persona.as_ref(), &scope);
+            (agent.map(Action::Agent), adapter)
+        };
+        self.note_written(index, mounts);
+        Step {
+            needs: vertex.needs.iter().map(|need| self.graph.steps[*need].id.into()).collect(),
+            policy: Rules::gather(node, persona.as_ref(), adapter, &mut self.errors)
+                .policy(mounts, &self.files),
+            inputs,
+            artifacts: self.outputs[index].artifacts().cloned().collect(),
+            checks: self.checks(&scope, mounts, timeout),
+            retry: retry::read(node.get("retry")),
+            timeout,
+            workspace,
+            ..Step::new(vertex.id, action.unwrap_or(Action::Command(Script::default())))
+        }
+    }
+
+    fn command(&mut self, step: &Node, scope: &Scope) -> Option<Script> {
+        let (script, exec) = (step.get("script"), step.get("exec"));
+        let in_exec = exec.get("source_path").or(exec.get("source"));
+        if script.is_set() && in_exec.text().is_some() {
+            self.errors.add(&in_exec.span, "this step has both `script` and `exec`", "keep one of them");
+        } else if !script.or(in_exec).is_set() {
+            self.errors.add(&step.span, "this command step has nothing to run", "add `script`: shell code");
+        }
+        let code = match script.is_set() {
+            true => self.expand(script, Field::Script, scope),
+            false => self.exec_source(exec, Field::Script, scope),
+        };
+        let mut script = self.script(&code?)?;
+        if script.code.contains("WAVE_DEPS_DIR") {
+            // On the same line, so that the shell's messages give the author's line numbers.
+            script.code.insert_str(0, &format!("export WAVE_DEPS_DIR=\"$PWD/{}/artifacts\"; ", self.layout));
+        }
+        Some(script)
+    }
+
+    fn timeout(&self, step: &Node) -> Duration {
+        let minutes = |node: &Node| node.positive().map(|minutes| Duration::from_secs_f64(minutes * 60.0));
+        minutes(step.get("timeout_minutes"))
+            .or(self.options.timeout)
+            .or_else(|| minutes(self.manifest.at("runtime.default_timeout_minutes")))
+            .or_else(|| minutes(self.manifest.at("runtime.timeouts.step_default_minutes")))
+            .unwrap_or(Step::DEFAULT_TIMEOUT)
+    }
+
+    /// A path under the layout directory, made of names that have been checked.
+    pub(super) fn in_layout(&self, path: &str) -> RelPath {
+        RelPath::new(&format!("{}/{path}", self.layout)).unwrap_or_default()
+    }
+}

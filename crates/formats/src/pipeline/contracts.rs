@@ -1,0 +1,160 @@
+//! The checks on a step's work.
+
+use std::time::Duration;
+
+use wavelock_core::plan::{Check, CheckKind, Mount, OnCheckFailure, Subject};
+use wavelock_core::{Digest, RelPath};
+
+use super::compiler::Compiler;
+use super::templates::{Field, Scope};
+use super::workspace::through_mounts;
+use crate::files::relative;
+use crate::source::{Source, Span};
+use crate::yaml::Node;
+use crate::{schema, shell};
+
+/// Keys that would check nothing under any other type.
+const OWN_KEYS: [(&str, &[&str]); 2] =
+    [("json_schema", &["schema", "schema_path"]), ("test_suite", &["command", "command_args"])];
+
+pub(super) fn of(step: &Node) -> &[Node] {
+    let (single, list) = (step.at("handover.contract"), step.at("handover.contracts").items());
+    if list.is_empty() && single.is_set() { std::slice::from_ref(single) } else { list }
+}
+
+impl Compiler<'_> {
+    /// Those on single artifacts come first.
+    pub(super) fn checks(&mut self, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Vec<Check> {
+        let step = self.graph.steps[scope.step].node;
+        let artifacts = step.get("output_artifacts").items();
+        let mut checks: Vec<_> = artifacts.iter().filter_map(|node| self.artifact_check(node)).collect();
+        checks.extend(of(step).iter().filter_map(|node| self.check(node, scope, mounts, timeout)));
+        checks
+    }
+
+    fn artifact_check(&mut self, artifact: &Node) -> Option<Check> {
+        let node = artifact.get("contract");
+        let from_root = self.errors.keep(relative(node.text()?, &node.span))?;
+        let in_layouts =
+            [self.layout, ".wave"].map(|dir| RelPath::new(dir).unwrap_or_default().join(&from_root));
+        let path =
+            in_layouts.into_iter().find(|path| self.files.on_disk(path).is_file()).unwrap_or(from_root);
+        let schema = self.schema_file(path, &node.span)?;
+        let subject = Subject::Artifact(artifact.get("name").text()?.into());
+        Some(Check { kind: CheckKind::JsonSchema { subject, schema }, on_failure: OnCheckFailure::Fail })
+    }
+
+    fn check(&mut self, node: &Node, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Option<Check> {
+        let name = node.get("type").text()?;
+        for (owner, keys) in OWN_KEYS.iter().filter(|(owner, _)| *owner != name) {
+            for key in keys.iter().filter(|key| node.get(key).is_set()) {
+                let suggestion = format!("remove it, or move it to a `{owner}` contract");
+                self.errors.add(
+                    &node.get(key).span,
+                    format!("a `{name}` contract does not use `{key}`"),
+                    suggestion,
+                );
+            }
+        }
+        let kind = match name {
+            "json_schema" => {
+                let (subject, schema) = (self.subject(node, scope), self.schema_of(node));
+                CheckKind::JsonSchema { subject: subject?, schema: schema? }
+            }
+            "non_empty_file" => CheckKind::NonEmptyFile { subject: self.subject(node, scope)? },
+            _ => self.test_suite(node, scope, mounts, timeout)?,
+        };
+        let on_failure = match node.get("on_failure").text() {
+            Some("warn" | "continue") => OnCheckFailure::Warn,
+            Some("skip") => OnCheckFailure::SkipRest,
+            _ => OnCheckFailure::Fail,
+        };
+        Some(Check { kind, on_failure })
+    }
+
+    fn subject(&mut self, contract: &Node, scope: &Scope) -> Option<Subject> {
+        if contract.get("source").is_set() {
+            let (path, _) = self.path(contract.get("source"), scope)?;
+            let declared =
+                self.outputs[scope.step].artifacts().find(|artifact| artifact.path.as_ref() == Some(&path));
+            return Some(
+                declared.map_or(Subject::File(path), |artifact| Subject::Artifact(artifact.name.clone())),
+            );
+        }
+        let outputs = &self.outputs[scope.step];
+        if outputs.declared.is_empty() && outputs.is_complete {
+            let suggestion = "add `source`, or declare the file in `output_artifacts`";
+            self.errors.add(&contract.span, "this contract has no file to check", suggestion);
+        }
+        Some(Subject::Artifact(outputs.artifacts().next()?.name.clone()))
+    }
+
+    fn schema_of(&mut self, contract: &Node) -> Option<Digest> {
+        let (inline, path) = (contract.get("schema"), contract.get("schema_path"));
+        if inline.is_set() == path.is_set() {
+            let message = "a `json_schema` contract needs exactly one schema";
+            self.errors.add(&contract.span, message, "give either `schema_path` or `schema`");
+        }
+        let Some(text) = inline.text() else { return self.schema_at(path) };
+        let digest = Digest::of(text);
+        if !self.plan.texts.contains_key(&digest) {
+            schema::check(&Source::new("", text), Some(&inline.span), &mut self.errors)?;
+            self.plan.add_text(text);
+        }
+        Some(digest)
+    }
+
+    /// The schema in the file that `node` names.
+    pub(super) fn schema_at(&mut self, node: &Node) -> Option<Digest> {
+        let path = self.errors.keep(relative(node.text()?, &node.span))?;
+        self.schema_file(path, &node.span)
+    }
+
+    fn schema_file(&mut self, path: RelPath, named_at: &Span) -> Option<Digest> {
+        let source = self.errors.keep(self.files.read(&path, named_at))?;
+        let load =
+            || schema::check(&source, None, &mut self.errors).map(|()| self.plan.add_text(&source.text));
+        self.schemas.entry(path).or_insert_with(load).clone()
+    }
+
+    fn test_suite(
+        &mut self,
+        node: &Node,
+        scope: &Scope,
+        mounts: &[Mount],
+        timeout: Duration,
+    ) -> Option<CheckKind> {
+        let dir = self.test_dir(node.get("dir"), scope, mounts);
+        if !node.get("command").is_set() {
+            let suggestion = "add `command`, such as `command: \"{{ project.test_command }}\"`";
+            self.errors.add(&node.span, "this `test_suite` contract has no `command`", suggestion);
+        }
+        let mut code = self.expand(node.get("command"), Field::TestCommand, scope);
+        for argument in node.get("command_args").items() {
+            let word = self.expand(argument, Field::TestArgument, scope).unwrap_or_default();
+            code.iter_mut().for_each(|code| code.push_word(&word));
+        }
+        let (script, dir) = (self.script(&code?)?, dir?);
+        if shell::runs_nothing(&script.code) {
+            let message = "this test command runs nothing, so it would always pass";
+            self.errors.add(&node.get("command").span, message, "write the command that runs the tests");
+        }
+        for path in shell::executed_files(&script.code, &dir) {
+            if !self.files.on_disk(&path).is_dir() {
+                self.files.rely_on(&path);
+            }
+        }
+        let timeout = node.get("timeout").duration().filter(|own| !own.is_zero()).unwrap_or(timeout);
+        Some(CheckKind::TestSuite { script, dir, timeout })
+    }
+
+    fn test_dir(&mut self, node: &Node, scope: &Scope, mounts: &[Mount]) -> Option<RelPath> {
+        if node.text().is_none_or(|dir| dir == "project_root") {
+            return Some(RelPath::default());
+        }
+        let dir = self.constant(node, scope)?;
+        let mounted =
+            RelPath::new(dir.trim_start_matches('/')).ok().and_then(|dir| through_mounts(&dir, mounts));
+        mounted.or_else(|| self.errors.keep(relative(&dir, &node.span)))
+    }
+}

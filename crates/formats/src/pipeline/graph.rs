@@ -1,0 +1,175 @@
+//! Which steps come before which.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
+
+use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
+use crate::suggestion::suggest;
+use crate::yaml::{Data, Node};
+
+const MAX_STEPS: usize = 20_000;
+
+/// Steps are numbered in file order.
+#[derive(Default)]
+pub(super) struct Graph<'a> {
+    pub steps: Vec<Vertex<'a>>,
+    /// Each step after those it needs, and otherwise in file order.
+    pub order: Vec<usize>,
+    by_id: HashMap<&'a str, usize>,
+    /// Some step's id could not be read, so a reference to an unknown step may be right.
+    has_nameless: bool,
+}
+
+pub(super) struct Vertex<'a> {
+    pub id: &'a str,
+    pub node: &'a Node,
+    pub dependencies: Vec<usize>,
+    /// The dependencies, and the producers of injected artifacts that those do not lead to.
+    pub needs: Vec<usize>,
+    /// One bit for each step.
+    ancestors: Vec<u64>,
+    /// A fault that has been reported hides some of its ancestors.
+    pub is_adrift: bool,
+}
+
+/// To an earlier step, from the text that names it.
+type Edge<'a> = (usize, &'a Node);
+
+impl<'a> Graph<'a> {
+    pub(super) fn new(steps: &'a Node, errors: &mut Diagnostics) -> Self {
+        let mut graph = Self::default();
+        if let Some(excess) = steps.items().get(MAX_STEPS) {
+            errors.add(&excess.span, format!("the pipeline has more than {MAX_STEPS} steps"), "split it");
+            return graph;
+        }
+        if matches!(&steps.data, Data::List(items) if items.is_empty()) {
+            errors.add(
+                &steps.span,
+                "the pipeline has no steps",
+                "add one, such as `{id: look, persona: navigator}`",
+            );
+        }
+        graph.declare(steps.items(), errors);
+        let edges: Vec<_> = (0..graph.steps.len()).map(|step| graph.link(step, errors)).collect();
+        graph.sort(&edges);
+        graph.report_cycles(&edges, errors);
+        graph
+    }
+
+    pub(super) fn find(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
+    /// The step that `name` refers to, or nothing if a fault already reported is in the way.
+    pub(super) fn resolve(&self, name: &Node) -> Fallible<Option<usize>> {
+        let Some(id) = name.text() else { return Ok(None) };
+        if self.find(id).is_some() || self.has_nameless || self.steps.is_empty() {
+            return Ok(self.find(id));
+        }
+        let suggestion = suggest(id, self.steps.iter().map(|step| step.id), "use the `id` of a step");
+        Err(Diagnostic::new(&name.span, format!("there is no step `{id}`"), suggestion))
+    }
+
+    pub(super) fn is_ancestor(&self, earlier: usize, step: usize) -> bool {
+        self.steps[step].ancestors[earlier / 64] >> (earlier % 64) & 1 == 1
+    }
+
+    fn declare(&mut self, nodes: &'a [Node], errors: &mut Diagnostics) {
+        // Ids become file names, and some disks ignore letter case.
+        let mut taken = HashSet::new();
+        for (index, node) in nodes.iter().enumerate() {
+            let id = node.get("id").text().unwrap_or_default();
+            if id.is_empty() {
+                self.has_nameless = true;
+            } else if !taken.insert(id.to_ascii_lowercase()) {
+                let message = format!("an earlier step has the id `{id}` too");
+                errors.add(&node.get("id").span, message, "give each step its own id, letter case aside");
+            }
+            self.by_id.entry(id).or_insert(index);
+            self.steps.push(Vertex {
+                id,
+                node,
+                dependencies: Vec::new(),
+                needs: Vec::new(),
+                ancestors: vec![0; nodes.len().div_ceil(64)],
+                is_adrift: node.get("dependencies").is_faulty(),
+            });
+        }
+    }
+
+    /// The step's dependencies, then the producers of what it injects.
+    fn link(&mut self, step: usize, errors: &mut Diagnostics) -> Vec<Edge<'a>> {
+        let node = self.steps[step].node;
+        let declared = node.get("dependencies").items().iter().map(|name| (name, true));
+        let injected =
+            node.at("memory.inject_artifacts").items().iter().map(|item| (item.get("step"), false));
+        let (mut edges, mut seen) = (Vec::new(), HashSet::new());
+        for (name, is_dependency) in declared.chain(injected) {
+            match errors.keep(self.resolve(name)).flatten() {
+                Some(earlier) if seen.insert(earlier) => {
+                    edges.push((earlier, name));
+                    self.steps[step].dependencies.extend(is_dependency.then_some(earlier));
+                }
+                Some(_) => {}
+                None => self.steps[step].is_adrift |= name.is_set(),
+            }
+        }
+        edges
+    }
+
+    fn sort(&mut self, edges: &[Vec<Edge<'a>>]) {
+        let mut waiting: Vec<_> = edges.iter().map(Vec::len).collect();
+        let mut dependents = vec![Vec::new(); edges.len()];
+        for (step, edges) in edges.iter().enumerate() {
+            edges.iter().for_each(|(earlier, _)| dependents[*earlier].push(step));
+        }
+        let mut ready: BinaryHeap<_> =
+            (0..edges.len()).filter(|step| waiting[*step] == 0).map(Reverse).collect();
+        while let Some(Reverse(step)) = ready.pop() {
+            self.order.push(step);
+            for (position, &(earlier, _)) in edges[step].iter().enumerate() {
+                if position < self.steps[step].dependencies.len() || !self.is_ancestor(earlier, step) {
+                    self.add_need(step, earlier);
+                }
+            }
+            for &dependent in &dependents[step] {
+                waiting[dependent] -= 1;
+                ready.extend((waiting[dependent] == 0).then_some(Reverse(dependent)));
+            }
+        }
+    }
+
+    fn add_need(&mut self, step: usize, earlier: usize) {
+        let [vertex, needed] =
+            self.steps.get_disjoint_mut([step, earlier]).expect("sorted steps have no cycle");
+        vertex.needs.push(earlier);
+        vertex.is_adrift |= needed.is_adrift;
+        vertex.ancestors.iter_mut().zip(&needed.ancestors).for_each(|(own, inherited)| *own |= inherited);
+        vertex.ancestors[earlier / 64] |= 1 << (earlier % 64);
+    }
+
+    /// Each step that the sort left out waits for another such step, so following them finds a cycle.
+    fn report_cycles(&mut self, edges: &[Vec<Edge<'a>>], errors: &mut Diagnostics) {
+        let sorted: HashSet<_> = self.order.iter().copied().collect();
+        let mut visited = HashSet::new();
+        for start in (0..edges.len()).filter(|step| !sorted.contains(step)) {
+            // They are still compiled, for the sake of their other faults.
+            self.order.push(start);
+            self.steps[start].is_adrift = true;
+            let (mut trail, mut step) = (Vec::new(), start);
+            while visited.insert(step) {
+                let Some(&(next, name)) = edges[step].iter().find(|(to, _)| !sorted.contains(to)) else {
+                    break;
+                };
+                trail.push((step, name));
+                step = next;
+            }
+            if let Some(first) = trail.iter().position(|(member, _)| *member == step) {
+                let members = trail[first..].iter().map(|(member, _)| *member).chain([step]);
+                let cycle = members.map(|member| self.steps[member].id).collect::<Vec<_>>().join(" -> ");
+                let message = format!("steps depend on each other in a cycle: {cycle}");
+                errors.add(&trail[first].1.span, message, "remove one of these dependencies");
+            }
+        }
+    }
+}

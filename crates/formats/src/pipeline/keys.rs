@@ -1,0 +1,366 @@
+//! Every key of the pipeline language. To support one that is `Later`, give it its shape and status
+//! here and read it in the compiler.
+
+use crate::shape::Shape::{
+    self, Any, Choice, Count, Duration, Flag, List, Name, Named, Number, OneOrList, Text,
+};
+use crate::shape::keys;
+
+const TEXTS: Shape = List(&Text);
+const ITEMS: Shape = List(&Any);
+
+pub(super) const MANIFEST: Shape = keys! {
+    Optional "project": PROJECT, "values for `{{ project.KEY }}`";
+    Optional "personas": Named(&PERSONA), "the roles that agents play";
+    Optional "adapters": Named(&ADAPTER), "settings for each agent program";
+    Optional "runtime": RUNTIME, "settings for every run";
+    Ignored "apiVersion": Text, "the version of the format";
+    Ignored "kind": Choice(&["WaveManifest", "Wave"], &[]), "what the file is";
+    Ignored "metadata": PROJECT_METADATA, "a description of the project";
+    Ignored "evolution": Any, "thresholds for proposing revisions";
+    Ignored "ontology": Any, "notes on the project's domain";
+    Ignored "skill_mounts": Any, "an old way to find skills";
+    Later "skills": ITEMS, "skills";
+    Later "hooks": ITEMS, "hooks";
+    Later "server": Any, "a dashboard";
+};
+
+const PROJECT_METADATA: Shape = keys! {
+    Ignored "name": Text, "the project's name";
+    Ignored "description": Text, "what the project is";
+    Ignored "repo": Text, "where the project lives";
+    Ignored "forge": Text, "the kind of forge that hosts it";
+};
+
+pub(super) const PROJECT: Shape = keys! {
+    Optional "test_command": Text, "shell code that runs the tests";
+    Optional "contract_test_command": Text, "the same for contracts; defaults to `test_command`";
+    Optional "lint_command": Text, "shell code that runs the linter";
+    Optional "build_command": Text, "shell code that builds the project";
+    Optional "format_command": Text, "shell code that formats the source";
+    Optional "language": Text, "the main language";
+    Optional "flavour": Text, "the toolchain or framework";
+    Optional "source_glob": Text, "which files are source";
+    Optional "skill": Text, "the name of the project's own skill";
+    Optional "services": Named(&SERVICE), "values for `{{ project.services.NAME.KEY }}`";
+    Later "test_file_pattern": ITEMS, "a watch on test files";
+    Later "test_func_pattern": Text, "a watch on test functions";
+};
+
+pub(super) const SERVICE: Shape = keys! {
+    Optional "path": Text, "the service's directory";
+    Optional "language": Text, "its language";
+    Optional "build_command": Text, "shell code that builds it";
+    Optional "test_command": Text, "shell code that runs its tests";
+    Optional "contract_test_command": Text, "the same for contracts; defaults to `test_command`";
+    Optional "source_glob": Text, "which of its files are source";
+};
+
+const PERSONA: Shape = keys! {
+    Optional "description": Text, "what the persona is for";
+    Optional "adapter": Text, "the agent program; `claude` by default";
+    Optional "model": Text, "a model's name, or a tier";
+    Optional "system_prompt_file": Text, "the file that holds its standing instructions";
+    Optional "permissions": PERMISSIONS, "the tools it may use and the paths it may change";
+    Optional "sandbox": keys! { Later "allowed_domains": ITEMS, "network access"; }, "what it may reach";
+    Ignored "temperature": Number, "a sampling setting";
+    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+    Later "skills": ITEMS, "skills";
+    Later "token_scopes": ITEMS, "forge access";
+    Later "hooks": Any, "tool hooks";
+};
+
+const PERMISSIONS: Shape = keys! {
+    Optional "allowed_tools": TEXTS, "rules such as `Read` or `Write(docs/*)`";
+    Optional "deny": TEXTS, "rules that beat `allowed_tools`";
+    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+};
+
+const ADAPTER: Shape = keys! {
+    Optional "default_model": Text, "the model where none is chosen";
+    Optional "tier_models": TIERS, "the model for each tier";
+    Optional "default_permissions": PERMISSIONS, "rules added to those of every persona";
+    Optional "script": Text, "for `local`, a file of scenes";
+    Ignored "binary": Text, "the program's name";
+    Ignored "mode": Text, "always headless";
+    Ignored "output_format": Text, "always a stream of events";
+    Ignored "project_files": TEXTS, "files that the program reads";
+    Later "hooks_template": Text, "tool hooks";
+};
+
+const TIERS: Shape = keys! {
+    Optional "cheapest": Text, "`haiku` by default";
+    Optional "balanced": Text, "the adapter's `default_model` by default";
+    Optional "strongest": Text, "`opus` by default";
+};
+
+const RUNTIME: Shape = keys! {
+    Optional "default_timeout_minutes": Number, "the time allowed for each attempt";
+    Optional "max_concurrency": Count, "how many steps may work at once; 10 by default";
+    Optional "timeouts": TIMEOUTS, "further time limits";
+    Optional "routing": ROUTING, "how models are chosen";
+    Optional "sandbox": SANDBOX, "what steps may reach";
+    Optional "artifacts": RUNTIME_ARTIFACTS, "how artifacts are kept";
+    Ignored "workspace_root": Text, "where workspaces go";
+    Ignored "max_concurrent_workers": Count, "a limit on detached runs";
+    Ignored "pipeline_id_hash_length": Count, "the length of run ids";
+    Ignored "audit": Any, "what is logged; everything always is";
+    Ignored "relay": Any, "summaries of long contexts";
+    Ignored "retros": Any, "summaries of runs";
+    Ignored "meta_pipeline": Any, "limits on generated pipelines";
+    Later "stall_timeout": Duration, "a limit on silence";
+    Later "cost": Any, "a spending limit";
+    Later "circuit_breaker": Any, "a stop on repeated errors";
+    Later "fallbacks": Any, "a fallback to another adapter";
+};
+
+const TIMEOUTS: Shape = keys! {
+    Optional "step_default_minutes": Number, "used if `default_timeout_minutes` is not set";
+    Ignored "relay_compaction_minutes": Number, "a limit on summarising";
+    Ignored "meta_default_minutes": Number, "a limit on generated pipelines";
+    Ignored "gate_approval_hours": Number, "a limit on gates";
+    Ignored "gate_poll_interval_seconds": Number, "how often gates poll";
+    Ignored "gate_poll_timeout_minutes": Number, "how long gates poll";
+    Ignored "skill_install_seconds": Number, "a limit on installing skills";
+    Ignored "skill_cli_seconds": Number, "a limit on skill commands";
+    Ignored "skill_http_seconds": Number, "a limit on fetching skills";
+    Ignored "skill_http_header_seconds": Number, "a limit on fetching skills";
+    Ignored "skill_publish_seconds": Number, "a limit on publishing skills";
+    Ignored "process_grace_seconds": Number, "the wait before a kill";
+    Ignored "stdout_drain_seconds": Number, "the wait for last output";
+    Ignored "git_command_seconds": Number, "a limit on git";
+    Ignored "forge_api_seconds": Number, "a limit on forge requests";
+    Ignored "retry_max_delay_seconds": Number, "a limit on the wait between attempts";
+};
+
+const ROUTING: Shape = keys! {
+    Optional "auto_route": Flag, "choose a tier from the persona's name where no model is set";
+    Optional "complexity_map": TIERS, "the model for each tier, after the adapter's `tier_models`";
+    Ignored "default": Text, "a default pipeline";
+    Ignored "default_tier": Text, "a default tier";
+    Ignored "rules": ITEMS, "rules that pick a pipeline";
+};
+
+const SANDBOX: Shape = keys! {
+    Ignored "enabled": Flag, "no file in a project can turn the sandbox off";
+    Ignored "backend": Choice(&["none", "bubblewrap"], &["docker"]), "the built-in sandbox is always used";
+    Later "docker_image": Text, "a container";
+    Later "default_allowed_domains": ITEMS, "network access";
+    Later "env_passthrough": ITEMS, "these variables";
+};
+
+const RUNTIME_ARTIFACTS: Shape = keys! {
+    Ignored "default_artifact_dir": Text, "where artifacts go";
+    Later "max_stdout_size": Count, "a limit on output";
+};
+
+pub(super) const PIPELINE: Shape = keys! {
+    Required "steps": List(&STEP), "a list of steps, each with an `id`";
+    Optional "metadata": PIPELINE_METADATA, "the pipeline's name and description";
+    Ignored "apiVersion": Text, "the version of the format";
+    Ignored "kind": Text, "what the file is";
+    Ignored "input": INPUT, "a description of the input";
+    Ignored "chat_context": Any, "notes for discussing a run";
+    Later "requires": Any, "a check for tools and skills";
+    Later "skills": ITEMS, "skills";
+    Later "hooks": ITEMS, "hooks";
+    Later "max_step_visits": Count, "a limit on visits";
+    Later "pipeline_outputs": Any, "named outputs";
+};
+
+const PIPELINE_METADATA: Shape = keys! {
+    Optional "name": Text, "the file's name by default";
+    Optional "description": Text, "what the pipeline does";
+    Ignored "category": Text, "a heading to list it under";
+    Ignored "release": Flag, "whether it is published";
+    Ignored "disabled": Flag, "whether it is listed";
+};
+
+const INPUT: Shape = keys! {
+    Ignored "source": Text, "where the input comes from";
+    Ignored "type": Text, "what the input refers to";
+    Ignored "example": Text, "a sample input";
+    Ignored "schema": Any, "a description of the input";
+    Ignored "label_filter": Any, "which issues to take";
+    Ignored "batch_size": Count, "how many issues to take";
+};
+
+const STEP: Shape = keys! {
+    Required "id": Name, "a name that no other step has";
+    Optional "persona": Text, "who does the step";
+    Optional "dependencies": TEXTS, "the steps that must end first";
+    Optional "exec": EXEC, "the prompt; the run's input by default";
+    Optional "type": Choice(&["command", "agent"], &["conditional", "gate", "pipeline"]), "the kind of step";
+    Optional "script": Text, "shell code, run in place of an agent";
+    Optional "adapter": Text, "beats the persona's";
+    Optional "model": Text, "beats the persona's";
+    Optional "permissions": PERMISSIONS, "added to the persona's";
+    Optional "workspace": WORKSPACE, "what the step sees";
+    Optional "memory": MEMORY, "what it is given from earlier steps";
+    Optional "output_artifacts": List(&ARTIFACT), "what it hands on";
+    Optional "handover": HANDOVER, "the checks on its work";
+    Optional "retry": RETRY, "what happens when an attempt fails";
+    Optional "timeout_minutes": Number, "the time allowed for each attempt";
+    Ignored "contexts": TEXTS, "notes on the project's domain";
+    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+    Later "outcomes": ITEMS, "links in the summary";
+    Later "skills": ITEMS, "skills";
+    Later "thread": Text, "a shared thread";
+    Later "fidelity": Text, "a shared thread";
+    Later "optional": Flag, "an optional step; `retry.on_failure: skip` comes close";
+    Later "rework_only": Flag, "rework";
+    Later "max_concurrent_agents": Count, "sub-agents";
+    Later "concurrency": Count, "copies of the step";
+    Later "strategy": Any, "a matrix";
+    Later "edges": ITEMS, "conditional routes";
+    Later "max_visits": Count, "a limit on visits";
+    Later "pipeline": Text, "a sub-pipeline";
+    Later "input": Text, "a sub-pipeline";
+    Later "input_ref": Any, "a sub-pipeline";
+    Later "config": Any, "a sub-pipeline";
+    Later "iterate": Any, "iteration";
+    Later "aggregate": Any, "aggregation";
+    Later "branch": Any, "branching";
+    Later "loop": Any, "a loop";
+    Later "gate": Any, "a gate";
+    Later "validation": ITEMS, "these checks; `handover.contracts` does the same";
+};
+
+const EXEC: Shape = keys! {
+    Optional "source": Text, "the prompt, or for `command` the shell code";
+    Optional "source_path": Text, "a file that holds it; beats `source`";
+    Optional "type": Choice(&["prompt", "command"], &["slash_command"]), "what `source` is";
+    Later "command": Text, "a slash command";
+    Later "args": Text, "a slash command";
+};
+
+const WORKSPACE: Shape = keys! {
+    Optional "type": Choice(&["worktree"], &[]), "work on a branch";
+    Optional "branch": Text, "its name; the run's own by default";
+    Optional "base": Text, "where a new branch starts";
+    Optional "mount": List(&MOUNT), "the only parts of the project that the step sees";
+    Ignored "root": Text, "where the workspace goes";
+    Later "ref": Text, "a shared directory; a step already holds the work of its dependencies";
+};
+
+const MOUNT: Shape = keys! {
+    Required "source": Text, "a path in the project, such as `./`";
+    Required "target": Text, "where it appears, such as `/project`";
+    Optional "mode": Choice(&["readonly", "readwrite"], &[]), "`readwrite` by default";
+    Later "subset_from": Text, "a narrowed mount";
+};
+
+const MEMORY: Shape = keys! {
+    Optional "inject_artifacts": List(&INJECTION), "artifacts of earlier steps";
+    Ignored "strategy": Text, "every attempt starts fresh";
+};
+
+const INJECTION: Shape = keys! {
+    Optional "step": Text, "the step that makes the artifact";
+    Required "artifact": Text, "the artifact's name";
+    Optional "as": Name, "its file name under `artifacts/`; its own name by default";
+    Optional "optional": Flag, "go on without it";
+    Optional "type": Text, "the type it must have been declared with";
+    Optional "schema_path": Text, "a JSON Schema that it must fit";
+    Later "pipeline": Text, "another pipeline's artifact";
+};
+
+const ARTIFACT: Shape = keys! {
+    Required "name": Name, "what later steps call it";
+    Optional "path": Text, "where the step writes it";
+    Optional "type": Text, "`json`, `markdown` or any other word";
+    Optional "source": Choice(&["file", "stdout"], &[]), "`stdout` takes the final message";
+    Optional "contract": Text, "a JSON Schema that it must fit";
+    Optional "required": Flag, "dependent steps fail without it";
+    Optional "commit": Flag, "commit it although it lies under `output/` or `artifacts/`";
+};
+
+const HANDOVER: Shape = keys! {
+    Optional "contract": CONTRACT, "one check";
+    Optional "contracts": List(&CONTRACT), "checks in order; replaces `contract`";
+    Ignored "compaction": Any, "summaries of long contexts";
+    Later "on_review_fail": Text, "rework";
+    Later "target_step": Text, "rework";
+};
+
+const CONTRACT_TYPE: Shape = Choice(
+    &["json_schema", "non_empty_file", "test_suite"],
+    &[
+        "agent_review",
+        "llm_judge",
+        "test_diff",
+        "test_count_baseline",
+        "source_diff",
+        "event_contains",
+        "typescript_interface",
+        "markdown_spec",
+        "format",
+        "spec_derived_test",
+    ],
+);
+
+const CONTRACT_FAILURE: Shape =
+    Choice(&["fail", "retry", "warn", "continue", "skip"], &["rework", "rejected"]);
+
+const CONTRACT: Shape = keys! {
+    Required "type": CONTRACT_TYPE, "`json_schema`, `non_empty_file` or `test_suite`";
+    Optional "source": Text, "the file to check; the first artifact by default";
+    Optional "schema_path": Text, "a file that holds a JSON Schema";
+    Optional "schema": Text, "a JSON Schema, as a string";
+    Optional "command": Text, "shell code that runs the tests";
+    Optional "command_args": TEXTS, "further words for `command`";
+    Optional "dir": Text, "where it runs; the project's root by default";
+    Optional "timeout": Duration, "the time allowed; the step's by default";
+    Optional "on_failure": CONTRACT_FAILURE, "`fail` by default";
+    Ignored "must_pass": Flag, "`on_failure` alone decides";
+    Ignored "validate": Flag, "a contract is always checked";
+    Ignored "max_retries": Count, "the step's `retry` alone decides";
+    Ignored "allow_recovery": Flag, "JSON is never repaired";
+    Ignored "recovery_level": Text, "JSON is never repaired";
+    Ignored "warn_on_recovery": Flag, "JSON is never repaired";
+    Ignored "progressive_validation": Flag, "JSON is never repaired";
+    Ignored "disable_wrapper_detection": Flag, "JSON is never repaired";
+    Ignored "debug_mode": Flag, "errors are always given in full";
+    Later "rework_step": Text, "rework";
+    Later "convergence_window": Count, "rework";
+    Later "convergence_min_improvement": Number, "rework";
+    Later "persona": Text, "a review";
+    Later "criteria_path": Text, "a review";
+    Later "context": ITEMS, "a review";
+    Later "token_budget": Count, "a review";
+    Later "model": Text, "a review";
+    Later "criteria": ITEMS, "a judge";
+    Later "threshold": Number, "a judge";
+    Later "test_file_pattern": ITEMS, "a watch on test files";
+    Later "test_func_pattern": Text, "a watch on test functions";
+    Later "max_test_deletions": Count, "a watch on test functions";
+    Later "base_ref": Text, "a watch on test functions";
+    Later "min_files": Count, "a check of the diff";
+    Later "glob": Text, "a check of the diff";
+    Later "exclude": ITEMS, "a check of the diff";
+    Later "events": ITEMS, "a check of events";
+    Later "spec_artifact": Text, "derived tests";
+    Later "test_persona": Text, "derived tests";
+    Later "implementation_step": Text, "derived tests";
+};
+
+const RETRY: Shape = keys! {
+    Optional "max_attempts": Count, "attempts in all; 1 by default";
+    Optional "policy": Choice(&["none", "standard", "patient", "aggressive"], &[]), "fills in the other keys";
+    Optional "backoff": Choice(&["fixed", "linear", "exponential"], &[]), "how the wait grows";
+    Optional "base_delay": Duration, "the wait that it grows from";
+    Optional "max_delay": Duration, "the longest wait";
+    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue"], &["rework"]), "after the last attempt";
+    Ignored "adapt_prompt": Flag, "a retry is always told what failed";
+    Ignored "no_escalate": Flag, "every attempt uses the same model";
+    Later "rework_step": Text, "rework";
+};
+
+pub(super) const SCENES: Shape = keys! {
+    Required "steps": Named(&OneOrList(&SCENE)), "a map from step ids to a scene, or to one for each attempt";
+};
+
+const SCENE: Shape = keys! {
+    Optional "run": Text, "shell code that plays the agent's work";
+    Optional "say": Text, "the agent's final message";
+};

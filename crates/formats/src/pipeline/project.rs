@@ -1,0 +1,191 @@
+//! A project's manifest, and the pipelines, personas and contracts that can be found from it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use wavelock_core::plan::Plan;
+use wavelock_core::{LAYOUT_DIRS, RelPath};
+
+use super::personas::Persona;
+use super::{agent, compiler, keys, permissions, scenes};
+use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
+use crate::files::{Files, files_under, names_in};
+use crate::source::Span;
+use crate::suggestion::suggest;
+use crate::yaml::{self, ABSENT, Node};
+
+const MANIFEST: &str = "wave.yaml";
+
+/// The manifest's sections whose entries matter only to the pipelines that use them.
+const OPT_IN: [&str; 2] = ["personas", "adapters"];
+
+#[derive(Debug)]
+pub struct Project {
+    root: PathBuf,
+    pub(super) manifest: Node,
+    /// Faults of the manifest that stop every pipeline.
+    faults: Diagnostics,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Give every agent step to the local runtime.
+    pub mock: bool,
+    /// A file of scenes for the local runtime. Implies `mock`.
+    pub script: Option<PathBuf>,
+    /// For each attempt of the steps that set none themselves.
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PipelineSummary {
+    /// What [`Project::compile`] finds it by.
+    pub name: String,
+    pub description: String,
+    pub path: String,
+    pub steps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PersonaSummary {
+    pub name: String,
+    pub description: String,
+    pub adapter: String,
+    pub built_in: bool,
+    pub read_only: bool,
+}
+
+impl Project {
+    /// Faults of `wave.yaml` are kept for [`Self::check`] and [`Self::compile`] to report with the rest.
+    pub fn load(root: &Path) -> Self {
+        let mut files = Files::new(root);
+        let mut faults = Diagnostics::default();
+        let path = files.on_disk(MANIFEST);
+        let manifest = match path.symlink_metadata().map(|_| faults.keep(files.read_chosen(&path))) {
+            Ok(Some(source)) => keys::MANIFEST.read(&source, &mut faults),
+            Ok(None) => Node::INVALID,
+            Err(_) => ABSENT.clone(),
+        };
+        for section in manifest.keys().filter(|section| !OPT_IN.contains(section)) {
+            manifest.get(section).refuse_unsupported(&mut faults);
+        }
+        Self { root: files.on_disk(""), manifest, faults }
+    }
+
+    pub fn has_manifest(&self) -> bool {
+        self.manifest.is_set()
+    }
+
+    /// The faults of the manifest, and of every persona and adapter that it declares.
+    pub fn check(&self) -> Diagnostics {
+        let (mut files, mut errors) = (Files::new(&self.root), self.faults.clone());
+        for name in self.manifest.get("personas").keys() {
+            let Some(persona) = Persona::find(&self.manifest, name) else { continue };
+            persona.node.refuse_unsupported(&mut errors);
+            let adapter = persona.node.get("adapter");
+            errors.keep(agent::check_adapter(&self.manifest, adapter));
+            errors.keep(agent::check_model(persona.node.get("model")));
+            errors.keep(persona.system_prompt(self.layout_of(None), &mut files));
+            permissions::check(persona.node.get("permissions"), &mut errors);
+        }
+        for (_, adapter) in self.manifest.get("adapters").entries() {
+            adapter.refuse_unsupported(&mut errors);
+            permissions::check(adapter.get("default_permissions"), &mut errors);
+        }
+        scenes::of_project(&self.manifest, &mut files, &mut errors);
+        errors
+    }
+
+    /// `pipeline` is a name under `.wave/pipelines` or `.agents/pipelines`, or a path.
+    pub fn compile(&self, pipeline: &str, options: &Options) -> Result<Plan, Diagnostics> {
+        let (mut files, mut errors) = (Files::new(&self.root), self.faults.clone());
+        let source = self.locate(pipeline).and_then(|path| files.read_chosen(&path));
+        let Some(source) = errors.keep(source) else { return Err(errors) };
+        files.rely_on(&RelPath::new(MANIFEST).expect("a plain name"));
+        let layout = self.layout_of(Some(&source.name));
+        compiler::compile(&self.manifest, &source, layout, options, files, errors)
+    }
+
+    /// A broken file is listed with whatever can be read of it.
+    pub fn pipelines(&self) -> Vec<PipelineSummary> {
+        let mut files = Files::new(&self.root);
+        let summarise = |(name, path): (String, String)| {
+            let source = files.read_chosen(&self.root.join(&path));
+            let tree =
+                source.map_or(Node::INVALID, |source| yaml::parse(&source, &mut Diagnostics::default()));
+            let ids = tree.get("steps").items().iter().filter_map(|step| step.get("id").text());
+            PipelineSummary {
+                name: printable(&name),
+                description: printable(tree.at("metadata.description").text().unwrap_or_default()),
+                path: printable(&path),
+                steps: ids.map(printable).collect(),
+            }
+        };
+        self.pipeline_files().into_iter().map(summarise).collect()
+    }
+
+    pub fn personas(&self) -> Vec<PersonaSummary> {
+        let summarise = |persona: Persona<'_>| {
+            let adapter = persona.node.get("adapter").text().unwrap_or(agent::DEFAULT_ADAPTER);
+            let defaults = self.manifest.get("adapters").get(adapter);
+            let rules =
+                permissions::Rules::gather(&ABSENT, Some(&persona), defaults, &mut Diagnostics::default());
+            PersonaSummary {
+                name: persona.name.clone(),
+                description: printable(persona.description()),
+                adapter: printable(adapter),
+                built_in: !persona.is_declared,
+                read_only: rules.policy(&[], &Files::new(&self.root)).write.is_empty(),
+            }
+        };
+        let names = Persona::names(&self.manifest).into_iter();
+        names.filter_map(|name| Persona::find(&self.manifest, name)).map(summarise).collect()
+    }
+
+    /// The files under the contracts directories, as paths from the root.
+    pub fn contracts(&self) -> Vec<String> {
+        let under = |layout| {
+            let files = files_under(&self.root.join(layout).join("contracts"));
+            files.into_iter().map(move |file| printable(&format!("{layout}/contracts/{file}")))
+        };
+        LAYOUT_DIRS.into_iter().flat_map(under).collect()
+    }
+
+    /// Paths by name. Of two files with one name, the first in lookup order counts.
+    fn pipeline_files(&self) -> BTreeMap<String, String> {
+        let mut found = BTreeMap::new();
+        for layout in LAYOUT_DIRS {
+            for file in names_in(&self.root.join(layout).join("pipelines")) {
+                if let Some(name) = file.strip_suffix(".yaml").or(file.strip_suffix(".yml")) {
+                    found.entry(name.into()).or_insert_with(|| format!("{layout}/pipelines/{file}"));
+                }
+            }
+        }
+        found
+    }
+
+    fn locate(&self, pipeline: &str) -> Fallible<PathBuf> {
+        let known = self.pipeline_files();
+        let named = known.get(pipeline).map(|path| self.root.join(path));
+        let in_layout = LAYOUT_DIRS.map(|layout| self.root.join(layout).join("pipelines").join(pipeline));
+        let mut paths = in_layout.into_iter().chain([self.root.join(pipeline), pipeline.into()]);
+        named.or_else(|| paths.find(|path| path.is_file())).ok_or_else(|| {
+            let otherwise = match known.len() {
+                0 => "this project has no pipelines; `wave init` writes one",
+                _ => "`wave list pipelines` shows them all",
+            };
+            let suggestion = suggest(pipeline, known.keys().map(String::as_str), otherwise);
+            Diagnostic::new(&Span::NOWHERE, format!("there is no pipeline `{pipeline}`"), suggestion)
+        })
+    }
+
+    /// The directory that a pipeline file lies in, else the one that the project uses.
+    fn layout_of(&self, file: Option<&str>) -> &'static str {
+        let holding =
+            LAYOUT_DIRS.into_iter().find(|dir| file.is_some_and(|file| Path::new(file).starts_with(dir)));
+        let used = || LAYOUT_DIRS.into_iter().find(|dir| self.root.join(dir).join("pipelines").is_dir());
+        holding.or_else(used).unwrap_or(LAYOUT_DIRS[0])
+    }
+}

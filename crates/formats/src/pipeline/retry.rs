@@ -1,0 +1,39 @@
+//! A step's `retry` key.
+
+use std::time::Duration;
+
+use wavelock_core::plan::{Backoff, Exhausted, Retry};
+
+use crate::yaml::Node;
+
+pub(super) fn read(node: &Node) -> Retry {
+    let exponential = |max_attempts, base_millis, max_secs| Retry {
+        max_attempts,
+        backoff: Backoff::Exponential,
+        base_delay: Duration::from_millis(base_millis),
+        max_delay: Duration::from_secs(max_secs),
+        ..Retry::default()
+    };
+    let policy = match node.get("policy").text() {
+        Some("standard") => exponential(3, 1000, 30),
+        Some("patient") => exponential(3, 5000, 90),
+        Some("aggressive") => exponential(5, 200, 30),
+        _ => Retry::default(),
+    };
+    Retry {
+        max_attempts: node.get("max_attempts").positive().map_or(policy.max_attempts, |count| count as u32),
+        backoff: match node.get("backoff").text() {
+            Some("fixed") => Backoff::Fixed,
+            Some("linear") => Backoff::Linear,
+            Some("exponential") => Backoff::Exponential,
+            _ => policy.backoff,
+        },
+        base_delay: node.get("base_delay").duration().unwrap_or(policy.base_delay),
+        max_delay: node.get("max_delay").duration().unwrap_or(policy.max_delay),
+        exhausted: match node.get("on_failure").text() {
+            Some("skip") => Exhausted::Skip,
+            Some("continue") => Exhausted::Continue,
+            _ => Exhausted::Fail,
+        },
+    }
+}

@@ -1,0 +1,66 @@
+//! The paths that no step may change, whatever language its plan came from.
+
+use std::collections::BTreeSet;
+
+use wavelock_core::{LAYOUT_DIRS, Pattern, RelPath};
+
+const IN_LAYOUT: &[&str] = &[
+    "pipelines",
+    "personas",
+    "contracts",
+    "schemas",
+    "prompts",
+    "skills",
+    "records",
+    "project-profile.json",
+    "trusted-signers",
+];
+
+const RULES: &[&str] = &[
+    "wave.yaml",
+    "wave.config.json",
+    "skills/*/SKILL.md",
+    ".claude/skills",
+    ".claude/settings.json",
+    ".mcp.json",
+    "docs/plans/waves/wave-*.md",
+    "docs/agents/*-role.md",
+    "docs/evals/benchmark-catalog.json",
+];
+
+const COMMIT_HOOKS: &[&str] = &[
+    ".husky",
+    ".githooks",
+    ".pre-commit-config.yaml",
+    ".lefthook",
+    ".lefthook.*",
+    ".lefthook-local.*",
+    "lefthook.*",
+    "lefthook-local.*",
+];
+
+const CI: &[&str] = &[
+    ".github/workflows",
+    ".github/actions",
+    ".gitlab-ci.yml",
+    ".circleci",
+    ".ci",
+    "Jenkinsfile",
+    ".gitea/workflows",
+    ".forgejo/workflows",
+    ".buildkite",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+    ".woodpecker*",
+];
+
+/// What is always protected, and the files that one plan relies on.
+pub(crate) fn patterns(relied_on: &BTreeSet<RelPath>) -> Vec<Pattern> {
+    let in_layout =
+        LAYOUT_DIRS.iter().flat_map(|dir| IN_LAYOUT.iter().map(move |name| format!("{dir}/{name}")));
+    let globs = [RULES, COMMIT_HOOKS, CI].concat().into_iter().map(String::from).chain(in_layout);
+    let mut patterns: BTreeSet<_> = globs.map(|glob| Pattern::new(&glob).expect("a valid glob")).collect();
+    patterns.extend(relied_on.iter().map(Pattern::literal));
+    patterns.into_iter().collect()
+}

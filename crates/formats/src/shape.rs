@@ -1,0 +1,209 @@
+//! Tables that say which keys a YAML file may hold, and the check against them.
+
+use std::sync::Arc;
+
+use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::source::{Source, Span};
+use crate::suggestion::{closest, one_of, suggest};
+use crate::yaml::{self, Data, Node};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    Any,
+    Text,
+    /// Safe as a file name.
+    Name,
+    Flag,
+    Count,
+    Number,
+    Duration,
+    /// The values that work, then those that are not supported yet.
+    Choice(&'static [&'static str], &'static [&'static str]),
+    List(&'static Shape),
+    /// Read as a list either way.
+    OneOrList(&'static Shape),
+    /// A map whose keys the user chooses.
+    Named(&'static Shape),
+    Keys(&'static [Key]),
+}
+
+pub(crate) struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub status: Status,
+    pub doc: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Status {
+    Required,
+    Optional,
+    /// Accepted, with no effect on a run.
+    Ignored,
+    /// Refused, unless it is a list or a flag that asks for nothing.
+    Later,
+}
+
+/// Declares a table of keys, one a line: status, name, shape, description.
+macro_rules! keys {
+    ($($status:ident $name:literal: $shape:expr, $doc:literal;)*) => {
+        $crate::shape::Shape::Keys(&[$($crate::shape::Key {
+            name: $name,
+            shape: $shape,
+            status: $crate::shape::Status::$status,
+            doc: $doc,
+        }),*])
+    };
+}
+pub(crate) use keys;
+
+pub(crate) const NAME_RULE: &str =
+    "use up to 100 letters, digits, `-`, `_` and `.`, not starting with `.` or `-`";
+
+fn is_name(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    text.len() <= 100 && text.chars().all(allowed) && !text.starts_with(['.', '-'])
+}
+
+impl Shape {
+    /// Parses a file. In the tree, whatever does not fit this shape is marked as faulty.
+    pub(crate) fn read(self, source: &Arc<Source>, errors: &mut Diagnostics) -> Node {
+        let mut root = yaml::parse(source, errors);
+        if matches!(root.data, Data::Null) {
+            root.data = Data::Map(Vec::new());
+        }
+        self.check(&mut root, "the file", errors);
+        root
+    }
+
+    fn check(self, node: &mut Node, subject: &str, errors: &mut Diagnostics) {
+        let fits = match (self, &mut node.data) {
+            (Self::Any, _) | (_, Data::Null | Data::Invalid) | (Self::Text, Data::Text(_)) => true,
+            (Self::Name, Data::Text(text)) => is_name(text.trim()),
+            (Self::Flag, _) => node.flag().is_some(),
+            (Self::Count, _) => node.number().is_some_and(|number| number.fract() == 0.0),
+            (Self::Number, _) => node.number().is_some(),
+            (Self::Duration, _) => node.duration().is_some(),
+            (Self::Choice(now, later), Data::Text(_)) => {
+                return check_choice(node, subject, now, later, errors);
+            }
+            (Self::List(shape) | Self::OneOrList(shape), Data::List(items)) => {
+                let subject = format!("an item of {subject}");
+                for item in items {
+                    if matches!(item.data, Data::Null) {
+                        errors.add(&item.span, format!("{subject} is empty"), "fill it in or remove it");
+                        item.data = Data::Invalid;
+                    }
+                    shape.check(item, &subject, errors);
+                }
+                true
+            }
+            (Self::OneOrList(shape), _) => {
+                shape.check(node, subject, errors);
+                node.data = Data::List(vec![node.clone()]);
+                true
+            }
+            (Self::Named(shape), Data::Map(entries)) => {
+                for (name, value) in entries {
+                    shape.check(value, &format!("`{}`", name.text().unwrap_or_default()), errors);
+                    Self::Name.check(name, &format!("a key of {subject}"), errors);
+                }
+                true
+            }
+            (Self::Keys(keys), Data::Map(entries)) => {
+                check_keys(keys, entries, &node.span, subject, errors);
+                true
+            }
+            _ => false,
+        };
+        if !fits {
+            let (expected, mut suggestion) = self.expectation();
+            if node.entries().first().is_some_and(|(key, _)| matches!(key.data, Data::Map(_))) {
+                suggestion = "put quotes around text that starts with `{{`".into();
+            }
+            errors.add(&node.span, format!("{subject} must be {expected}"), suggestion);
+            node.data = Data::Invalid;
+        }
+    }
+
+    fn expectation(self) -> (&'static str, String) {
+        let (expected, suggestion) = match self {
+            Self::Any | Self::Text => {
+                ("text", "write one value, in quotes if it holds `: ` or starts with `[`")
+            }
+            Self::Name => ("a plain name", NAME_RULE),
+            Self::Flag => ("true or false", "write `true` or `false`"),
+            Self::Count => ("a whole number", "write one from 0 to 1000000, in digits only"),
+            Self::Number => ("a number", "write one from 0 to 1000000, such as `10` or `0.5`"),
+            Self::Duration => ("a duration", "write it with a unit, such as `200ms`, `90s` or `1h30m`"),
+            Self::Choice(now, _) => return ("one word", format!("use {}", one_of(now))),
+            Self::List(_) | Self::OneOrList(_) => ("a list", "write `[a, b]`, or start each item with `- `"),
+            Self::Named(_) => ("a map", "write `NAME: ...` for each entry"),
+            Self::Keys(keys) => {
+                return ("a map", format!("write `KEY: VALUE` lines, such as `{}: ...`", keys[0].name));
+            }
+        };
+        (expected, suggestion.into())
+    }
+}
+
+fn check_choice(node: &mut Node, subject: &str, now: &[&str], later: &[&str], errors: &mut Diagnostics) {
+    let Some(word) = node.text().filter(|word| !now.contains(word)) else { return };
+    let suggestion = suggest(word, now.iter().copied(), "");
+    node.data = if later.contains(&word) {
+        Data::Unsupported(Diagnostic::unsupported(&node.span, &format!("`{word}` as {subject}"), suggestion))
+    } else {
+        errors.add(&node.span, format!("unknown value `{word}` for {subject}"), suggestion);
+        Data::Invalid
+    };
+}
+
+fn check_keys(
+    keys: &[Key],
+    entries: &mut [(Node, Node)],
+    at: &Span,
+    subject: &str,
+    errors: &mut Diagnostics,
+) {
+    let find = |name: &str| keys.iter().find(|key| key.name == name);
+    let mut given: Vec<_> = entries.iter().filter_map(|(name, _)| Some(find(name.text()?)?.name)).collect();
+    for (name, value) in entries.iter_mut() {
+        let word = name.text().unwrap_or_default();
+        let key = match find(word) {
+            Some(key) => key,
+            None => {
+                let meant = closest(word, keys.iter().map(|key| key.name));
+                let working =
+                    keys.iter().filter(|key| matches!(key.status, Status::Required | Status::Optional));
+                let offered = meant.into_iter().chain(working.map(|key| key.name));
+                let suggestion = suggest(word, offered, "remove it, or check its indentation");
+                errors.add(&name.span, format!("unknown key `{word}` in {subject}"), suggestion);
+                // Reading on as if it were spelled right finds the faults below it, and invents none.
+                let Some(key) = meant.filter(|meant| !given.contains(meant)).and_then(find) else { continue };
+                name.data = Data::Text(key.name.into());
+                given.push(key.name);
+                key
+            }
+        };
+        let subject = format!("`{}`", key.name);
+        match (key.status, key.shape, &value.data) {
+            (Status::Later, _, Data::Null) => {}
+            (Status::Later, Shape::List(_), Data::List(items)) if items.is_empty() => {}
+            (Status::Later, Shape::Flag, _) if value.flag() == Some(false) => {}
+            (Status::Later, ..) => {
+                let suggestion = format!("remove it to run without {}", key.doc);
+                value.data = Data::Unsupported(Diagnostic::unsupported(&name.span, &subject, suggestion));
+            }
+            _ => key.shape.check(value, &subject, errors),
+        }
+    }
+    for key in keys.iter().filter(|key| key.status == Status::Required) {
+        if !entries.iter().any(|(name, value)| name.text() == Some(key.name) && value.is_set()) {
+            errors.add(
+                at,
+                format!("{subject} has no `{}`", key.name),
+                format!("add `{}`: {}", key.name, key.doc),
+            );
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! What to offer in place of a name that is not known.
+
+const MAX_LISTED: usize = 12;
+
+/// The known name that `word` is most likely a slip for.
+pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let allowed = (word.len() / 3).clamp(1, 3);
+    let comparable = known.into_iter().filter(|name| name.len().abs_diff(word.len()) <= allowed);
+    let (distance, name) = comparable
+        .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
+        .min_by_key(|(distance, _)| *distance)?;
+    (distance <= allowed && distance < word.len()).then_some(name)
+}
+
+/// The closest name, else the choices if they are few, else `otherwise`.
+pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    match closest(word, known.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if (1..=MAX_LISTED).contains(&known.len()) => format!("use {}", one_of(&known)),
+        None => otherwise.into(),
+    }
+}
+
+pub(crate) fn one_of(names: &[&str]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() => format!("`{}` or `{last}`", first.join("`, `")),
+        _ => format!("`{}`", names.concat()),
+    }
+}
