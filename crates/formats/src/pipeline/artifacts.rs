@@ -1,9 +1,7 @@
 //! What a step hands on.
 
-use std::path::Path;
-
 use wavelock_core::plan::{Artifact, Mount};
-use wavelock_core::{Breach, Policy, RelPath, Template, WriteRules};
+use wavelock_core::{Breach, Policy, RelPath, Template, WriteRules, flows};
 
 use super::compiler::Compiler;
 use super::contracts;
@@ -119,6 +117,11 @@ impl Compiler<'_> {
     }
 
     pub(super) fn refuse_protected_artifacts(&mut self) {
+        // Most artifacts flow, and then the globs need not be compiled.
+        self.written.retain(|(path, _)| !flows(path.as_ref()) || self.files.relied_on.contains(path));
+        if self.written.is_empty() {
+            return;
+        }
         let rules = match WriteRules::new(&Policy::default(), &self.plan.protected, Vec::new()) {
             Ok(rules) => rules,
             Err(error) => {
@@ -127,7 +130,7 @@ impl Compiler<'_> {
             }
         };
         for (path, at) in &self.written {
-            if rules.judge(&[Path::new(path.as_str())]) == Some(Breach::Protected) {
+            if rules.judge(&[path.as_ref()]) == Some(Breach::Protected) {
                 let message = format!("`{path}` is protected, so no step may write it");
                 self.errors.add(at, message, format!("write the artifact under `{}/output/`", self.layout));
             }

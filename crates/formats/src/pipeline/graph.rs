@@ -8,6 +8,7 @@ use crate::suggestion::suggest;
 use crate::yaml::{Data, Node};
 
 const MAX_STEPS: usize = 20_000;
+const MAX_CYCLES: usize = 20;
 
 /// Steps are numbered in file order.
 #[derive(Default)]
@@ -148,27 +149,30 @@ impl<'a> Graph<'a> {
         vertex.ancestors[earlier / 64] |= 1 << (earlier % 64);
     }
 
-    /// Each step that the sort left out waits for another such step, so following them finds a cycle.
+    /// A depth-first walk of the steps that the sort left out: each edge back into its trail is a cycle.
     fn report_cycles(&mut self, edges: &[Vec<Edge<'a>>], errors: &mut Diagnostics) {
-        let sorted: HashSet<_> = self.order.iter().copied().collect();
-        let mut visited = HashSet::new();
-        for start in (0..edges.len()).filter(|step| !sorted.contains(step)) {
+        let mut visited: HashSet<_> = self.order.iter().copied().collect();
+        let unsorted: Vec<_> = (0..edges.len()).filter(|step| !visited.contains(step)).collect();
+        let mut reported = 0;
+        for start in unsorted {
             // They are still compiled, for the sake of their other faults.
             self.order.push(start);
             self.steps[start].is_adrift = true;
-            let (mut trail, mut step) = (Vec::new(), start);
-            while visited.insert(step) {
-                let Some(&(next, name)) = edges[step].iter().find(|(to, _)| !sorted.contains(to)) else {
-                    break;
+            let mut trail = Vec::from_iter(visited.insert(start).then(|| (start, edges[start].iter())));
+            while let Some((_, untried)) = trail.last_mut().filter(|_| reported < MAX_CYCLES) {
+                let Some(&(next, name)) = untried.next() else {
+                    trail.pop();
+                    continue;
                 };
-                trail.push((step, name));
-                step = next;
-            }
-            if let Some(first) = trail.iter().position(|(member, _)| *member == step) {
-                let members = trail[first..].iter().map(|(member, _)| *member).chain([step]);
-                let cycle = members.map(|member| self.steps[member].id).collect::<Vec<_>>().join(" -> ");
-                let message = format!("steps depend on each other in a cycle: {cycle}");
-                errors.add(&trail[first].1.span, message, "remove one of these dependencies");
+                if visited.insert(next) {
+                    trail.push((next, edges[next].iter()));
+                } else if let Some(first) = trail.iter().position(|(member, _)| *member == next) {
+                    let members = trail[first..].iter().map(|(member, _)| *member).chain([next]);
+                    let cycle = members.map(|member| self.steps[member].id).collect::<Vec<_>>().join(" -> ");
+                    let message = format!("steps depend on each other in a cycle: {cycle}");
+                    errors.add(&name.span, message, "remove one of these dependencies");
+                    reported += 1;
+                }
             }
         }
     }

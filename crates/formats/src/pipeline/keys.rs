@@ -64,7 +64,7 @@ const PERSONA: Shape = keys! {
     Optional "permissions": PERMISSIONS, "the tools it may use and the paths it may change";
     Optional "sandbox": keys! { Later "allowed_domains": ITEMS, "network access"; }, "what it may reach";
     Ignored "temperature": Number, "a sampling setting";
-    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
     Later "skills": ITEMS, "skills";
     Later "token_scopes": ITEMS, "forge access";
     Later "hooks": Any, "tool hooks";
@@ -73,7 +73,7 @@ const PERSONA: Shape = keys! {
 const PERMISSIONS: Shape = keys! {
     Optional "allowed_tools": TEXTS, "rules such as `Read` or `Write(docs/*)`";
     Optional "deny": TEXTS, "rules that beat `allowed_tools`";
-    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
 };
 
 const ADAPTER: Shape = keys! {
@@ -202,7 +202,7 @@ const STEP: Shape = keys! {
     Optional "retry": RETRY, "what happens when an attempt fails";
     Optional "timeout_minutes": Number, "the time allowed for each attempt";
     Ignored "contexts": TEXTS, "notes on the project's domain";
-    Later "write": Any, "a list of writable paths; `Write(PATH)` in `allowed_tools` does the same";
+    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
     Later "outcomes": ITEMS, "links in the summary";
     Later "skills": ITEMS, "skills";
     Later "thread": Text, "a shared thread";
@@ -350,7 +350,7 @@ const RETRY: Shape = keys! {
     Optional "backoff": Choice(&["fixed", "linear", "exponential"], &[]), "how the wait grows";
     Optional "base_delay": Duration, "the wait that it grows from";
     Optional "max_delay": Duration, "the longest wait";
-    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue"], &["rework"]), "after the last attempt";
+    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue"], &["rework"]), "once out of attempts";
     Ignored "adapt_prompt": Flag, "a retry is always told what failed";
     Ignored "no_escalate": Flag, "every attempt uses the same model";
     Later "rework_step": Text, "rework";

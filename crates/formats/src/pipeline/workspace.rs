@@ -1,7 +1,5 @@
 //! What a step sees of the project.
 
-use std::path::Path;
-
 use wavelock_core::plan::{Branch, Mount, Workspace};
 use wavelock_core::{LAYOUT_DIRS, RelPath, flows};
 
@@ -56,7 +54,7 @@ impl Compiler<'_> {
     fn mount_target(&mut self, node: &Node, scope: &Scope) -> Option<RelPath> {
         let written = self.constant(node, scope)?;
         let target = self.errors.keep(relative(written.trim_start_matches('/'), &node.span))?;
-        if target.is_root() || LAYOUT_DIRS.contains(&target.as_str()) || flows(Path::new(target.as_str())) {
+        if target.is_root() || LAYOUT_DIRS.contains(&target.as_str()) || flows(target.as_ref()) {
             let message = format!("a mount at `{written}` would hide the step's artifacts");
             self.errors.add(&node.span, message, "choose a directory of its own, such as `/project`");
             return None;

@@ -14,11 +14,16 @@ type Keywords = Map<String, Value>;
 /// A small value that fits the schema, always the same one. If none is found, the nearest miss.
 pub fn placeholder(schema: &str) -> Value {
     let Ok((root, validator)) = compile(schema) else { return json!({}) };
-    let attempt = |seed| {
+    let mut parts = 0;
+    let attempt = |seed, spent: &mut usize| {
         let dice = (seed > 0).then(|| fastrand::Rng::with_seed(seed));
-        Maker { root: &root, dice, parts: 0 }.value(&root, 0, 0)
+        let mut maker = Maker { root: &root, dice, parts: 0 };
+        let value = maker.value(&root, 0, 0);
+        *spent += maker.parts;
+        value
     };
-    (0..TRIES).map(attempt).find(|value| validator.is_valid(value)).unwrap_or_else(|| attempt(0))
+    let mut tries = (0..TRIES).map_while(|seed| (parts < 4 * MAX_PARTS).then(|| attempt(seed, &mut parts)));
+    tries.find(|value| validator.is_valid(value)).unwrap_or_else(|| attempt(0, &mut 0))
 }
 
 struct Maker<'a> {
@@ -154,9 +159,11 @@ fn number(schema: &Value, is_integer: bool, nth: usize) -> Value {
         bound("maximum").unwrap_or(f64::MAX).min(bound("exclusiveMaximum").map_or(f64::MAX, f64::next_down));
     let step = bound("multipleOf").unwrap_or(1.0);
     let (first, last) = ((low / step).ceil(), (high / step).floor());
-    let start = 0_f64.min(last - nth as f64).max(first);
+    // Upwards from the value nearest zero, and downwards once the upper bound is reached.
+    let upwards = 0_f64.min(last).max(first) + nth as f64;
+    let multiple = if upwards <= last { upwards } else { (last - nth as f64).max(first) };
     let number = match first <= last || is_integer {
-        true => (start + nth as f64).min(last) * step,
+        true => multiple * step,
         false => low + (high - low) / (nth + 2) as f64,
     };
     if number.fract() == 0.0 && number.abs() < 9e15 { json!(number as i64) } else { json!(number) }

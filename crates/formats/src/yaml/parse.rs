@@ -58,12 +58,7 @@ impl<'a> Builder<'a> {
             Some(Ok((event, span))) => Ok((event, self.span(span.start, span.end))),
             Some(Err(error)) => {
                 let at = self.span(*error.marker(), *error.marker());
-                let (_, line) = self.source.line_at(at.range.start);
-                let suggestion = if self.source.text[line].contains('\t') {
-                    "indent with spaces, not tabs"
-                } else {
-                    "check the indentation and brackets up to here, and quote text that holds `: ` or starts with `{{` or `*`"
-                };
+                let suggestion = likely_cure(self.source, &at);
                 Err(Diagnostic::new(&at, format!("invalid YAML: {}", error.info()), suggestion))
             }
             None => Ok((Event::StreamEnd, Span::NOWHERE)),
@@ -79,7 +74,7 @@ impl<'a> Builder<'a> {
         self.source.span(offset(start)..offset(end))
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize) -> Fallible<Node> {
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Fallible<Node> {
         self.charge(&ABSENT, &span, depth)?;
         let (data, anchor) = match event {
             Event::Alias(anchor) => {
@@ -102,6 +97,10 @@ impl<'a> Builder<'a> {
             }
             _ => (Data::Null, 0),
         };
+        if matches!(data, Data::List(_) | Data::Map(_)) {
+            // An empty span is shown as the rest of its line, which says more than a bracket.
+            span.range.end = span.range.start;
+        }
         let node = Node { span, data };
         if anchor != 0 {
             self.charge(&node, &node.span, depth)?;
@@ -162,5 +161,20 @@ impl<'a> Builder<'a> {
         }
         let in_map = node.entries().iter().flat_map(|(key, value)| [key, value]);
         node.items().iter().chain(in_map).try_for_each(|child| self.charge(child, at, depth + 1))
+    }
+}
+
+/// The parser often stops a line after the cause, which may be invisible.
+fn likely_cure(source: &Source, at: &Span) -> &'static str {
+    let (number, line) = source.line_at(at.range.start);
+    let nearby = &source.text[source.line_start(number - 1)..line.end];
+    if source.text.trim_start().starts_with("```") {
+        "remove the Markdown code fence around the file"
+    } else if nearby.contains('\t') {
+        "indent with spaces, not tabs"
+    } else if nearby.contains('\u{a0}') {
+        "replace the non-breaking spaces here with ordinary ones"
+    } else {
+        "check the indentation and brackets up to here, and quote text with `: ` or a leading `{{` or `*`"
     }
 }

@@ -1,0 +1,68 @@
+//! What `wave init` detects and writes.
+
+use insta::assert_snapshot;
+use wavelock_formats::Options;
+use wavelock_formats::starter::{self, Detected};
+
+use crate::scratch::{Scratch, brief};
+
+fn initialised(test_command: Option<&str>) -> Scratch {
+    let detected = Detected { language: None, test_command: test_command.map(String::from) };
+    let files = starter::files("a: \"b\" #c", &detected).into_iter();
+    files.fold(Scratch::empty(), |scratch, (path, text)| scratch.with(path.as_str(), text))
+}
+
+#[test]
+fn the_starter_compiles() {
+    let scratch = initialised(Some("sh -c 'x: #y'"));
+    let project = scratch.project();
+    assert!(project.has_manifest() && project.check().is_empty());
+    let plan = project.compile("fix", &Options::default()).unwrap();
+    let steps =
+        plan.steps.iter().map(|step| (step.id.as_str(), step.checks[0].kind.name(), step.policy.write.len()));
+    assert!(steps.eq([
+        ("plan", "json_schema", 0),
+        ("implement", "test_suite", 1),
+        ("review", "non_empty_file", 0)
+    ]));
+}
+
+#[test]
+fn without_a_test_command_it_says_what_to_set() {
+    let errors = initialised(None).project().compile("fix", &Options::default()).unwrap_err();
+    assert_snapshot!(brief(&errors), @r#"fix.yaml:40 <{{ project.test_command }}> `project.test_command` is not set / set `project.test_command` in wave.yaml"#);
+}
+
+#[test]
+fn test_commands_are_detected() {
+    let node = ("package.json", r#"{"scripts": {"test": "vitest"}}"#);
+    let stub = ("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#);
+    let unit = "class TestA(unittest.TestCase): pass";
+    let cases: &[(&[(&str, &str)], &str)] = &[
+        (&[], ""),
+        (&[("Cargo.toml", "[package]")], "cargo test"),
+        (&[("Cargo.toml", "[workspace]")], "cargo test --workspace"),
+        (&[("go.mod", "")], "go test ./..."),
+        (&[("pom.xml", ""), ("mvnw", "")], "./mvnw test"),
+        (&[node], "npm test"),
+        (&[node, ("pnpm-lock.yaml", "")], "pnpm test"),
+        (&[stub], ""),
+        (&[stub, ("Makefile", ".PHONY: test\nlint test: all\n")], "make test"),
+        (&[("Makefile", ".PHONY: test\ntest := 1\n")], ""),
+        (&[("app.py", "")], ""),
+        (&[("pyproject.toml", "[tool.pytest.ini_options]")], "python3 -m pytest"),
+        (&[stub, ("tests/test_a.py", "def test_a(): pass")], "python3 -m pytest"),
+        (&[("test_a.py", unit)], "python3 -m unittest discover"),
+        (&[("tests/test_a.py", unit), ("tests/__init__.py", "")], "python3 -m unittest discover"),
+        (
+            &[("tests/test_a.py", unit), ("src/a.py", "")],
+            "PYTHONPATH=src python3 -m unittest discover -s tests",
+        ),
+        (&[("a_test.py", unit)], "python3 -m unittest discover -p '*test*.py'"),
+        (&[("test_a.py", unit), ("tests/test_b.py", unit)], "python3 -m unittest test*.py tests/test*.py"),
+    ];
+    for (files, expected) in cases {
+        let scratch = files.iter().fold(Scratch::empty(), |scratch, (path, text)| scratch.with(path, text));
+        assert_eq!(starter::detect(scratch.root()).test_command.unwrap_or_default(), *expected, "{files:?}");
+    }
+}
