@@ -16,4 +16,4 @@ pub use policy::{Breach, Pattern, Policy, Violation, WriteRules};
 pub use rel_path::{BadPath, FLOWING, LAYOUT_DIRS, RelPath, flows};
 pub use run::{Effect, Node, Phase, Run};
 pub use template::{Part, Script, Template, Value};
-pub use work::{Cause, Commit, Failure, Files, Line, Output, StoredArtifact, Work};
+pub use work::{Cause, Commit, Failure, Files, Line, Output, StoredArtifact, Work, put_file};

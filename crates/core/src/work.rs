@@ -12,6 +12,20 @@ pub type Commit = String;
 /// The files that flow between steps, by workspace path.
 pub type Files = BTreeMap<RelPath, Digest>;
 
+/// Adds a file, in place of any file or directory that stands in its way.
+pub fn put_file(files: &mut Files, path: &RelPath, digest: &Digest) {
+    let from_here = files.range(path..).map(|(other, _)| other);
+    let below = from_here.take_while(|other| other.as_str().starts_with(path.as_str()));
+    let above =
+        path.as_str().match_indices('/').filter_map(|(slash, _)| RelPath::new(&path.as_str()[..slash]).ok());
+    for in_the_way in
+        below.filter(|other| other.below(path).is_some()).cloned().chain(above).collect::<Vec<_>>()
+    {
+        files.remove(&in_the_way);
+    }
+    files.insert(path.clone(), digest.clone());
+}
+
 /// A line of work that may become a result branch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {

@@ -1,1 +1,106 @@
+//! Carries out runs. The terminal and the process's environment are left to the caller.
 
+mod attempt;
+mod broker;
+mod checks;
+mod clean;
+mod driver;
+mod journal;
+mod land;
+mod preflight;
+mod refusal;
+mod repair;
+mod repo;
+mod runtimes;
+mod scratch;
+mod start;
+mod text;
+mod untrusted;
+mod workshop;
+
+use std::collections::BTreeMap;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use wavelock_core::Digest;
+
+pub use crate::driver::Driver;
+use crate::journal::RunLock;
+pub use crate::journal::{Entry, History, Journal, RunFiles};
+pub use crate::land::Landing;
+pub use crate::preflight::Probe;
+pub use crate::refusal::{Refusal, refuse};
+pub use crate::repair::repair_branch;
+use crate::repo::Repo;
+pub use crate::repo::git_version;
+pub use crate::start::Request;
+
+/// What the engine knows of the machine and the user.
+#[derive(Clone)]
+pub struct Host {
+    pub env: BTreeMap<String, String>,
+    /// A program that calls `wavelock_sandbox::launcher::run_if_asked`.
+    pub launcher: PathBuf,
+    /// Where workspaces are kept. It may be deleted between runs.
+    pub cache: PathBuf,
+}
+
+/// Wavelock, in one checkout of one repository.
+pub struct Engine {
+    host: Host,
+    repo: Repo,
+}
+
+impl Engine {
+    pub fn open(dir: &Path, host: Host) -> Result<Self> {
+        Ok(Self { repo: Repo::discover(dir, &host.env)?, host })
+    }
+
+    /// The top of the checkout.
+    pub fn root(&self) -> &Path {
+        &self.repo.root
+    }
+
+    pub fn journal(&self) -> Result<Journal> {
+        Journal::open(&private_dir(self.state_dir())?)
+    }
+
+    pub fn files(&self, run: &str) -> RunFiles {
+        RunFiles::new(self.state_dir().join("runs").join(run))
+    }
+
+    /// Whether some process is driving the run.
+    pub fn is_live(&self, run: &str) -> bool {
+        RunLock::is_held(self.files(run).dir())
+    }
+
+    /// Runs a git command that only reads, and returns what it prints.
+    pub fn read_git(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.repo.git.run(args).bytes()
+    }
+
+    fn state_dir(&self) -> PathBuf {
+        self.repo.common_dir.join("wave")
+    }
+
+    fn cache_dir(&self) -> Result<PathBuf> {
+        let name = Digest::of(self.repo.common_dir.as_os_str().as_encoded_bytes());
+        Ok(fs_err::canonicalize(private_dir(self.host.cache.join(&name.as_str()[..16]))?)?)
+    }
+
+    fn scratch_dir(&self, run: &str) -> Result<PathBuf> {
+        Ok(self.cache_dir()?.join("scratch").join(run))
+    }
+}
+
+/// Transcripts and workspaces are for their owner alone.
+fn private_dir(dir: PathBuf) -> Result<PathBuf> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&dir)
+        .with_context(|| format!("cannot create {}", dir.display()))?;
+    Ok(dir)
+}

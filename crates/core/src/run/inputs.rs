@@ -1,7 +1,7 @@
 //! What a step starts from.
 
 use super::{Node, Run};
-use crate::{Files, StepKey, Work};
+use crate::{Files, StepKey, Work, put_file};
 
 pub(super) enum Input {
     Ready(Work),
@@ -72,10 +72,10 @@ impl Run {
     /// The flowing files in a step's workspace: those of all steps before it, then its own.
     pub fn files_for(&self, key: &StepKey) -> Files {
         let lineage = self.lineage(self.index.get(key).map_or(&[], std::slice::from_ref));
-        lineage
-            .iter()
-            .filter_map(|node| node.output.as_ref())
-            .flat_map(|output| output.files.clone())
-            .collect()
+        let mut files = Files::new();
+        for (path, digest) in lineage.iter().flat_map(|node| &node.output).flat_map(|output| &output.files) {
+            put_file(&mut files, path, digest);
+        }
+        files
     }
 }

@@ -1,0 +1,45 @@
+use anyhow::Result;
+use serde_json::json;
+
+use super::WhichRun;
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::count;
+use crate::views::simulated_mark;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    which: WhichRun,
+}
+
+impl Args {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let engine = context.engine()?;
+        let mut history = self.which.load(&engine)?;
+        let landing = engine.land(&mut history)?;
+        let simulated = history.run.start().simulated;
+        let mut data = json!(landing);
+        (data["run_id"], data["simulated"]) = (history.id().into(), simulated.into());
+        context.answer(data, || {
+            let (run, branch) = (
+                format!("{}{}", history.id(), simulated_mark(simulated)),
+                landing.branch.as_deref().unwrap_or("HEAD"),
+            );
+            if landing.already_landed {
+                return format!("Run {run} is already in {branch}.");
+            }
+            let merged = if landing.merged {
+                "\nYour branch had moved on, so it was merged; the checks ran before that merge."
+            } else {
+                ""
+            };
+            format!(
+                "Landed run {run} on {branch} as {:.12}: {}.{merged}",
+                landing.commit,
+                count(landing.files.len(), "file")
+            )
+        })?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,100 @@
+//! One file for each command.
+
+mod artifacts;
+mod cancel;
+mod clean;
+mod demo;
+mod diff;
+mod doctor;
+mod init;
+mod land;
+mod list;
+mod logs;
+mod resume;
+mod run;
+mod status;
+mod validate;
+
+use anyhow::Result;
+use wavelock_core::Run;
+use wavelock_engine::{Engine, History, refuse};
+
+use crate::context::Context;
+use crate::exit::Exit;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Set a repository up: write wave.yaml and a first pipeline
+    Init(init::Args),
+    /// Check wave.yaml and pipelines, without running anything
+    Validate(validate::Args),
+    /// Run a pipeline
+    Run(run::Args),
+    /// Show how a run stands
+    Status(status::Args),
+    /// Show a run's events
+    Logs(logs::Args),
+    /// List, print or export what a run's steps produced
+    Artifacts(artifacts::Args),
+    /// Show what a run, or one attempt, changed
+    Diff(diff::Args),
+    /// List pipelines, runs, personas or contracts
+    List(list::Args),
+    /// Continue a run after a crash, a failure or a cancel
+    Resume(resume::Args),
+    /// Stop a run
+    Cancel(cancel::Args),
+    /// Bring a run's result into your branch and checkout
+    Land(land::Args),
+    /// Remove a run's transcripts, artifacts and failed attempts
+    Clean(clean::Args),
+    /// Try the sandbox and check the set-up
+    Doctor(doctor::Args),
+    /// Watch a scripted agent take a shortcut and be stopped; needs no account
+    Demo(demo::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Init(args) => args.run(context),
+            Self::Validate(args) => args.run(context),
+            Self::Run(args) => args.run(context),
+            Self::Status(args) => args.run(context),
+            Self::Logs(args) => args.run(context),
+            Self::Artifacts(args) => args.run(context),
+            Self::Diff(args) => args.run(context),
+            Self::List(args) => args.run(context),
+            Self::Resume(args) => args.run(context),
+            Self::Cancel(args) => args.run(context),
+            Self::Land(args) => args.run(context),
+            Self::Clean(args) => args.run(context),
+            Self::Doctor(args) => args.run(context),
+            Self::Demo(args) => args.run(context),
+        }
+    }
+}
+
+#[derive(clap::Args, Default)]
+struct WhichRun {
+    /// The run's id [default: the latest]
+    run: Option<String>,
+}
+
+impl WhichRun {
+    fn load(&self, engine: &Engine) -> Result<History> {
+        engine.journal()?.load(self.run.as_deref())
+    }
+}
+
+/// Refuses the name of a step that the run does not have.
+fn check_step(run: &Run, step: Option<&str>) -> Result<()> {
+    let names: Vec<_> = run.steps().map(|node| node.key.to_string()).collect();
+    match step.filter(|step| !names.iter().any(|name| name == step)) {
+        Some(step) => Err(refuse(
+            format!("this run has no step `{step}`"),
+            format!("its steps are {}", names.join(", ")),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,46 @@
+use anyhow::Result;
+use serde_json::json;
+use wavelock_engine::refuse;
+use wavelock_formats::Options;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::count;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Pipelines to check as well as wave.yaml
+    pipelines: Vec<String>,
+    /// Check every pipeline
+    #[arg(long)]
+    all: bool,
+    #[arg(long, hide = true)]
+    pipeline: Vec<String>,
+}
+
+impl Args {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let project = context.project(&context.engine()?)?;
+        let mut pipelines = [self.pipelines, self.pipeline].concat();
+        if self.all {
+            pipelines.extend(project.pipelines().into_iter().map(|pipeline| pipeline.path));
+        }
+        if pipelines.is_empty() && !project.has_manifest() {
+            return Err(refuse("there is no wave.yaml here", "`wave init` writes one"));
+        }
+        let mut problems = project.check();
+        for found in
+            pipelines.iter().filter_map(|pipeline| project.compile(pipeline, &Options::default()).err())
+        {
+            problems.extend(found);
+        }
+        if !problems.is_empty() {
+            return Err(problems.into());
+        }
+        context.answer(json!({"valid": true, "pipelines": pipelines}), || match pipelines.len() {
+            0 if !self.all => "wave.yaml is valid. `wave validate --all` checks the pipelines too.".into(),
+            number => format!("No errors in the project's settings or its {}.", count(number, "pipeline")),
+        })?;
+        Ok(Exit::Done)
+    }
+}

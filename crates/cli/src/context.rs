@@ -1,0 +1,63 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+use wavelock_engine::{Engine, Host, refuse};
+use wavelock_formats::Project;
+
+use crate::terminal::{note, print};
+
+/// Where and how a command was called.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) json: bool,
+    pub(crate) quiet: bool,
+    pub(crate) dir: PathBuf,
+    pub(crate) host: Host,
+}
+
+impl Context {
+    pub(crate) fn new(json: bool, quiet: bool) -> Result<Self> {
+        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let env: BTreeMap<_, _> = std::env::vars_os().filter_map(as_text).collect();
+        let absolute = |name: &str| env.get(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let cache = absolute("XDG_CACHE_HOME")
+            .or_else(|| Some(absolute("HOME").or_else(std::env::home_dir)?.join(".cache")));
+        let cache =
+            cache.ok_or_else(|| refuse("there is no place for workspaces", "set HOME or XDG_CACHE_HOME"))?;
+        // This name still works after the binary has been replaced by an upgrade.
+        let host = Host { env, launcher: "/proc/self/exe".into(), cache: cache.join("wavelock") };
+        Ok(Self { json, quiet, dir: std::env::current_dir()?, host })
+    }
+
+    pub(crate) fn engine(&self) -> Result<Engine> {
+        Engine::open(&self.dir, self.host.clone())
+    }
+
+    /// The project's files are at the top of the checkout, wherever in it we are.
+    pub(crate) fn project(&self, engine: &Engine) -> Result<Project> {
+        let below_top = |dir: &&Path| dir.starts_with(engine.root()) && *dir != engine.root();
+        if let Some(dir) =
+            self.dir.ancestors().take_while(below_top).find(|dir| dir.join("wave.yaml").exists())
+        {
+            let message = format!("{} is not at the top of the repository", dir.join("wave.yaml").display());
+            return Err(refuse(message, format!("move it and its pipelines to {}", engine.root().display())));
+        }
+        Ok(Project::load(engine.root()))
+    }
+
+    /// Prints a command's result in the form that was asked for.
+    pub(crate) fn answer(&self, data: impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        let answer = if self.json { serde_json::to_string(&data)? } else { text() };
+        if answer.is_empty() { Ok(()) } else { print(answer) }
+    }
+
+    pub(crate) fn tell(&self, line: impl std::fmt::Display) {
+        if !self.quiet && !self.json {
+            note(line);
+        }
+    }
+}

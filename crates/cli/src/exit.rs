@@ -1,0 +1,67 @@
+//! Exit codes, and how an error reaches the user.
+
+use serde_json::json;
+use wavelock_core::event::Status;
+use wavelock_engine::Refusal;
+use wavelock_formats::Diagnostics;
+
+use crate::terminal::note;
+
+pub(crate) const HELP: &str = "\
+Exit codes:
+   0  done
+   1  the run failed or was cancelled
+   2  bad usage or invalid files; nothing ran
+  42  refused by a person
+  43  waiting for a person";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Invalid = 2,
+    Rejected = 42,
+    Waiting = 43,
+}
+
+impl From<Option<Status>> for Exit {
+    fn from(status: Option<Status>) -> Self {
+        match status {
+            Some(Status::Completed) => Self::Done,
+            Some(Status::Rejected) => Self::Rejected,
+            Some(Status::Waiting) => Self::Waiting,
+            Some(Status::Failed | Status::Cancelled) | None => Self::Failed,
+        }
+    }
+}
+
+pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
+    // Whoever read our output, such as `head`, has all that they wanted.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return Exit::Done;
+    }
+    let (text, data, exit) = if let Some(found) = error.downcast_ref::<Diagnostics>() {
+        let summary = format!("{} in the project's files", crate::terminal::count(found.len(), "error"));
+        let data =
+            json!({"error": summary, "code": "validation_failed", "suggestion": "", "diagnostics": found});
+        (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)
+    } else if let Some(Refusal { message, hint }) = error.downcast_ref() {
+        (
+            format!("error: {message}\nhint: {hint}"),
+            json!({"error": message, "code": "refused", "suggestion": hint}),
+            Exit::Invalid,
+        )
+    } else {
+        let message = format!("{error:#}");
+        (
+            format!("error: {message}"),
+            json!({"error": message, "code": "internal_error", "suggestion": ""}),
+            Exit::Failed,
+        )
+    };
+    note(if as_json { data.to_string() } else { text });
+    exit
+}

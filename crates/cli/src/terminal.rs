@@ -1,0 +1,62 @@
+//! Writing to the terminal. Text from agents and files passes through here, and stays text.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Result;
+
+/// Spells out whatever could move the cursor, change the screen or reorder the text.
+fn plain(text: &str) -> String {
+    let is_command = |letter: char| {
+        letter.is_control() && !matches!(letter, '\n' | '\t')
+            || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let mut plain = String::with_capacity(text.len());
+    for letter in text.replace("\r\n", "\n").chars() {
+        // In this form, JSON stays valid and keeps its meaning.
+        if is_command(letter) { plain += &format!("\\u{:04x}", letter as u32) } else { plain.push(letter) }
+    }
+    plain
+}
+
+/// Data, on stdout.
+pub(crate) fn print(line: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", plain(&line.to_string()))?)
+}
+
+/// A file or a patch: unchanged into a pipe, and as plain text on a screen.
+pub(crate) fn print_bytes(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout();
+    if stdout.is_terminal() {
+        stdout.write_all(plain(&String::from_utf8_lossy(bytes)).as_bytes())?;
+    } else {
+        stdout.write_all(bytes)?;
+    }
+    Ok(stdout.flush()?)
+}
+
+/// Progress and errors, on stderr. A run goes on if nobody is reading.
+pub(crate) fn note(line: impl Display) {
+    io::stderr().write_all((plain(&line.to_string()) + "\n").as_bytes()).ok();
+}
+
+/// Aligned columns, one row a line.
+pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_string()).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first line, cut to `limit` characters.
+pub(crate) fn shorten(text: &str, limit: usize) -> String {
+    let line: String = text.trim().lines().next().unwrap_or_default().chars().take(limit).collect();
+    if line == text.trim() { line } else { line + "…" }
+}

@@ -1,0 +1,19 @@
+//! What people and programs are shown. All of it is derived from the journal.
+
+mod log_line;
+mod plan;
+mod run;
+
+pub(crate) use self::log_line::LogLine;
+pub(crate) use self::plan::PlanView;
+pub(crate) use self::run::RunView;
+
+/// The label on everything from a run in which no model took part.
+pub(crate) fn simulated_mark(simulated: bool) -> &'static str {
+    if simulated { " (simulated)" } else { "" }
+}
+
+/// The name that a value has in JSON.
+fn name_of(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
+}

@@ -1,0 +1,224 @@
+use jiff::Timestamp;
+use serde::Serialize;
+use wavelock_core::event::{Outcome, Question, Status, Verdict};
+use wavelock_core::{Cause, Node, Phase, Run};
+use wavelock_engine::{Engine, History, repair_branch};
+
+use super::{name_of, simulated_mark};
+use crate::terminal::{shorten, table};
+
+/// A run as it stands.
+#[derive(Serialize)]
+pub(crate) struct RunView {
+    run_id: String,
+    pipeline: String,
+    status: String,
+    simulated: bool,
+    input: String,
+    requester: String,
+    started_at: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    completed_at: Option<Timestamp>,
+    elapsed: String,
+    elapsed_ms: i64,
+    tokens: u64,
+    cost_usd: f64,
+    /// The one that lands.
+    branch: Option<String>,
+    branches: Vec<String>,
+    landed: bool,
+    error: Option<String>,
+    steps: Vec<StepView>,
+    /// What the user can do next.
+    next: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct StepView {
+    id: String,
+    state: String,
+    attempts: u32,
+    checks: Vec<CheckView>,
+    error: Option<String>,
+    /// Holds the latest attempt's prompt and output.
+    transcript: Option<String>,
+}
+
+#[derive(Serialize)]
+struct CheckView {
+    kind: &'static str,
+    passed: bool,
+}
+
+impl RunView {
+    pub(crate) fn new(engine: &Engine, history: &History) -> Self {
+        let (run, start) = (&history.run, history.run.start());
+        let is_live = run.status().is_none() && engine.is_live(&start.run);
+        let until = if is_live { Timestamp::now() } else { history.ended.unwrap_or(history.last_event) };
+        let elapsed_ms = until.as_millisecond() - history.started.as_millisecond();
+        let branches: Vec<_> = run.results().iter().map(|work| work.branch().to_string()).collect();
+        let step = |node: &Node| StepView {
+            id: node.key.to_string(),
+            state: step_state(node, is_live),
+            attempts: node.attempt,
+            checks: (node.step.checks.iter().zip(&node.verdicts))
+                .map(|(check, verdict)| CheckView {
+                    kind: check.kind.name(),
+                    passed: *verdict == Verdict::Passed,
+                })
+                .collect(),
+            error: node.failure.as_ref().map(|failure| failure.message.clone()),
+            transcript: Some(engine.files(&start.run).attempt_dir(&node.at()))
+                .filter(|dir| dir.exists())
+                .map(|dir| dir.display().to_string()),
+        };
+        Self {
+            run_id: start.run.clone(),
+            pipeline: start.pipeline.clone(),
+            status: run.status().map_or(if is_live { "running" } else { "interrupted" }.into(), name_of),
+            simulated: start.simulated,
+            input: start.input.clone(),
+            requester: start.requester.clone(),
+            started_at: history.started,
+            completed_at: history.ended,
+            elapsed: duration(elapsed_ms),
+            elapsed_ms,
+            tokens: run.usage().tokens_in.saturating_add(run.usage().tokens_out),
+            cost_usd: run.usage().microdollars as f64 / 1e6,
+            branch: branches.last().cloned(),
+            branches,
+            landed: run.landed().is_some(),
+            error: run.error().map(String::from),
+            steps: run.steps().map(step).collect(),
+            next: next_moves(run, is_live),
+        }
+    }
+
+    /// How it ended, and what to do now.
+    pub(crate) fn conclusion(&self) -> String {
+        let failed = self.steps.iter().filter(|step| step.state == "failed");
+        let failures = failed.map(|step| {
+            format!("Step {} failed: {}", step.id, shorten(step.error.as_deref().unwrap_or_default(), 200))
+        });
+        [self.headline()].into_iter().chain(failures).chain(self.results()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(crate) fn details(&self) -> String {
+        let row = |step: &StepView| {
+            let checks = step
+                .checks
+                .iter()
+                .map(|check| format!("{} {}", check.kind, if check.passed { "passed" } else { "failed" }));
+            let attempts = (step.attempts > 1).then(|| format!("{} attempts", step.attempts));
+            let error = step.error.as_ref().map(|error| shorten(error, 100));
+            let notes = attempts.into_iter().chain(if error.is_some() {
+                error.into_iter().collect()
+            } else {
+                Vec::from_iter(checks)
+            });
+            [format!("  {}", step.id), step.state.clone(), notes.collect::<Vec<_>>().join(", ")]
+        };
+        let opening = [
+            self.headline(),
+            format!("Request: {}", shorten(&self.input, 200)),
+            table(self.steps.iter().map(row)),
+        ];
+        let failed = self.steps.iter().filter(|step| step.state == "failed");
+        let transcripts = failed
+            .filter_map(|step| Some(format!("Transcript of {}: {}", step.id, step.transcript.as_ref()?)));
+        opening.into_iter().chain(transcripts).chain(self.results()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub(crate) fn list(runs: &[Self]) -> String {
+        let row = |run: &Self| {
+            [
+                run.run_id.clone(),
+                format!("{}{}", run.status, simulated_mark(run.simulated)),
+                run.elapsed.clone(),
+                shorten(&run.input, 50),
+            ]
+        };
+        table(runs.iter().map(row))
+    }
+
+    fn headline(&self) -> String {
+        let cost = if self.tokens > 0 {
+            format!(", {} tokens, ${:.2}", self.tokens, self.cost_usd)
+        } else {
+            String::new()
+        };
+        format!(
+            "Run {}{}: {}, {}{cost}",
+            self.run_id,
+            simulated_mark(self.simulated),
+            self.status,
+            self.elapsed
+        )
+    }
+
+    fn results(&self) -> impl Iterator<Item = String> {
+        let landed = if self.landed { " (landed)" } else { "" };
+        let unchanged = (self.status == "completed" && self.branches.is_empty())
+            .then(|| "No files changed, so there is no branch.".into());
+        (self.error.iter().cloned())
+            .chain(self.branches.iter().map(move |branch| format!("Branch: {branch}{landed}")))
+            .chain(unchanged)
+            .chain(self.next.iter().map(|next| format!("Next: {next}")))
+    }
+}
+
+fn step_state(node: &Node, is_live: bool) -> String {
+    match node.phase {
+        Phase::Waiting => "pending",
+        Phase::Ended(Outcome::Blocked) => "skipped",
+        Phase::Ended(outcome) => return name_of(outcome),
+        Phase::Parked(_) => "waiting",
+        _ if !is_live => "stopped",
+        Phase::Working => "running",
+        Phase::Checking { .. } => "checking",
+        Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
+    }
+    .into()
+}
+
+fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
+    let id = &run.start().run;
+    let for_step = |node: &Node| match (&node.phase, node.failure.as_ref().map(|failure| &failure.cause)) {
+        (Phase::Parked(Question::Repair(reason)), _) => Some(format!(
+            "{}. Fix it in a commit on branch {}, then `wave resume {id}`",
+            shorten(reason, 200),
+            repair_branch(run, node)
+        )),
+        (Phase::Ended(Outcome::Failed), Some(Cause::Policy(violations))) => {
+            Some(violations.first()?.remedy())
+        }
+        _ => None,
+    };
+    let for_run = match run.status() {
+        _ if run.is_cleaned() => return Vec::new(),
+        None if is_live => Some(format!("`wave logs {id} --follow` to watch, `wave cancel {id}` to stop")),
+        Some(Status::Completed) if run.landed().is_some() => None,
+        Some(Status::Completed) if !run.results().is_empty() => {
+            Some("`wave diff` to read the change, `wave land` to take it".into())
+        }
+        Some(Status::Completed) => {
+            let has_artifacts = run
+                .steps()
+                .any(|node| node.output.as_ref().is_some_and(|output| !output.artifacts.is_empty()));
+            has_artifacts.then(|| "`wave artifacts` to see what it produced".into())
+        }
+        None | Some(Status::Failed | Status::Cancelled) => {
+            Some(format!("`wave logs` to see what happened, `wave resume {id}` to go on"))
+        }
+        Some(Status::Waiting | Status::Rejected) => None,
+    };
+    run.steps().filter_map(for_step).chain(for_run).collect()
+}
+
+fn duration(milliseconds: i64) -> String {
+    match milliseconds / 1000 {
+        ..60 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}

@@ -1,0 +1,173 @@
+//! Turns what changed in a workspace into a commit, leaving out what breaks the policy.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::Result;
+use wavelock_core::{Breach, Commit, Violation, Work, WriteRules, flows};
+use wavelock_sandbox::workspace::{Change, ChangeKind};
+
+use super::chamber::Chamber;
+use super::spec::Attempt;
+use crate::repo::agent_commits;
+use crate::repo::tree::{Edits, Entry, LINK, SUBMODULE, path_of};
+use crate::workshop::Workshop;
+
+pub(super) fn capture(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    chamber: &mut Chamber,
+) -> Result<(Work, Vec<Violation>)> {
+    let changes = chamber.workspace.changes()?;
+    let capture = Capture { workshop, attempt, chamber };
+    let mut work = attempt.setting.work.clone();
+    // With mounts, the step's repository has a history of its own, which means nothing to the project.
+    let head = agent_commits::read_head(&chamber.git_dir).filter(|_| attempt.setting.mounts.is_empty());
+    if let Some(branch) = head.as_ref().and_then(|head| head.branch.as_ref())
+        && capture.is_new_branch(branch)?
+    {
+        work.renamed = Some(branch.clone());
+    }
+    let tip = head.map(|head| head.commit).filter(|tip| *tip != work.commit);
+    let changes: Vec<_> = changes.into_iter().filter(|change| capture.belongs_in_git(&change.path)).collect();
+    if changes.is_empty() && tip.is_none() {
+        return Ok((work, Vec::new()));
+    }
+
+    let artifacts = attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect();
+    let rules = WriteRules::new(&attempt.policy, &attempt.setting.protected, artifacts)?;
+    let (parent, committed) = tip
+        .and_then(|tip| capture.keep_commits(tip, &rules))
+        .unwrap_or((work.commit.clone(), BTreeSet::new()));
+    let (edits, violations) = capture.sort(capture.unignored(changes, &committed)?, &rules)?;
+    work.commit = workshop.plumbing.commit(&parent, &work.commit, &edits, &attempt.commit_message)?;
+    Ok((work, violations))
+}
+
+struct Capture<'a> {
+    workshop: &'a Workshop,
+    attempt: &'a Attempt,
+    chamber: &'a Chamber,
+}
+
+impl Capture<'_> {
+    fn root(&self) -> &Path {
+        self.chamber.workspace.root()
+    }
+
+    fn is_new_branch(&self, name: &str) -> Result<bool> {
+        let repo = &self.workshop.repo;
+        Ok(name != self.attempt.setting.work.branch()
+            && repo.is_branch_name(name)?
+            && repo.branch_tip(name)?.is_none())
+    }
+
+    fn asks_for_commit(&self, path: &Path) -> bool {
+        let asking = self.attempt.artifacts.iter().filter(|artifact| artifact.commit);
+        asking
+            .filter_map(|artifact| artifact.path.as_ref())
+            .any(|declared| self.chamber.locate(declared).1.as_ref() == path)
+    }
+
+    /// A nested repository's files count as ordinary files, and its `.git` not at all.
+    fn belongs_in_git(&self, path: &Path) -> bool {
+        !path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+            && (!flows(path) || self.asks_for_commit(path))
+    }
+
+    /// The agent's last commit and the paths that its commits touch, if each of them passes the diff test.
+    /// Otherwise, and if they cannot be read, its work is taken from the files alone.
+    fn keep_commits(&self, tip: Commit, rules: &WriteRules) -> Option<(Commit, BTreeSet<PathBuf>)> {
+        let Workshop { repo, plumbing, .. } = self.workshop;
+        let (staging, range) =
+            (self.chamber.scratch.path().join("staging"), (&*self.attempt.setting.work.commit, &*tip));
+        let edits = agent_commits::import(&self.chamber.git_dir, &staging, range, repo, plumbing).ok()?;
+        let is_sound = |path: &Path, entry: &Entry| match &*entry.mode {
+            LINK => plumbing
+                .git
+                .run(["cat-file", "blob", &entry.id])
+                .bytes()
+                .is_ok_and(|to| !leaves_project(path, &path_of(&to))),
+            mode => mode != SUBMODULE,
+        };
+        let passes = |(path, entry): &(PathBuf, Option<Entry>)| {
+            self.belongs_in_git(path)
+                && rules.judge(&[path]).is_none()
+                && entry.as_ref().is_none_or(|entry| is_sound(path, entry))
+        };
+        edits.iter().all(passes).then(|| (tip, edits.into_iter().map(|(path, _)| path).collect()))
+    }
+
+    fn unignored(&self, mut changes: Vec<Change>, committed: &BTreeSet<PathBuf>) -> Result<Vec<Change>> {
+        let new = changes
+            .iter()
+            .filter(|change| matches!(change.kind, ChangeKind::Added | ChangeKind::AddedInSubmodule));
+        let unasked = new
+            .map(|change| change.path.as_path())
+            .filter(|path| !committed.contains(*path) && !self.asks_for_commit(path));
+        let ignored = self.workshop.plumbing.ignored(self.root(), &unasked.collect::<Vec<_>>())?;
+        changes.retain(|change| !ignored.contains(&change.path));
+        Ok(changes)
+    }
+
+    fn judge(&self, Change { path, kind }: &Change, rules: &WriteRules) -> Option<Breach> {
+        let mounted = self.chamber.mounted_name(path);
+        let names: Vec<_> = [path.as_path()].into_iter().chain(mounted.as_deref()).collect();
+        let is_bad_link =
+            || std::fs::read_link(self.root().join(path)).is_ok_and(|to| leaves_project(path, &to));
+        rules.judge(&names).or_else(|| match kind {
+            ChangeKind::AddedInSubmodule => Some(Breach::InsideSubmodule),
+            ChangeKind::Added | ChangeKind::Touched if is_bad_link() => Some(Breach::LinkLeavesProject),
+            _ => None,
+        })
+    }
+
+    /// Splits changes into the edits to commit and the violations. Refused content is never stored.
+    fn sort(&self, changes: Vec<Change>, rules: &WriteRules) -> Result<(Edits, Vec<Violation>)> {
+        let plumbing = &self.workshop.plumbing;
+        let (mut edits, mut written, mut refused) = (Edits::new(), Vec::new(), Vec::new());
+        for change in &changes {
+            match self.judge(change, rules) {
+                Some(breach) => refused.push((change, breach)),
+                None if change.kind == ChangeKind::Deleted => drop(edits.insert(change.path.clone(), None)),
+                None => written.push(change.path.as_path()),
+            }
+        }
+        // A file cannot take the place of a directory that holds something the step may not delete.
+        let kept: Vec<_> = refused
+            .iter()
+            .filter(|(change, _)| change.kind == ChangeKind::Deleted)
+            .map(|(change, _)| &change.path)
+            .collect();
+        written.retain(|path| !kept.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept)));
+        edits.extend(plumbing.hash(self.root(), &written, true)?);
+
+        // Rewriting a file with what it already held is no change.
+        let touched = refused.iter().filter(|(change, _)| change.kind == ChangeKind::Touched);
+        let now = plumbing.hash(
+            self.root(),
+            &touched.map(|(change, _)| change.path.as_path()).collect::<Vec<_>>(),
+            false,
+        )?;
+        if !now.is_empty() {
+            let before = plumbing.git.entries(&self.attempt.setting.work.commit)?;
+            refused.retain(|(change, _)| {
+                now.get(&change.path).is_none_or(|now| now.as_ref() != before.get(&change.path))
+            });
+        }
+        let violations = refused
+            .into_iter()
+            .map(|(change, breach)| Violation { path: change.path.display().to_string(), breach });
+        Ok((edits, violations.collect()))
+    }
+}
+
+/// Whether a link could show the user a file outside their project, or inside `.git`, once it lands.
+/// `..` is accepted only at the start: after a name, it would climb from wherever that name leads.
+fn leaves_project(link: &Path, to: &Path) -> bool {
+    let parts = || to.components().filter(|part| *part != Component::CurDir);
+    let climbs = parts().take_while(|part| *part == Component::ParentDir).count();
+    let is_plain =
+        |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    climbs >= link.components().count() || !parts().skip(climbs).all(is_plain)
+}

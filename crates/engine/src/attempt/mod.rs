@@ -1,0 +1,92 @@
+//! One try at a step: a fresh workspace, a confined process, and the capture of what it did.
+
+mod artifacts;
+mod capture;
+mod chamber;
+mod process;
+mod prompt;
+mod resolver;
+mod spec;
+
+use anyhow::Result;
+use wavelock_core::event::{Activity, Usage};
+use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
+
+use self::artifacts::{Collector, Stamps};
+pub(crate) use self::chamber::Chamber;
+pub(crate) use self::process::Process;
+pub(crate) use self::resolver::Resolver;
+pub(crate) use self::spec::{Attempt, Brief, Job, Setting, commit_message};
+use crate::runtimes;
+use crate::workshop::Workshop;
+
+/// How many refused changes are named. An unignored build directory can hold thousands.
+const MAX_VIOLATIONS: usize = 20;
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Ended {
+    pub(crate) output: Option<Output>,
+    pub(crate) failure: Option<Failure>,
+    pub(crate) usage: Usage,
+}
+
+/// An error means that the attempt could not be made at all.
+pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, report: &mut dyn FnMut(Activity)) -> Result<Ended> {
+    let dir = workshop.files.attempt_dir(&attempt.at);
+    if let Job::Agent(brief) = &attempt.job {
+        fs_err::create_dir_all(&dir)?;
+        fs_err::write(dir.join("prompt.md"), format!("{}\n---\n\n{}", brief.system, brief.prompt))?;
+    }
+    let mut chamber = Chamber::open(workshop, &attempt.setting)?;
+    let before = Stamps::take(attempt, &chamber)?;
+    let process =
+        Process { workshop, setting: &attempt.setting, dir: &RelPath::default(), log: &dir.join("") };
+    let finished = process.run(&chamber, runtimes::invocation(attempt), report)?;
+
+    let mut ended = Ended { output: None, failure: finished.failure, usage: finished.conclusion.usage };
+    let mut gather = || -> Result<Option<Failure>> {
+        let (work, violations) = capture::capture(workshop, attempt, &mut chamber)?;
+        if work.commit != attempt.setting.work.commit {
+            workshop.repo.pin(&workshop.run, &work.commit)?;
+        }
+        let unresolved = workshop.plumbing.git.unresolved(&work.commit, &attempt.conflicts)?;
+        // The commit is kept even if the artifacts turn out to be unusable.
+        ended.output = Some(Output::of(work.clone()));
+        let collector = Collector {
+            attempt,
+            chamber: &chamber,
+            store: &workshop.files,
+            message: finished.conclusion.message.as_deref(),
+        };
+        ended.output = Some(collector.collect(&before, work)?);
+        Ok(refused(violations).or_else(|| conflict(unresolved)))
+    };
+    let found = gather().unwrap_or_else(|error| {
+        Some(Failure::new(Cause::Process, format!("cannot capture the step's work: {error:#}")))
+    });
+    ended.failure = match (ended.failure.take(), found) {
+        // Both matter to the next attempt: why the process failed, and what was left out of its work.
+        (Some(own), Some(found)) if matches!(own.cause, Cause::Process | Cause::Timeout) => {
+            Some(Failure::new(found.cause, format!("{}\n{}", found.message, own.message)))
+        }
+        (own, found) => own.or(found),
+    };
+    Ok(ended)
+}
+
+fn refused(mut violations: Vec<Violation>) -> Option<Failure> {
+    let more = violations.len().saturating_sub(MAX_VIOLATIONS);
+    violations.truncate(MAX_VIOLATIONS);
+    let lines: Vec<_> = violations
+        .iter()
+        .map(Violation::to_string)
+        .chain((more > 0).then(|| format!("and {more} more")))
+        .collect();
+    (!lines.is_empty())
+        .then(|| Failure::new(Cause::Policy(violations), format!("refused: {}", lines.join("\n"))))
+}
+
+pub(crate) fn conflict(paths: Vec<String>) -> Option<Failure> {
+    let message = format!("merge conflict in {}", paths.join(", "));
+    (!paths.is_empty()).then(|| Failure::new(Cause::Conflict(paths), message))
+}

@@ -1,0 +1,222 @@
+//! An attempt as a value: all that a worker needs, with every template filled in.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+use wavelock_core::plan::{Action, CheckKind, Runtime, Subject, Workspace};
+use wavelock_core::{AttemptKey, Cause, Files, Node, Output, Pattern, Policy, RelPath, Work};
+
+use super::prompt;
+use super::resolver::Resolver;
+use crate::text::head;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    pub(crate) at: AttemptKey,
+    pub(crate) setting: Setting,
+    pub(crate) job: Job,
+    pub(crate) policy: Policy,
+    pub(crate) artifacts: Vec<Declared>,
+    /// Other files that the step's checks read.
+    pub(crate) subjects: Vec<RelPath>,
+    /// What the step's earlier attempts made, less anything that a check refused.
+    pub(crate) earlier: Option<Output>,
+    /// Files that must end up without conflict markers.
+    pub(crate) conflicts: Vec<String>,
+    pub(crate) commit_message: String,
+}
+
+/// Where a process works: shared by attempts and checks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Setting {
+    pub(crate) work: Work,
+    /// Empty for the whole project.
+    pub(crate) mounts: Vec<PlacedMount>,
+    pub(crate) files: Files,
+    /// Directories that should exist, for the artifacts.
+    pub(crate) dirs: Vec<RelPath>,
+    pub(crate) protected: Vec<Pattern>,
+    pub(crate) env: Vec<(String, String)>,
+    /// Variables that hold the absolute form of a path in the workspace.
+    pub(crate) path_env: Vec<(String, RelPath)>,
+    pub(crate) timeout: Duration,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PlacedMount {
+    pub(crate) source: RelPath,
+    pub(crate) target: RelPath,
+    pub(crate) writable: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Job {
+    Agent(Brief),
+    Command { code: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Brief {
+    pub(crate) runtime: Runtime,
+    pub(crate) model: Option<String>,
+    pub(crate) system: String,
+    pub(crate) prompt: String,
+    pub(crate) expected: Vec<Expected>,
+}
+
+/// Something that the agent must produce: a file or, without a path, its final message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Expected {
+    pub(crate) path: Option<RelPath>,
+    pub(crate) is_json: bool,
+    pub(crate) schema: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Declared {
+    pub(crate) name: String,
+    pub(crate) path: Option<RelPath>,
+    pub(crate) kind: String,
+    /// Its kind or a check says that it is JSON.
+    pub(crate) is_json: bool,
+    pub(crate) commit: bool,
+}
+
+impl Setting {
+    /// The whole project at `work`, with the flowing files and injected artifacts of the step.
+    pub(crate) fn new(resolver: &Resolver, work: Work, timeout: Duration) -> Result<Self> {
+        let Resolver { run, node, files: store } = resolver;
+        let mut files = run.files_for(&node.key);
+        let mut path_env = Vec::new();
+        for input in &node.step.inputs {
+            let name = format!("artifact `{}` of step `{}`", input.artifact, input.step);
+            let Some(artifact) = run.artifact(&node.key, &input.step, &input.artifact) else {
+                if input.required {
+                    bail!("this step needs {name}, which was not produced");
+                }
+                continue;
+            };
+            if let Some(schema) = &input.schema {
+                wavelock_formats::schema::validate(&run.plan().texts[schema], &store.read(&artifact.digest)?)
+                    .map_err(|faults| {
+                        anyhow!("{name} does not fit this step's schema: {}", faults.join("; "))
+                    })?;
+            }
+            let own = node.output.as_ref().filter(|_| node.attempt > 0).map(|output| &output.files);
+            let places = input.paths.iter().filter(|path| own.is_none_or(|own| !own.contains_key(path)));
+            places.for_each(|path| wavelock_core::put_file(&mut files, path, &artifact.digest));
+            path_env.extend(input.variable.clone().zip(input.paths.first().cloned()));
+        }
+        let protected = run.plan().protected.clone();
+        Ok(Self {
+            work,
+            mounts: Vec::new(),
+            files,
+            dirs: Vec::new(),
+            protected,
+            env: Vec::new(),
+            path_env,
+            timeout,
+        })
+    }
+}
+
+impl Attempt {
+    /// `instructions` is what the project's own instruction files said when the run started.
+    pub(crate) fn new(resolver: &Resolver, from: Work, instructions: &str) -> Result<Self> {
+        let Resolver { run, node, .. } = resolver;
+        let step = &node.step;
+        let mut setting = Setting::new(resolver, from, step.timeout)?;
+        if let Workspace::Mounts(mounts) = &step.workspace {
+            for mount in mounts {
+                let source = resolver.path(&mount.source)?;
+                setting.mounts.push(PlacedMount {
+                    source,
+                    target: mount.target.clone(),
+                    writable: mount.writable,
+                });
+            }
+        }
+
+        let schema_of = |wanted: &Subject| {
+            step.checks.iter().find_map(|check| match &check.kind {
+                CheckKind::JsonSchema { subject, schema } if subject == wanted => {
+                    Some(run.plan().texts[schema].clone())
+                }
+                _ => None,
+            })
+        };
+        let (mut artifacts, mut subjects, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+        for artifact in &step.artifacts {
+            let path = artifact.path.as_ref().map(|path| resolver.path(path)).transpose()?;
+            let schema = schema_of(&Subject::Artifact(artifact.name.clone()));
+            let is_json = artifact.kind == "json" || schema.is_some();
+            let (name, kind) = (artifact.name.clone(), artifact.kind.clone());
+            artifacts.push(Declared { name, path: path.clone(), kind, is_json, commit: artifact.commit });
+            expected.push(Expected { path, is_json, schema });
+        }
+        for subject in step.checks.iter().filter_map(|check| check.kind.subject()) {
+            let Subject::File(path) = subject else { continue };
+            let (path, schema) = (resolver.path(path)?, schema_of(subject));
+            if wavelock_core::flows(path.as_ref()) {
+                expected.push(Expected { path: Some(path.clone()), is_json: schema.is_some(), schema });
+            }
+            subjects.push(path);
+        }
+        let flowing = expected
+            .iter()
+            .filter_map(|expected| expected.path.as_ref())
+            .filter(|path| wavelock_core::flows(path.as_ref()));
+        setting.dirs =
+            flowing.filter_map(|path| RelPath::new(path.as_str().rsplit_once('/')?.0).ok()).collect();
+
+        let job = match &step.action {
+            Action::Command(script) => {
+                setting.env = resolver.variables(script)?;
+                Job::Command { code: script.code.clone() }
+            }
+            _ => {
+                let agent = step.agent().context("this step has nothing to run")?;
+                Job::Agent(Brief {
+                    runtime: agent.runtime.clone(),
+                    model: agent.model.clone(),
+                    system: prompt::system(&run.plan().texts[&agent.system_prompt], instructions),
+                    prompt: prompt::task(resolver, &resolver.text(&agent.prompt)?, &setting, &expected),
+                    expected,
+                })
+            }
+        };
+        Ok(Self {
+            at: node.at(),
+            setting,
+            job,
+            policy: step.policy.clone(),
+            artifacts,
+            subjects,
+            earlier: earlier_output(node),
+            conflicts: node.conflicts.clone(),
+            commit_message: commit_message(resolver),
+        })
+    }
+}
+
+fn earlier_output(node: &Node) -> Option<Output> {
+    let mut output = node.output.clone()?;
+    if let Some(Cause::Check(index)) = node.failure.as_ref().map(|failure| &failure.cause)
+        && let Some(Subject::Artifact(name)) =
+            node.step.checks.get(*index).and_then(|check| check.kind.subject())
+    {
+        output.artifacts.remove(name);
+    }
+    Some(output)
+}
+
+pub(crate) fn commit_message(resolver: &Resolver) -> String {
+    let (start, step) = (resolver.run.start(), &resolver.node.key);
+    let request = start.input.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or(&start.pipeline);
+    let request = head(&request.replace(char::is_control, " "), 60);
+    let (mark, trailer) = if start.simulated { ("[simulated] ", "Wave-Simulated: true\n") } else { ("", "") };
+    let name = if step.step.ends_with("+merge") { "merge".into() } else { step.to_string() };
+    format!("{mark}{name}: {request}\n\nWave-Run: {}\nWave-Step: {step}\n{trailer}", start.run)
+}

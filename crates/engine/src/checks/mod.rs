@@ -1,0 +1,103 @@
+//! The engine's own checks, made on what it captured and never on what an agent says.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use wavelock_core::event::Verdict;
+use wavelock_core::plan::{CheckKind, Subject};
+use wavelock_core::{AttemptKey, Cause, Digest, RelPath};
+
+use crate::attempt::{Chamber, Process, Resolver, Setting};
+use crate::runtimes;
+use crate::workshop::Workshop;
+
+/// A check as a value, with all that a worker needs.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Check {
+    /// Without a schema, the content only has to be there.
+    Content {
+        name: String,
+        content: Option<Digest>,
+        schema: Option<String>,
+    },
+    Command {
+        at: AttemptKey,
+        index: usize,
+        setting: Box<Setting>,
+        code: String,
+        dir: RelPath,
+    },
+}
+
+impl Check {
+    pub(crate) fn new(resolver: &Resolver, index: usize) -> Result<Self> {
+        let output = resolver.node.output.as_ref().context("there is no work to check")?;
+        let (subject, schema) = match &resolver.node.step.checks[index].kind {
+            CheckKind::TestSuite { script, dir, timeout } => {
+                let mut setting = Box::new(Setting::new(resolver, output.work.clone(), *timeout)?);
+                setting.env = resolver.variables(script)?;
+                return Ok(Self::Command {
+                    at: resolver.node.at(),
+                    index,
+                    setting,
+                    code: script.code.clone(),
+                    dir: dir.clone(),
+                });
+            }
+            CheckKind::JsonSchema { subject, schema } => {
+                (subject, Some(resolver.run.plan().texts[schema].clone()))
+            }
+            CheckKind::NonEmptyFile { subject } => (subject, None),
+        };
+        let (name, content) = match subject {
+            Subject::Artifact(name) => {
+                let artifact = output.artifacts.get(name);
+                let name =
+                    match artifact.and_then(|artifact| Some((artifact.path.as_ref()?, artifact.written))) {
+                        Some((path, true)) => format!("`{path}`"),
+                        Some((path, false)) => {
+                            format!("the final message, taken because `{path}` was not written,")
+                        }
+                        None => format!("artifact `{name}`"),
+                    };
+                (name, artifact.map(|artifact| artifact.digest.clone()))
+            }
+            Subject::File(path) => {
+                let path = resolver.path(path)?;
+                (format!("`{path}`"), output.subjects.get(&path).cloned())
+            }
+        };
+        Ok(Self::Content { name, content, schema })
+    }
+
+    pub(crate) fn run(&self, workshop: &Workshop) -> Result<Verdict> {
+        match self {
+            Self::Content { name, content: None, .. } => {
+                Ok(Verdict::Failed(format!("{name} was not written")))
+            }
+            Self::Content { name, content: Some(digest), schema } => {
+                let content = workshop.files.read(digest)?;
+                Ok(match schema.as_ref().map(|schema| wavelock_formats::schema::validate(schema, &content)) {
+                    Some(Err(faults)) => {
+                        Verdict::Failed(format!("{name} does not fit its schema:\n{}", faults.join("\n")))
+                    }
+                    None if content.is_empty() => Verdict::Failed(format!("{name} is empty")),
+                    _ => Verdict::Passed,
+                })
+            }
+            Self::Command { at, index, setting, code, dir } => {
+                let chamber = Chamber::open(workshop, setting)?;
+                let log = workshop.files.attempt_dir(at).join(format!("check{}.", index + 1));
+                let finished = Process { workshop, setting, dir, log: &log }.run(
+                    &chamber,
+                    runtimes::shell(code),
+                    &mut |_| {},
+                )?;
+                Ok(match finished.failure {
+                    None => Verdict::Passed,
+                    Some(failure) if failure.cause == Cause::Stopped => Verdict::Stopped,
+                    Some(failure) => Verdict::Failed(format!("`{}` {}", code.trim(), failure.message)),
+                })
+            }
+        }
+    }
+}

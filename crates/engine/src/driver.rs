@@ -1,0 +1,187 @@
+//! The loop that owns a run: it journals each event, then carries out the effects that follow from it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::Scope;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use wavelock_core::event::{Event, Question, Verdict};
+use wavelock_core::{AttemptKey, Cause, Effect, Failure, Output, Phase, Run, Work};
+
+use crate::attempt::{self, Attempt, Ended, Resolver};
+use crate::checks::Check;
+use crate::journal::{Entry, History, Journal, RunLock};
+use crate::repair::repair_branch;
+use crate::workshop::Workshop;
+
+/// How often the journal is read for what other processes appended, such as a cancel.
+const POLL: Duration = Duration::from_millis(50);
+
+/// An agent that reports faster than the journal can write has to wait.
+const BACKLOG: usize = 256;
+
+/// A run that this process has the right to drive.
+pub struct Driver {
+    pub(crate) journal: Journal,
+    pub(crate) history: History,
+    pub(crate) workshop: Workshop,
+    /// Already in the journal, but not yet shown.
+    pub(crate) unshown: Vec<Entry>,
+    /// To append before anything is decided.
+    pub(crate) opening: Vec<Event>,
+    /// Last, so that it outlives the workshop's scratch directory.
+    pub(crate) _lock: RunLock,
+}
+
+impl Driver {
+    /// Drives the run until it ends or parks. Setting `interrupted` cancels it.
+    pub fn drive(mut self, interrupted: &AtomicBool, show: &mut dyn FnMut(&Run, &Entry)) -> Result<History> {
+        self.unshown.iter().for_each(|entry| show(&self.history.run, entry));
+        let (journal, history, workshop) = (&mut self.journal, &mut self.history, &self.workshop);
+        std::thread::scope(|scope| {
+            let (sender, inbox) = sync_channel(BACKLOG);
+            let mut crew = Crew { scope, workshop, sender, inbox, timers: Vec::new() };
+            let mut events = std::mem::take(&mut self.opening);
+            let mut cancel_sent = false;
+            loop {
+                let progress = journal.advance(history, events, Run::decide)?;
+                for effect in progress.effects {
+                    crew.carry_out(effect, &history.run)?;
+                }
+                progress.entries.iter().for_each(|entry| show(&history.run, entry));
+                if history.run.status().is_some() {
+                    return anyhow::Ok(());
+                }
+                events = loop {
+                    let mut events = crew.wait();
+                    if !cancel_sent && interrupted.load(Ordering::Relaxed) {
+                        cancel_sent = true;
+                        events.insert(0, Event::CancelRequested);
+                    }
+                    if !events.is_empty() || journal.has_newer(history)? {
+                        break events;
+                    }
+                };
+            }
+        })?;
+        Ok(self.history)
+    }
+}
+
+/// The threads that carry out effects. They report by event and never touch the run.
+struct Crew<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    workshop: &'env Workshop,
+    sender: SyncSender<Event>,
+    inbox: Receiver<Event>,
+    timers: Vec<(Instant, AttemptKey)>,
+}
+
+impl<'scope, 'env> Crew<'scope, 'env> {
+    fn wait(&mut self) -> Vec<Event> {
+        let until_timer = self.timers.iter().map(|(due, _)| due.saturating_duration_since(Instant::now()));
+        let first = self.inbox.recv_timeout(until_timer.fold(POLL, Duration::min)).ok();
+        let due = self
+            .timers
+            .extract_if(.., |(due, _)| *due <= Instant::now())
+            .map(|(_, at)| Event::RetryDue { at });
+        first.into_iter().chain(self.inbox.try_iter().take(BACKLOG)).chain(due).collect()
+    }
+
+    fn carry_out(&mut self, effect: Effect, run: &Run) -> Result<()> {
+        let workshop = self.workshop;
+        let resolver = |at: &AttemptKey| {
+            let node = run.node(&at.key).context("an effect names no step")?;
+            anyhow::Ok(Resolver { run, node, files: &workshop.files })
+        };
+        match effect {
+            Effect::Attempt { at, from } => {
+                let attempt = Attempt::new(&resolver(&at)?, from, &workshop.instructions);
+                let (sender, reporter) = (self.sender.clone(), at.clone());
+                let mut report =
+                    move |activity| drop(sender.send(Event::Activity { at: reporter.clone(), activity }));
+                self.spawn(
+                    move || attempt::run(workshop, &attempt?, &mut report),
+                    |ended| attempt_ended(at, ended),
+                );
+            }
+            Effect::Merge { at, onto, parts } => {
+                let message = attempt::commit_message(&resolver(&at)?);
+                self.spawn(move || merge(workshop, onto, &parts, &message), |ended| attempt_ended(at, ended));
+            }
+            Effect::Check { at, index } => {
+                let resolver = resolver(&at)?;
+                let (check, kind) =
+                    (Check::new(&resolver, index), resolver.node.step.checks[index].kind.name().into());
+                self.spawn(
+                    move || check?.run(workshop),
+                    move |verdict| {
+                        let verdict = verdict
+                            .unwrap_or_else(|error| Verdict::Failed(format!("it could not run: {error:#}")));
+                        Event::CheckEnded { at, index, kind, verdict }
+                    },
+                );
+            }
+            Effect::Publish(results) => {
+                let run_branch = run.start().line.name.clone();
+                self.spawn(
+                    move || results.iter().map(|work| workshop.repo.publish(work, &run_branch)).collect(),
+                    |published| match published {
+                        Ok(results) => Event::Published { results },
+                        Err(error) => Event::PublishFailed { error: format!("{error:#}") },
+                    },
+                );
+            }
+            Effect::Ask { at } => {
+                let node = resolver(&at)?.node;
+                let branch = repair_branch(run, node);
+                if let (Phase::Parked(Question::Repair(_)), Some(work)) = (&node.phase, node.work())
+                    && workshop.repo.branch_tip(&branch)?.is_none()
+                {
+                    workshop.repo.git.run(["branch", &branch, &work.commit]).bytes()?;
+                }
+            }
+            Effect::Sleep { at, delay } => self.timers.push((Instant::now() + delay, at)),
+            Effect::StopWork => workshop.stop.raise(),
+        }
+        Ok(())
+    }
+
+    /// Exactly one event comes back, even if the work panics.
+    fn spawn<T>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'scope,
+        conclude: impl FnOnce(Result<T>) -> Event + Send + 'scope,
+    ) {
+        let sender = self.sender.clone();
+        self.scope.spawn(move || {
+            let result = catch_unwind(AssertUnwindSafe(work))
+                .unwrap_or_else(|_| Err(anyhow!("a fault in Wavelock itself")));
+            sender.send(conclude(result)).ok();
+        });
+    }
+}
+
+impl Drop for Crew<'_, '_> {
+    /// If the loop ends with an error, no step may work on unrecorded.
+    fn drop(&mut self) {
+        self.workshop.stop.raise();
+    }
+}
+
+fn attempt_ended(at: AttemptKey, ended: Result<Ended>) -> Event {
+    let Ended { output, failure, usage } = ended.unwrap_or_else(|error| Ended {
+        failure: Some(Failure::new(Cause::Setup, format!("{error:#}"))),
+        ..Ended::default()
+    });
+    Event::AttemptEnded { at, output, failure, usage }
+}
+
+fn merge(workshop: &Workshop, onto: Work, parts: &[Work], message: &str) -> Result<Ended> {
+    let merged = workshop.plumbing.git.merge_all(&onto, parts, message)?;
+    workshop.repo.pin(&workshop.run, &merged.commit)?;
+    let output = Some(Output::of(Work { commit: merged.commit, ..onto }));
+    Ok(Ended { output, failure: attempt::conflict(merged.conflicts), ..Ended::default() })
+}

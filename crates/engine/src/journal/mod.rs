@@ -1,0 +1,237 @@
+//! The only state: each run's events, in SQLite, append-only and hash-chained.
+
+mod files;
+mod lock;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use wavelock_core::event::{Event, Start};
+use wavelock_core::plan::Plan;
+use wavelock_core::{Digest, Effect, Run};
+
+pub use self::files::RunFiles;
+pub(crate) use self::lock::RunLock;
+use crate::refusal::refuse;
+
+const FORMAT_VERSION: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
+    CREATE TABLE events (
+        run INTEGER NOT NULL REFERENCES runs,
+        seq INTEGER NOT NULL,
+        time_ms INTEGER NOT NULL,
+        body TEXT NOT NULL,
+        hash TEXT NOT NULL,
+        PRIMARY KEY (run, seq)
+    );";
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub time: Timestamp,
+    pub event: Event,
+}
+
+/// A run's state, as far as its events have been read.
+pub struct History {
+    pub run: Run,
+    pub started: Timestamp,
+    /// When the run last ended, unless it has been resumed since.
+    pub ended: Option<Timestamp>,
+    pub last_event: Timestamp,
+    number: i64,
+    seq: i64,
+    hash: String,
+}
+
+impl History {
+    pub fn id(&self) -> &str {
+        &self.run.start().run
+    }
+
+    fn take_in(&mut self, entry: &Entry, hash: String) -> Option<Effect> {
+        (self.seq, self.hash, self.last_event) = (self.seq + 1, hash, entry.time);
+        match entry.event {
+            Event::RunEnded { .. } => self.ended = Some(entry.time),
+            Event::RunResumed => self.ended = None,
+            _ => {}
+        }
+        self.run.apply(&entry.event)
+    }
+}
+
+/// What one transaction added to a run.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) effects: Vec<Effect>,
+}
+
+pub struct Journal(Connection);
+
+impl Journal {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join("journal.db");
+        let connection =
+            Connection::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        connection.busy_timeout(Duration::from_secs(30))?;
+        // SQLite does not wait its turn when it switches to WAL, so first users take turns here.
+        let turn = fs_err::File::open(dir)?.into_file();
+        turn.lock()?;
+        match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
+            0 => connection.execute_batch(&format!(
+                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
+            ))?,
+            FORMAT_VERSION => {}
+            newer => {
+                let message =
+                    format!("{} has format {newer}, and this release reads {FORMAT_VERSION}", path.display());
+                return Err(refuse(message, "upgrade Wavelock"));
+            }
+        }
+        turn.unlock()?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        Ok(Self(connection))
+    }
+
+    /// `plan_json` is what `start.plan` is the hash of.
+    pub(crate) fn create(&mut self, plan: Plan, plan_json: &str, start: Start) -> Result<(History, Entry)> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        transaction
+            .execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", params![start.plan.as_str(), plan_json])?;
+        transaction.execute("INSERT INTO runs (id) VALUES (?)", [&start.run])?;
+        let mut history = unread(transaction.last_insert_rowid(), plan, start.clone(), Timestamp::now());
+        let mut progress = Progress::default();
+        append(&transaction, &mut history, Event::RunStarted(start), &mut progress)?;
+        transaction.commit()?;
+        Ok((history, progress.entries.remove(0)))
+    }
+
+    /// The ids of the runs, newest first.
+    pub fn runs(&self, limit: Option<u32>) -> Result<Vec<String>> {
+        let mut query = self.0.prepare_cached("SELECT id FROM runs ORDER BY number DESC LIMIT ?")?;
+        Ok(query.query_map([limit.map_or(-1, i64::from)], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// The named run, or the latest, with none of its events read yet.
+    pub fn find(&self, id: Option<&str>) -> Result<History> {
+        let Some(id) = id.map(String::from).or(self.runs(Some(1))?.pop()) else {
+            return Err(refuse("there is no run yet", "start one with `wave run PIPELINE \"the request\"`"));
+        };
+        let first_event =
+            "SELECT run, time_ms, body FROM events JOIN runs ON run = number WHERE id = ? AND seq = 1";
+        let found = self
+            .0
+            .query_row(first_event, [&id], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, String>(2)?)));
+        let Some((number, time_ms, body)) = found.optional()? else {
+            return Err(refuse(format!("there is no run `{id}`"), "`wave list runs` shows them"));
+        };
+        let Event::RunStarted(start) = serde_json::from_str(&body)? else { bail!("run {id} has no start") };
+        let plan: String =
+            self.0.query_row("SELECT body FROM plans WHERE digest = ?", [start.plan.as_str()], |row| {
+                row.get(0)
+            })?;
+        Ok(unread(number, serde_json::from_str(&plan)?, start, Timestamp::from_millisecond(time_ms)?))
+    }
+
+    /// The named run, or the latest, as it stands.
+    pub fn load(&self, id: Option<&str>) -> Result<History> {
+        let mut history = self.find(id)?;
+        self.catch_up(&mut history, |_, _| Ok(()))?;
+        Ok(history)
+    }
+
+    /// Reads the events that `history` has not seen, and shows each with the state that it leads to.
+    pub fn catch_up(
+        &self,
+        history: &mut History,
+        mut show: impl FnMut(&Run, Entry) -> Result<()>,
+    ) -> Result<()> {
+        read_newer(&self.0, history, |run, entry, _| show(run, entry))
+    }
+
+    /// Appends one event, after any that others have appended.
+    pub(crate) fn record(&mut self, history: &mut History, event: Event) -> Result<()> {
+        self.advance(history, vec![event], |_| None).map(drop)
+    }
+
+    /// In one transaction: reads what others appended, appends `events`, then all that `decide` adds.
+    pub(crate) fn advance(
+        &mut self,
+        history: &mut History,
+        events: Vec<Event>,
+        decide: fn(&Run) -> Option<Event>,
+    ) -> Result<Progress> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let mut progress = Progress::default();
+        read_newer(&transaction, history, |_, entry, effect| {
+            progress.entries.push(entry);
+            progress.effects.extend(effect);
+            Ok(())
+        })?;
+        let mut events = events.into_iter();
+        while let Some(event) = events.next().or_else(|| decide(&history.run)) {
+            append(&transaction, history, event, &mut progress)?;
+        }
+        transaction.commit().context("cannot write the journal")?;
+        Ok(progress)
+    }
+
+    pub(crate) fn has_newer(&self, history: &History) -> Result<bool> {
+        let mut query = self.0.prepare_cached("SELECT 1 FROM events WHERE run = ? AND seq > ?")?;
+        Ok(query.exists([history.number, history.seq])?)
+    }
+}
+
+fn unread(number: i64, plan: Plan, start: Start, started: Timestamp) -> History {
+    History {
+        run: Run::new(Arc::new(plan), start),
+        started,
+        ended: None,
+        last_event: started,
+        number,
+        seq: 0,
+        hash: String::new(),
+    }
+}
+
+fn read_newer(
+    connection: &Connection,
+    history: &mut History,
+    mut each: impl FnMut(&Run, Entry, Option<Effect>) -> Result<()>,
+) -> Result<()> {
+    let mut query = connection
+        .prepare_cached("SELECT time_ms, body, hash FROM events WHERE run = ? AND seq > ? ORDER BY seq")?;
+    let mut rows = query.query([history.number, history.seq])?;
+    while let Some(row) = rows.next()? {
+        let event = serde_json::from_str(row.get_ref(1)?.as_str()?)
+            .with_context(|| format!("cannot read event {} of run {}", history.seq + 1, history.id()))?;
+        let entry = Entry { time: Timestamp::from_millisecond(row.get(0)?)?, event };
+        let effect = history.take_in(&entry, row.get(2)?);
+        each(&history.run, entry, effect)?;
+    }
+    Ok(())
+}
+
+fn append(
+    connection: &Connection,
+    history: &mut History,
+    event: Event,
+    progress: &mut Progress,
+) -> Result<()> {
+    let (seq, time_ms, body) =
+        (history.seq + 1, Timestamp::now().as_millisecond(), serde_json::to_string(&event)?);
+    let hash = Digest::of(format!("{}\n{seq}\n{time_ms}\n{body}", history.hash)).to_string();
+    let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?)")?;
+    insert.execute(params![history.number, seq, time_ms, body, hash]).context("cannot write the journal")?;
+    let entry = Entry { time: Timestamp::from_millisecond(time_ms)?, event };
+    progress.effects.extend(history.take_in(&entry, hash));
+    progress.entries.push(entry);
+    Ok(())
+}

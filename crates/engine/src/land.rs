@@ -1,0 +1,197 @@
+//! Brings a run's result into the user's checkout: the only way in which Wavelock changes it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use wavelock_core::event::{Event, Status};
+use wavelock_core::{Commit, Work};
+
+use crate::Engine;
+use crate::journal::History;
+use crate::refusal::refuse;
+use crate::repo::Settings;
+use crate::repo::merge::Merged;
+use crate::repo::tree::{Edits, read_diff};
+use crate::scratch::Scratch;
+
+const OPERATIONS_UNDER_WAY: [&str; 5] =
+    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
+#[derive(serde::Serialize)]
+pub struct Landing {
+    /// Absent on a detached `HEAD`.
+    pub branch: Option<String>,
+    pub commit: Commit,
+    pub files: Vec<String>,
+    /// The branch had moved on, so the checks did not see this exact tree.
+    pub merged: bool,
+    pub already_landed: bool,
+}
+
+impl Engine {
+    pub fn land(&self, history: &mut History) -> Result<Landing> {
+        let _lock = self.lock(history.id())?;
+        let mut journal = self.journal()?;
+        journal.catch_up(history, |_, _| Ok(()))?;
+        let (repo, git) = (&self.repo, &self.repo.git);
+        let work = self.result_to_land(history)?;
+        let (head, branch) = (git.run(["rev-parse", "HEAD"]).text()?, repo.current_branch()?);
+        let is_in_head =
+            |commit: &str| anyhow::Ok(git.commit_of(commit)?.is_some() && git.is_ancestor(commit, &head)?);
+        if is_in_head(history.run.landed().unwrap_or(&work.commit))? {
+            return Ok(Landing {
+                branch,
+                commit: head,
+                files: Vec::new(),
+                merged: false,
+                already_landed: true,
+            });
+        }
+
+        let start = history.run.start();
+        let on_uncommitted = start.uncommitted() == Some(&work.line.origin);
+        let base = if on_uncommitted { &start.head } else { &work.line.origin };
+        if !is_in_head(base)? {
+            return Err(refuse(
+                format!("the run started from {base:.12}, which your current branch does not contain"),
+                format!(
+                    "switch to a branch that does, or `git cherry-pick {:.12}..{}`",
+                    work.line.origin,
+                    work.branch()
+                ),
+            ));
+        }
+        let settings = repo.settings(&self.host.env)?;
+        let (signed, message) = (settings.sign(git), format!("Merge {}\n", work.branch()));
+        let Merged { commit, conflicts } = if on_uncommitted {
+            signed.replay(&work.line.origin, &work.commit, &head, &message)?
+        } else {
+            signed.merge(&head, &work.commit, &message)?
+        };
+        if !conflicts.is_empty() {
+            let hint = if on_uncommitted {
+                "the run built on your uncommitted work: commit that work, then land again".into()
+            } else {
+                format!("resolve it yourself with `git merge {}`", work.branch())
+            };
+            return Err(refuse(
+                format!("the result conflicts with your branch in {}", conflicts.join(", ")),
+                hint,
+            ));
+        }
+
+        let merged = head != *base;
+        let edits = git.edits(&head, &commit)?;
+        let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
+        let update_files = self.plan_file_update(&settings, scratch.path(), &head, &work, &edits)?;
+        journal.record(history, Event::LandStarted { onto: head.clone(), commit: commit.clone() })?;
+        // In this order, landing again after a crash finds the files in place and finishes the job.
+        update_files()?;
+        git.stage(&edits, &head)?;
+        signed
+            .run(["update-ref", "-m", &format!("wave land {}", history.id()), "HEAD", &commit, &head])
+            .bytes()?;
+        git.run(["update-index", "-q", "--refresh"]).finish(&[0, 1])?;
+        journal.record(
+            history,
+            Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
+        )?;
+        let files = edits.keys().map(|path| path.display().to_string()).collect();
+        Ok(Landing { branch, commit, files, merged, already_landed: false })
+    }
+
+    fn result_to_land(&self, history: &History) -> Result<Work> {
+        let id = history.id();
+        if history.run.status() != Some(Status::Completed) {
+            return Err(refuse(
+                format!("run {id} has not completed, so it has no checked result"),
+                format!("`wave resume {id}` continues it"),
+            ));
+        }
+        let Some(work) = history.run.results().last() else {
+            return Err(refuse(
+                format!("run {id} changed no files"),
+                "`wave artifacts` shows what it produced",
+            ));
+        };
+        if self.repo.branch_tip(work.branch())?.is_some_and(|tip| tip != work.commit)
+            && history.run.landed().is_none()
+        {
+            let message =
+                format!("{} has moved since the run, and its new commits were not checked", work.branch());
+            return Err(refuse(message, format!("take them with `git merge {}`", work.branch())));
+        }
+        if OPERATIONS_UNDER_WAY.iter().any(|mark| self.repo.git_dir.join(mark).exists()) {
+            return Err(refuse(
+                "a merge or rebase is under way in your checkout",
+                "finish or abort it, then land again",
+            ));
+        }
+        Ok(work.clone())
+    }
+
+    /// Refuses if `edits` would overwrite anything of the user's. Otherwise returns the action that writes them.
+    fn plan_file_update(
+        &self,
+        settings: &Settings,
+        scratch: &Path,
+        head: &str,
+        work: &Work,
+        edits: &Edits,
+    ) -> Result<impl FnOnce() -> Result<()> + use<>> {
+        let git = &self.repo.git;
+        let on_disk = self.repo.stage_everything(settings, scratch)?;
+        let now = on_disk.run(["write-tree"]).text()?;
+        let (local, since_start, checked) =
+            (git.edits(head, &now)?, git.edits(&work.line.origin, &now)?, git.edits(&now, &work.commit)?);
+        let staged: Edits =
+            read_diff(git.run(["diff-index", "--cached", "-z", "--no-renames", head]))?.into_iter().collect();
+        let known = git.entries(&now)?;
+
+        let (mut writes, mut clashes) = (Edits::new(), Vec::new());
+        for (path, entry) in edits {
+            let would_lose_staged =
+                staged.get(path).is_some_and(|staged| Some(staged) != local.get(path) && staged != entry);
+            let write = match local.get(path) {
+                None => Some(entry),
+                Some(mine) if mine == entry || !checked.contains_key(path) => None,
+                // The run began with this very edit, so its result includes it.
+                Some(_) if !since_start.contains_key(path) => checked.get(path),
+                Some(_) => {
+                    clashes.push(path);
+                    None
+                }
+            };
+            let is_new = !known.contains_key(path) && write.is_some_and(Option::is_some);
+            if would_lose_staged || is_new && self.is_obstructed(path, edits) {
+                clashes.push(path);
+            }
+            writes.extend(write.map(|entry| (path.clone(), entry.clone())));
+        }
+        if !clashes.is_empty() {
+            clashes.dedup();
+            let names: Vec<_> = clashes.iter().map(|path| path.display().to_string()).collect();
+            let message = format!("landing would overwrite your local changes to {}", names.join(", "));
+            return Err(refuse(message, "commit, stash or move them, then land again"));
+        }
+
+        let wanted = git.with("GIT_INDEX_FILE", scratch.join("wanted"));
+        wanted.run(["read-tree", &now]).bytes()?;
+        wanted.stage(&writes, head)?;
+        let wanted = wanted.run(["write-tree"]).text()?;
+        Ok(move || on_disk.run(["read-tree", "-m", "-u", &now, &wanted]).bytes().map(drop))
+    }
+
+    /// Whether an ignored file stands where a new one must go. Git would overwrite it without a word.
+    fn is_obstructed(&self, path: &Path, edits: &Edits) -> bool {
+        let survives = |file: &PathBuf| edits.get(file) != Some(&None);
+        let is_file =
+            |path: &PathBuf| self.repo.root.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let inside = crate::untrusted::Untrusted::new(&self.repo.root).files_under(path).unwrap_or_default();
+        path.ancestors()
+            .map(PathBuf::from)
+            .filter(is_file)
+            .chain(inside.into_iter().map(|(file, _)| file))
+            .any(|file| survives(&file))
+    }
+}

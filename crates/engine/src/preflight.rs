@@ -1,0 +1,141 @@
+//! Finds out, before anything runs, whether this machine can enforce and carry out a plan.
+
+use std::io;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use wavelock_core::plan::{Plan, Runtime, Step};
+use wavelock_sandbox::{Confined, Ending, HostView, Jail, LaunchError, Stop, Stream, Watcher};
+
+use crate::refusal::refuse;
+use crate::repo::Settings;
+use crate::runtimes::CLAUDE;
+use crate::{Engine, Host};
+
+/// A sandbox with no workspace, for trying things in.
+pub struct Probe {
+    launcher: PathBuf,
+    view: HostView,
+}
+
+impl Probe {
+    /// `project` and `private` are kept out of sight, as they would be in a step.
+    pub fn new(host: &Host, project: &Path, private: &[PathBuf]) -> Self {
+        Self { launcher: host.launcher.clone(), view: HostView::discover(&host.env, project, private) }
+    }
+
+    pub fn can_start(&self) -> Result<()> {
+        self.run(&["sh", "-c", ":"]).map(drop)
+    }
+
+    /// Sees a write and a connection refused, beside a write that is allowed.
+    pub fn try_walls(&self) -> Result<()> {
+        let outside = TcpListener::bind("127.0.0.1:0")?;
+        let port = outside.local_addr()?.port();
+        let script = format!(
+            "true > /tmp/probe || echo 'a step cannot write to its own /tmp'
+            (true > /usr/.wavelock-probe) 2>/dev/null && echo 'a step can write to /usr'
+            grep -qi ':{port:04x} ' /proc/net/tcp && echo 'a step shares the network of this machine'
+            grep -q '^CapEff:.0*$' /proc/self/status || echo 'a step has capabilities'"
+        );
+        match self.run(&["sh", "-c", &script])? {
+            faults if faults.is_empty() => Ok(()),
+            faults => bail!("the sandbox does not hold: {faults}"),
+        }
+    }
+
+    /// The version of the agent's program, as it answers inside a sandbox.
+    pub fn claude_version(&self) -> Result<String> {
+        self.find_claude()?;
+        self.run(&[CLAUDE, "--version"])
+    }
+
+    fn find_claude(&self) -> Result<()> {
+        self.view.find_program(CLAUDE).map(drop).ok_or_else(|| {
+            refuse(
+                "`claude` is not on PATH, or only in a directory that steps may not see (the project, or one that holds it or HOME)",
+                "install it with `npm install -g @anthropic-ai/claude-code`, or try the pipeline with `--mock`",
+            )
+        })
+    }
+
+    fn run(&self, command: &[&str]) -> Result<String> {
+        struct Text(Vec<u8>);
+        impl Watcher for Text {
+            fn output(&mut self, _: Stream, bytes: &[u8]) -> io::Result<()> {
+                self.0.extend(bytes.iter().take(4096usize.saturating_sub(self.0.len())));
+                Ok(())
+            }
+        }
+        let jail = Jail {
+            mounts: self.view.mounts.clone(),
+            cwd: "/tmp".into(),
+            command: command.iter().map(|word| word.to_string()).collect(),
+            env: self.view.env.clone(),
+            ..Jail::default()
+        };
+        let confined = Confined::spawn(&self.launcher, &jail).map_err(|error| match error {
+            LaunchError::Unavailable(_) => refuse(error.to_string(), remedy()),
+            _ => error.into(),
+        })?;
+        let mut text = Text(Vec::new());
+        let ending = confined.supervise(Duration::from_secs(30), &Stop::new()?, &mut text)?;
+        let text = String::from_utf8_lossy(&text.0).trim().to_string();
+        if ending != Ending::Exited(0) {
+            bail!("`{}` fails in the sandbox ({ending:?}): {text}", command[0]);
+        }
+        Ok(text)
+    }
+}
+
+/// What most likely stands in the way of user namespaces on this system.
+fn remedy() -> String {
+    let switches = [
+        ("kernel/apparmor_restrict_unprivileged_userns", "1", "0"),
+        ("kernel/unprivileged_userns_clone", "0", "1"),
+        ("user/max_user_namespaces", "0", "15000"),
+    ];
+    let is_set = |name: &str, value: &str| {
+        std::fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|now| now.trim() == value)
+    };
+    if let Some((name, _, needed)) = switches.iter().find(|(name, blocking, _)| is_set(name, blocking)) {
+        format!(
+            "this system blocks user namespaces; allow them with `sudo sysctl -w {}={needed}`",
+            name.replace('/', ".")
+        )
+    } else if ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()) {
+        "start this container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
+         --security-opt systempaths=unconfined`"
+            .into()
+    } else {
+        "Wavelock needs Linux 5.12 or later with unprivileged user namespaces, and cannot run inside its own steps".into()
+    }
+}
+
+impl Engine {
+    pub fn probe(&self) -> Result<Probe> {
+        self.cache_dir()?;
+        let private = [self.repo.common_dir.clone(), fs_err::canonicalize(&self.host.cache)?];
+        Ok(Probe::new(&self.host, &self.repo.root, &private))
+    }
+
+    pub(crate) fn prepare_for(&self, plan: &Plan) -> Result<(HostView, Settings)> {
+        std::thread::scope(|scope| {
+            let settings = scope
+                .spawn(|| crate::git_version(&self.host).and_then(|_| self.repo.settings(&self.host.env)));
+            let probe = self.probe()?;
+            probe.can_start()?;
+            if plan
+                .all_steps()
+                .into_iter()
+                .filter_map(Step::agent)
+                .any(|agent| agent.runtime == Runtime::Claude)
+            {
+                probe.find_claude()?;
+            }
+            Ok((probe.view, settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+        })
+    }
+}

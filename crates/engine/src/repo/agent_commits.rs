@@ -1,0 +1,78 @@
+//! Reads what an agent committed. Its `.git` is treated as data: git is never pointed at it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use wavelock_core::Commit;
+
+use super::Repo;
+use super::plumbing::Plumbing;
+use super::tree::{Entry, read_diff};
+use crate::untrusted::Untrusted;
+
+/// Where the agent left `HEAD`.
+pub(crate) struct Head {
+    pub(crate) branch: Option<String>,
+    pub(crate) commit: Commit,
+}
+
+pub(crate) fn read_head(git_dir: &Untrusted) -> Option<Head> {
+    let text = |path: &str| String::from_utf8(git_dir.read(Path::new(path)).ok()??).ok();
+    let head = text("HEAD")?;
+    let branch = head.trim().strip_prefix("ref: refs/heads/");
+    let commit = match branch {
+        None => head.clone(),
+        Some(branch) => text(&format!("refs/heads/{branch}")).or_else(|| {
+            let name = format!(" refs/heads/{branch}");
+            text("packed-refs")?.lines().find_map(|line| line.strip_suffix(&name)).map(String::from)
+        })?,
+    };
+    let commit = commit.trim();
+    let is_id = matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then(|| Head { branch: branch.map(String::from), commit: commit.into() })
+}
+
+/// Brings in the commits after `from` up to `tip`, and returns every edit that any of them makes.
+/// Fails unless they are sound and form one straight line from `from`.
+pub(crate) fn import(
+    git_dir: &Untrusted,
+    staging: &Path,
+    (from, tip): (&str, &str),
+    repo: &Repo,
+    plumbing: &Plumbing,
+) -> Result<Vec<(PathBuf, Option<Entry>)>> {
+    for (path, _) in git_dir.files_under(Path::new("objects"))? {
+        let is_pack = path.extension().is_some_and(|ending| ending == "pack" || ending == "idx");
+        let is_loose = path.parent().and_then(Path::file_name).is_some_and(|dir| dir.len() == 2);
+        if (is_pack || is_loose) && path.components().count() == 3 {
+            let target = staging.join(&path);
+            fs_err::create_dir_all(target.parent().unwrap_or(staging))?;
+            fs_err::rename(git_dir.root().join(&path), target)?;
+        }
+    }
+    fs_err::create_dir_all(staging.join("objects/info"))?;
+    fs_err::write(staging.join("objects/info/alternates"), repo.objects().as_os_str().as_encoded_bytes())?;
+
+    // Passing through a pack names each object by its content, whatever its file claimed to be.
+    let pack = staging.join("incoming.pack");
+    let staged = plumbing.git.with("GIT_OBJECT_DIRECTORY", staging.join("objects"));
+    let writer = staged.run(["pack-objects", "-q", "--revs", "--stdout"]).input(format!("{tip}\n^{from}\n"));
+    writer.stdout(fs_err::File::create(&pack)?.into_file()).bytes()?;
+    plumbing
+        .git
+        .run(["unpack-objects", "-q", "--strict"])
+        .stdin(fs_err::File::open(&pack)?.into_file())
+        .bytes()?;
+
+    let history =
+        plumbing.git.run(["rev-list", "--reverse", "--parents", tip, &format!("^{from}")]).text()?;
+    let mut previous = from;
+    for line in history.lines() {
+        let (commit, parents) = line.split_once(' ').unwrap_or_default();
+        ensure!(parents == previous, "the agent's commits are not one line");
+        previous = commit;
+    }
+    ensure!(previous == tip, "the agent's commits do not build on its starting point");
+    let diffs = plumbing.git.run(["diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--no-renames"]);
+    read_diff(diffs.input(history + "\n"))
+}

@@ -1,0 +1,105 @@
+//! Combines commits without a working tree.
+
+use anyhow::{Context, Result};
+use wavelock_core::{Commit, Work};
+
+use super::git::{Git, fields};
+
+/// A merge's result. Conflicted files hold markers.
+pub(crate) struct Merged {
+    pub(crate) commit: Commit,
+    pub(crate) conflicts: Vec<String>,
+}
+
+impl Git {
+    /// Merges the changes of every part onto the line of `onto`.
+    pub(crate) fn merge_all(&self, onto: &Work, parts: &[Work], message: &str) -> Result<Merged> {
+        let origin = &onto.line.origin;
+        let mut all = Merged { commit: origin.clone(), conflicts: Vec::new() };
+        for part in parts {
+            let mut commit = part.commit.clone();
+            if part.line.origin != *origin {
+                let moved = self.replay(&part.line.origin, &commit, origin, message)?;
+                commit = moved.commit;
+                all.conflicts.extend(moved.conflicts);
+            }
+            let merged = self.merge(&all.commit, &commit, message)?;
+            all.commit = merged.commit;
+            all.conflicts.extend(merged.conflicts);
+        }
+        all.conflicts.sort();
+        all.conflicts.dedup();
+        Ok(all)
+    }
+
+    pub(crate) fn merge(&self, ours: &str, theirs: &str, message: &str) -> Result<Merged> {
+        if self.is_ancestor(ours, theirs)? {
+            return Ok(Merged { commit: theirs.into(), conflicts: Vec::new() });
+        }
+        let (tree, conflicts) = self.merge_trees(ours, theirs)?;
+        Ok(Merged { commit: self.commit_tree(&tree, &[ours, theirs], message)?, conflicts })
+    }
+
+    /// Makes the changes from `base` to `tip` again on `onto`: commit by commit, or else as one.
+    pub(crate) fn replay(&self, base: &str, tip: &str, onto: &str, message: &str) -> Result<Merged> {
+        let format = "--format=%H%n%an%n%ae%n%aI%n%B";
+        let log = self
+            .run(["log", "-z", "--reverse", "--first-parent", format, tip, &format!("^{base}")])
+            .text()?;
+        let (mut previous, mut current) = (base, onto.to_string());
+        for record in log.split_terminator('\0') {
+            let [commit, name, email, date, body] =
+                <[&str; 5]>::try_from(record.splitn(5, '\n').collect::<Vec<_>>())
+                    .ok()
+                    .context("git printed a commit in an unknown form")?;
+            let (tree, conflicts) = self.transplant(previous, commit, &current)?;
+            if !conflicts.is_empty() {
+                let (tree, conflicts) = self.transplant(base, tip, onto)?;
+                return Ok(Merged { commit: self.commit_tree(&tree, &[onto], message)?, conflicts });
+            }
+            let author = self
+                .with("GIT_AUTHOR_NAME", name)
+                .with("GIT_AUTHOR_EMAIL", email)
+                .with("GIT_AUTHOR_DATE", date);
+            (previous, current) = (commit, author.commit_tree(&tree, &[&current], body)?);
+        }
+        Ok(Merged { commit: current, conflicts: Vec::new() })
+    }
+
+    /// Those of `paths` that still hold conflict markers in `commit`.
+    pub(crate) fn unresolved(&self, commit: &str, paths: &[String]) -> Result<Vec<String>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let contents =
+            self.read_files(&paths.iter().map(|path| format!("{commit}:{path}")).collect::<Vec<_>>())?;
+        let is_marker = |line: &[u8]| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> ");
+        let is_marked = |content: &Vec<u8>| content.split(|&byte| byte == b'\n').any(is_marker);
+        let marked =
+            paths.iter().zip(contents).filter(|(_, content)| content.as_ref().is_some_and(is_marked));
+        Ok(marked.map(|(path, _)| path.clone()).collect())
+    }
+
+    pub(crate) fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<Commit> {
+        let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+        self.run(["commit-tree", tree].into_iter().chain(parents)).input(message).text()
+    }
+
+    /// Git before 2.40 cannot be told a merge's base, so `onto` gets a stand-in whose parent is `base`.
+    fn transplant(&self, base: &str, tip: &str, onto: &str) -> Result<(String, Vec<String>)> {
+        self.merge_trees(&self.commit_tree(&format!("{onto}^{{tree}}"), &[base], "")?, tip)
+    }
+
+    fn merge_trees(&self, ours: &str, theirs: &str) -> Result<(String, Vec<String>)> {
+        let options = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs];
+        let output = self.run(options).finish(&[0, 1])?;
+        let mut names = fields(&output.stdout).map(|field| String::from_utf8_lossy(field).into_owned());
+        let tree = names.next().with_context(|| format!("git could not merge {ours} and {theirs}"))?;
+        let mut conflicts: Vec<_> = names.collect();
+        // Some conflicts, such as a directory renamed two ways, belong to no file.
+        if conflicts.is_empty() && !output.status.success() {
+            conflicts.push(".".into());
+        }
+        Ok((tree, conflicts))
+    }
+}

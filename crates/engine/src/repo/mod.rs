@@ -1,0 +1,160 @@
+//! Everything that touches git. Nothing here ever runs git with configuration that a step could write.
+
+pub(crate) mod agent_commits;
+pub(crate) mod branches;
+pub(crate) mod git;
+pub(crate) mod merge;
+pub(crate) mod plumbing;
+pub(crate) mod private;
+pub(crate) mod snapshot;
+pub(crate) mod tree;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use wavelock_core::RelPath;
+
+use self::git::Git;
+use crate::Host;
+use crate::refusal::refuse;
+
+/// Set when we are called from a git hook, where they would send our calls to the wrong place.
+const LOCATING_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// What re-cinq Wave leaves under a layout directory.
+const LEFTOVERS: [&str; 3] = ["workspaces/", "traces/", "state.db*"];
+
+/// The user's repository, seen from one of its checkouts.
+#[derive(Clone)]
+pub(crate) struct Repo {
+    /// With the user's own configuration, in the checkout.
+    pub(crate) git: Git,
+    pub(crate) root: PathBuf,
+    pub(crate) git_dir: PathBuf,
+    pub(crate) common_dir: PathBuf,
+    pub(crate) object_format: String,
+}
+
+/// What we take from the user's git configuration.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) name: String,
+    pub(crate) email: String,
+    /// Ignore rules from outside the working tree, and ours for the files that flow.
+    pub(crate) excludes: Vec<u8>,
+    /// Where commit hooks are kept, if that is in the project.
+    pub(crate) hooks: Option<RelPath>,
+}
+
+fn users_git(dir: &Path, env: &BTreeMap<String, String>) -> Result<Git> {
+    let search_path = std::env::split_paths(env.get("PATH").map_or("/usr/bin", String::as_str));
+    let mut candidates = search_path.filter(|dir| dir.is_absolute()).map(|dir| dir.join("git"));
+    let program = candidates
+        .find(|program| program.is_file())
+        .ok_or_else(|| refuse("git is not on PATH", "install git 2.38 or later"))?;
+    let passed_on = env.iter().filter(|(name, _)| !LOCATING_VARIABLES.contains(&name.as_str()));
+    let env = passed_on.map(|(name, value)| (name.into(), value.into())).collect();
+    Ok(Git::new(program, dir, env).with("GIT_OPTIONAL_LOCKS", "0"))
+}
+
+/// The version of git, if it is one that can merge without a working tree.
+pub fn git_version(host: &Host) -> Result<String> {
+    let version = users_git(Path::new("/"), &host.env)?.run(["version"]).text()?;
+    let numbers: Vec<u32> = version.split([' ', '.']).filter_map(|part| part.parse().ok()).collect();
+    if numbers < vec![2, 38] {
+        return Err(refuse(format!("{version} is too old"), "install git 2.38 or later"));
+    }
+    Ok(version)
+}
+
+impl Repo {
+    pub(crate) fn discover(dir: &Path, env: &BTreeMap<String, String>) -> Result<Self> {
+        let mut git = users_git(dir, env)?;
+        let question = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format"];
+        let answer = git
+            .run(["rev-parse", "--path-format=absolute"].iter().chain(&question))
+            .text()
+            .map_err(|error| {
+                refuse(
+                    format!("{} is not in a git checkout that we can use ({error})", dir.display()),
+                    "Wavelock works on a git repository: `git init`, commit your files, and try again",
+                )
+            })?;
+        let [root, git_dir, common_dir, object_format] =
+            <[&str; 4]>::try_from(answer.lines().collect::<Vec<_>>())
+                .ok()
+                .context("git 2.38 or later is needed")?;
+        let root = fs_err::canonicalize(root)?;
+        git.dir.clone_from(&root);
+        Ok(Self {
+            git,
+            root,
+            git_dir: git_dir.into(),
+            common_dir: fs_err::canonicalize(common_dir)?,
+            object_format: object_format.into(),
+        })
+    }
+
+    pub(crate) fn settings(&self, env: &BTreeMap<String, String>) -> Result<Settings> {
+        let wanted = r"^(user\.(name|email)|core\.excludesfile)$";
+        let found = self
+            .git
+            .run(["config", "-z", "--type=path", "--get-regexp", wanted])
+            .answer()?
+            .unwrap_or_default();
+        let config: BTreeMap<_, _> = found.split('\0').filter_map(|entry| entry.split_once('\n')).collect();
+        let identity = |variable: &str, key: &str, default: &str| {
+            let given =
+                env.get(variable).map(String::as_str).or(config.get(key).copied()).unwrap_or_default();
+            let plain = given.replace(|letter: char| letter.is_control() || "<>".contains(letter), "");
+            if plain.trim().is_empty() { default.into() } else { plain.trim().to_string() }
+        };
+
+        let config_home =
+            env.get("XDG_CONFIG_HOME").cloned().or_else(|| Some(format!("{}/.config", env.get("HOME")?)));
+        let global = config.get("core.excludesfile").map(|path| self.root.join(path));
+        let global = global.or(config_home.map(|dir| Path::new(&dir).join("git/ignore")));
+        let mut excludes = Vec::new();
+        for file in global.into_iter().chain([self.common_dir.join("info/exclude")]) {
+            excludes.extend(std::fs::read(file).unwrap_or_default());
+            excludes.push(b'\n');
+        }
+        let leftovers =
+            wavelock_core::LAYOUT_DIRS.iter().flat_map(|dir| LEFTOVERS.map(|name| format!("{dir}/{name}")));
+        let ours = RelPath::flowing().map(String::from).chain(leftovers);
+        excludes.extend(ours.flat_map(|path| format!("/{path}\n").into_bytes()));
+
+        Ok(Settings {
+            name: identity("GIT_AUTHOR_NAME", "user.name", "Wavelock"),
+            email: identity("GIT_AUTHOR_EMAIL", "user.email", "wavelock@localhost"),
+            excludes,
+            hooks: self.hooks_in_project()?,
+        })
+    }
+
+    fn hooks_in_project(&self) -> Result<Option<RelPath>> {
+        let values = self.git.run(["config", "--type=path", "--get-all", "core.hooksPath"]).text()?;
+        // The last is our own, which keeps hooks from running.
+        let theirs = values.lines().rev().nth(1).map(|dir| self.root.join(dir));
+        let inside = theirs.and_then(|dir| RelPath::new(dir.strip_prefix(&self.root).ok()?.to_str()?).ok());
+        Ok(inside.filter(|dir| !dir.is_root()))
+    }
+
+    pub(crate) fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+}
+
+impl Settings {
+    pub(crate) fn person(&self) -> String {
+        format!("{} <{}>", self.name, self.email)
+    }
+
+    /// Makes the user the author and committer of what `git` commits.
+    pub(crate) fn sign(&self, git: &Git) -> Git {
+        let git = git.with("GIT_AUTHOR_NAME", &self.name).with("GIT_AUTHOR_EMAIL", &self.email);
+        git.with("GIT_COMMITTER_NAME", &self.name).with("GIT_COMMITTER_EMAIL", &self.email)
+    }
+}

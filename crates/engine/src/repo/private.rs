@@ -1,0 +1,93 @@
+//! The `.git` that a step sees. It is the step's own, and is thrown away afterwards.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use wavelock_core::Work;
+use wavelock_sandbox::{Access, Mount};
+
+use super::plumbing::{Plumbing, write_skeleton};
+use super::tree::Edits;
+use super::{Repo, Settings};
+
+/// Where a step sees the real repository's objects, read-only.
+const OBJECTS: &str = "/run/wave/objects";
+
+pub(crate) struct PrivateGit {
+    repo: Repo,
+    config: String,
+    excludes: Vec<u8>,
+    /// A `packed-refs` file with the branches that a step may want to compare with.
+    refs: String,
+    /// Mounts that the history needs.
+    pub(crate) history: Vec<Mount>,
+}
+
+impl PrivateGit {
+    pub(crate) fn new(repo: &Repo, settings: &Settings, refs: String) -> Result<Self> {
+        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
+        let (name, email) = (escaped(&settings.name), escaped(&settings.email));
+        let config = format!(
+            "[user]\nname = \"{name}\"\nemail = \"{email}\"\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+        );
+        let borrowed = std::fs::read_to_string(repo.objects().join("info/alternates")).unwrap_or_default();
+        let mut history = vec![Mount::bind(fs_err::canonicalize(repo.objects())?, OBJECTS, Access::ReadOnly)];
+        for dir in borrowed.lines().map(PathBuf::from).filter(|dir| dir.is_absolute()) {
+            history.extend(std::fs::canonicalize(&dir).map(|real| Mount::bind(real, dir, Access::ReadOnly)));
+        }
+        Ok(Self { repo: repo.clone(), config, excludes: settings.excludes.clone(), refs, history })
+    }
+
+    /// A repository with `work` checked out as `index` describes it.
+    pub(crate) fn create(&self, dir: &Path, work: &Work, index: &Path) -> Result<()> {
+        write_skeleton(dir, &self.repo, work.branch(), &self.config, &self.excludes)?;
+        fs_err::write(dir.join("objects/info/alternates"), OBJECTS)?;
+        fs_err::write(dir.join("packed-refs"), &self.refs)?;
+        set_branch(dir, work)?;
+        copy_index(index, &dir.join("index"))
+    }
+
+    /// A repository with no history, but for one commit that holds `files`, if there are any.
+    pub(crate) fn create_without_history(
+        &self,
+        dir: &Path,
+        work: &Work,
+        files: &Edits,
+        plumbing: &Plumbing,
+    ) -> Result<()> {
+        write_skeleton(dir, &self.repo, work.branch(), &self.config, &self.excludes)?;
+        if files.is_empty() {
+            return Ok(());
+        }
+        let git = plumbing.git.with("GIT_INDEX_FILE", dir.join("index"));
+        git.stage(files, &work.commit)?;
+        let tree = git.run(["write-tree"]).text()?;
+        let commit = git.run(["commit-tree", "-m", "Files as handed to this step", &tree]).text()?;
+        fs_err::create_dir(dir.join("objects/pack"))?;
+        let pack = fs_err::File::create(dir.join("files.pack"))?;
+        git.run(["pack-objects", "-q", "--revs", "--stdout"])
+            .input(format!("{commit}\n"))
+            .stdout(pack.into_file())
+            .bytes()?;
+        let pack = fs_err::File::open(dir.join("files.pack"))?.into_file();
+        git.with("GIT_OBJECT_DIRECTORY", dir.join("objects"))
+            .run(["index-pack", "--stdin"])
+            .stdin(pack)
+            .bytes()?;
+        fs_err::remove_file(dir.join("files.pack"))?;
+        set_branch(dir, &Work { commit, ..work.clone() })
+    }
+}
+
+fn set_branch(dir: &Path, work: &Work) -> Result<()> {
+    let branch = dir.join("refs/heads").join(work.branch());
+    fs_err::create_dir_all(branch.parent().unwrap_or(dir))?;
+    Ok(fs_err::write(branch, format!("{}\n", work.commit))?)
+}
+
+/// Keeps the time too: git uses it to know which files it must read rather than trust.
+pub(super) fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    let written = fs_err::metadata(from)?.modified()?;
+    fs_err::copy(from, to)?;
+    Ok(fs_err::File::open(to)?.into_file().set_modified(written)?)
+}

@@ -1,0 +1,22 @@
+//! Cutting text to size.
+
+/// At most the first `limit` bytes, marked if something was cut.
+pub(crate) fn head(text: &str, limit: usize) -> String {
+    let end = text.floor_char_boundary(limit);
+    if end < text.len() { format!("{}…", &text[..end]) } else { text.into() }
+}
+
+/// At most the last `limit` bytes, marked if something was cut.
+pub(crate) fn tail(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    let start = text.ceil_char_boundary(text.len().saturating_sub(limit));
+    if start > 0 { format!("…{}", &text[start..]) } else { text.into() }
+}
+
+/// A name that is safe in a branch and in a file name.
+pub(crate) fn slug(text: &str) -> String {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    let mut slug = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    slug.truncate(60);
+    if slug.is_empty() { "run".into() } else { slug }
+}

@@ -1,0 +1,75 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use wavelock_core::event::Start;
+use wavelock_sandbox::workspace::{Pool, Workspaces};
+use wavelock_sandbox::{HostView, Stop};
+
+use crate::Engine;
+use crate::broker::Broker;
+use crate::journal::RunFiles;
+use crate::repo::plumbing::Plumbing;
+use crate::repo::private::PrivateGit;
+use crate::repo::{Repo, Settings};
+use crate::scratch::Scratch;
+
+/// The files in which a project instructs agents.
+const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+
+/// What the attempts and checks of one run share on this machine.
+pub(crate) struct Workshop {
+    pub(crate) run: String,
+    pub(crate) repo: Repo,
+    pub(crate) plumbing: Plumbing,
+    pub(crate) private_git: PrivateGit,
+    pub(crate) workspaces: Box<dyn Workspaces>,
+    pub(crate) launcher: PathBuf,
+    pub(crate) view: HostView,
+    pub(crate) broker: Broker,
+    pub(crate) files: RunFiles,
+    pub(crate) stop: Stop,
+    /// The instruction files as they were at the start, so that no step can rewrite them for the next.
+    pub(crate) instructions: String,
+    pub(crate) scratch: Scratch,
+}
+
+impl Workshop {
+    pub(crate) fn new(engine: &Engine, start: &Start, settings: &Settings, view: HostView) -> Result<Self> {
+        let repo = engine.repo.clone();
+        let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
+        let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, settings)?;
+        Ok(Self {
+            run: start.run.clone(),
+            private_git: PrivateGit::new(
+                &repo,
+                settings,
+                repo.refs_for_steps(start.launch_branch.as_deref())?,
+            )?,
+            workspaces: Box::new(Pool::new(engine.cache_dir()?.join("pool"), Box::new(plumbing.clone()))),
+            launcher: engine.host.launcher.clone(),
+            view,
+            broker: Broker::new(&engine.host.env)?,
+            files: engine.files(&start.run),
+            stop: Stop::new()?,
+            instructions: read_instructions(&plumbing, &start.line.origin)?,
+            repo,
+            plumbing,
+            scratch,
+        })
+    }
+}
+
+fn read_instructions(plumbing: &Plumbing, commit: &str) -> Result<String> {
+    let contents = plumbing.git.read_files(&INSTRUCTION_FILES.map(|name| format!("{commit}:{name}")))?;
+    let mut text = String::new();
+    for (index, (name, content)) in INSTRUCTION_FILES.iter().zip(&contents).enumerate() {
+        // One is often a link to another.
+        if let Some(bytes) = content.as_ref().filter(|_| !contents[..index].contains(content)) {
+            text += &format!(
+                "# The project's {name}\n\n{}\n\n",
+                String::from_utf8_lossy(bytes).trim_matches(['\u{feff}', '\n'])
+            );
+        }
+    }
+    Ok(text)
+}
