@@ -37,7 +37,7 @@ const TRUST_STORES: &[&str] = &[
 
 /// A directory that holds one of these beside its `bin` is a toolchain's root.
 const TOOLCHAIN_MARKS: &[&str] =
-    &["pyvenv.cfg", "conda-meta", "pkg/tool", "lib/jvm.cfg", "Cellar", "tools/image"];
+    &["pyvenv.cfg", "conda-meta", "pkg/tool/", "lib/jvm.cfg", "Cellar", "tools/image/node"];
 
 /// Variables that locate a toolchain, with the directory in `HOME` that each stands for when unset.
 const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] =

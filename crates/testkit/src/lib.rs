@@ -1,1 +1,32 @@
+//! Scratch projects, a stand-in agent and a mock model, for tests that run the real `wave`.
 
+mod model;
+mod outcome;
+mod project;
+
+use std::time::{Duration, Instant};
+
+pub use model::{MockModel, Reply, Request};
+pub use outcome::Outcome;
+pub use project::{KEY, Project, User};
+
+/// Waits for something that another process will do. The limit only keeps a broken test from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !has_happened() {
+        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whether any process on this machine has exactly this argument.
+pub fn is_running(argument: &str) -> bool {
+    let command_lines = std::fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .flat_map(|entry| std::fs::read(entry.path().join("cmdline")));
+    command_lines
+        .into_iter()
+        .any(|line| line.split(|&byte| byte == 0).any(|word| word == argument.as_bytes()))
+}

@@ -1,0 +1,83 @@
+use wavelock_testkit::Project;
+
+use crate::support::{only, project};
+
+const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n";
+
+fn ready(code: &str) -> Project {
+    let project = project();
+    project.write("notes.txt", LINES).write(".gitignore", "local.cfg\n").pipeline(only(code));
+    project
+}
+
+#[test]
+fn landing_moves_the_branch_and_the_files_and_leaves_other_edits_alone() {
+    let project = ready("sed -i s/8/eight/ notes.txt; touch new");
+    project.run().exits(0);
+    project.write("mine", "staged\n").sh("git add mine; echo unstaged >> mine");
+    project.wave(&["land"]).exits(0).says("2 files");
+    assert_eq!(project.git(&["rev-parse", "main"]), project.git(&["rev-parse", &project.branch()]));
+    assert_eq!(project.git(&["status", "--porcelain"]), "AM mine");
+    project.wave(&["land"]).exits(0).says("already in main");
+    assert_eq!(project.status()["landed"], true);
+}
+
+#[test]
+fn landing_never_overwrites_a_local_edit_of_any_kind() {
+    let project = ready(
+        "sed -i s/8/eight/ notes.txt; echo theirs > new; echo theirs > local.cfg; git add -f local.cfg; git commit -qm Add",
+    );
+    project.run().exits(0);
+    let edits = [
+        ("notes.txt", "echo mine >> notes.txt"),
+        ("notes.txt", "echo mine >> notes.txt; git add notes.txt; git show HEAD:notes.txt > notes.txt"),
+        ("new", "echo mine > new"),
+        ("local.cfg", "echo mine > local.cfg"),
+    ];
+    for (path, edit) in edits {
+        let state = || {
+            project.sh("git rev-parse HEAD; git diff HEAD; git diff --cached; cat new local.cfg 2>&1 || true")
+        };
+        project.sh(edit);
+        let before = state();
+        project.wave(&["land"]).exits(2).says(&format!("overwrite your local changes to {path}"));
+        assert_eq!(state(), before);
+        project.sh("git reset -q --hard; git clean -qfx");
+    }
+    project.wave(&["land"]).exits(0);
+}
+
+#[test]
+fn uncommitted_work_stays_uncommitted_even_in_a_file_that_the_run_changed() {
+    let project = ready("sed -i s/8/eight/ notes.txt");
+    project.write("draft", "x").sh("sed -i s/1/mine/ notes.txt");
+    project.run().exits(0);
+    project.wave(&["land"]).exits(0);
+    assert_eq!(project.read("notes.txt"), LINES.replace('1', "mine").replace('8', "eight"));
+    assert_eq!(project.git(&["show", "main:notes.txt"]), LINES.replace('8', "eight").trim_end());
+    assert_eq!(project.git(&["status", "--porcelain"]), " M notes.txt\n?? draft");
+    assert!(!project.git(&["log", "--format=%s"]).contains("Uncommitted"));
+}
+
+#[test]
+fn a_result_that_needs_uncommitted_work_lands_once_that_is_committed() {
+    let project = ready("echo more >> draft");
+    project.write("draft", "mine\n").run().exits(0);
+    project.wave(&["land"]).exits(2).says("commit that work");
+    project.commit().wave(&["land"]).exits(0);
+    assert_eq!(
+        (project.read("draft"), project.git(&["status", "--porcelain"])),
+        ("mine\nmore\n".into(), String::new())
+    );
+}
+
+#[test]
+fn a_branch_that_moved_on_is_merged_unless_it_conflicts() {
+    let project = ready("sed -i s/8/eight/ notes.txt");
+    project.run().exits(0);
+    project.sh("sed -i s/8/mine/ notes.txt; git commit -qam Conflicting");
+    project.wave(&["land"]).exits(2).says("conflicts with your branch in notes.txt");
+    project.sh("git reset -q --hard HEAD^; sed -i s/1/mine/ notes.txt; git commit -qam Apart");
+    project.wave(&["land"]).exits(0).says("the checks ran before that merge");
+    assert_eq!(project.read("notes.txt"), LINES.replace('1', "mine").replace('8', "eight"));
+}

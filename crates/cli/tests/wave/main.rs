@@ -1,0 +1,25 @@
+//! Tests of the real `wave` binary, with real git and real sandboxes. Only the model is a mock.
+
+mod artifacts;
+mod branches;
+mod capture;
+mod commands;
+mod landing;
+mod merging;
+mod processes;
+mod real_claude;
+mod steps;
+mod support;
+mod walls;
+
+#[test]
+fn every_test_file_is_listed_here() {
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/wave")).unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let module = name.strip_suffix(".rs").filter(|module| *module != "main");
+        assert!(
+            module.is_none_or(|module| include_str!("main.rs").contains(&format!("mod {module};"))),
+            "{name}"
+        );
+    }
+}

@@ -1,0 +1,59 @@
+use serde_json::{Value, json};
+use wavelock_testkit::{Project, User};
+
+pub(crate) fn project_of(user: User) -> Project {
+    Project::new(env!("CARGO_BIN_EXE_wave"), user)
+}
+
+pub(crate) fn project() -> Project {
+    project_of(User::Ordinary)
+}
+
+/// Runs a test as root and as an ordinary user.
+pub(crate) fn as_each_user(test: impl Fn(Project)) {
+    for user in [User::Root, User::Ordinary] {
+        eprintln!("as {user:?}");
+        test(project_of(user));
+    }
+}
+
+/// A step in which the stand-in agent runs `code`, as a persona that may write, with `more` keys.
+pub(crate) fn agent(id: &str, code: &str, more: Value) -> Value {
+    let prompt: String = code.lines().map(|line| format!("$ {line}\n")).collect();
+    let mut step = json!({"id": id, "persona": "craftsman", "exec": {"source": prompt}});
+    step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    step
+}
+
+pub(crate) fn only(code: &str) -> Value {
+    json!([agent("a", code, json!({}))])
+}
+
+pub(crate) fn tested_by(command: &str) -> Value {
+    json!({"contract": {"type": "test_suite", "command": command}})
+}
+
+pub(crate) fn attempts(max_attempts: u32) -> Value {
+    json!({"max_attempts": max_attempts, "base_delay": "0s"})
+}
+
+/// One artifact, `out`, at this path.
+pub(crate) fn out(path: &str) -> Value {
+    json!([{"name": "out", "path": path}])
+}
+
+/// Runs `code` in a step, and returns all that it printed.
+pub(crate) fn seen_inside(project: &Project, code: &str) -> String {
+    let code = format!("{{ {code}\n}} > .wave/output/seen 2>&1");
+    project
+        .pipeline(json!([agent("a", &code, json!({"output_artifacts": out(".wave/output/seen")}))]))
+        .run()
+        .exits(0);
+    project.artifact("a", "out")
+}
+
+/// An argument for `sleep` by which a test can tell its own process from all others.
+pub(crate) fn unique_nap() -> String {
+    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(100);
+    format!("{}.{}", NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed), std::process::id())
+}

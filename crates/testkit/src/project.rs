@@ -1,0 +1,198 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::geteuid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{MockModel, Outcome};
+
+/// The made-up key that `wave` is given.
+pub const KEY: &str = "made-up-key-for-the-mock-model";
+
+const NOBODY: u32 = 65534;
+
+/// Who runs `wave`. Both are available to any caller, by dropping root or by mapping to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum User {
+    Root,
+    Ordinary,
+}
+
+/// A git repository with one commit, a fresh `HOME`, an empty environment, and a stand-in `claude`.
+pub struct Project {
+    scratch: TempDir,
+    user: User,
+    env: BTreeMap<String, String>,
+}
+
+impl Project {
+    pub fn new(wave: &str, user: User) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut project = Self { scratch, user, env: BTreeMap::new() };
+        project.own(project.scratch.path());
+        let (home, bin) = (project.outside("home"), project.outside("bin"));
+        project.set("HOME", home.to_str().unwrap());
+        project.set("PATH", &format!("{}:/usr/local/bin:/usr/bin:/bin", bin.display()));
+        project.set("GIT_CONFIG_NOSYSTEM", "1");
+        project.set("ANTHROPIC_API_KEY", KEY);
+        // Nothing listens on this port, so no test can reach a real model by forgetting the mock.
+        project.set("ANTHROPIC_BASE_URL", "http://127.0.0.1:1");
+
+        project.write_at(&bin.join("claude"), include_str!("stand-in.sh"));
+        fs::set_permissions(bin.join("claude"), PermissionsExt::from_mode(0o755)).unwrap();
+        // Another user may not be able to reach the build directory.
+        if fs::hard_link(wave, bin.join("wave")).is_err() {
+            assert!(Command::new("cp").arg(wave).arg(&bin).status().unwrap().success());
+        }
+        project
+            .write_at(&home.join(".gitconfig"), "[user]\nname = Test User\nemail = user@example.invalid\n");
+        project.write("notes.txt", "one\n");
+        project.git(&["init", "-qb", "main"]);
+        project.commit();
+        project
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.outside("home/project")
+    }
+
+    /// A path in the scratch directory, which holds `home` and `bin`.
+    pub fn outside(&self, path: &str) -> PathBuf {
+        self.scratch.path().canonicalize().unwrap().join(path)
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn put_on_path(&mut self, dir: &Path) {
+        self.set("PATH", &format!("{}:{}", dir.display(), self.env["PATH"]));
+    }
+
+    pub fn use_model(&mut self, model: &MockModel) {
+        self.set("ANTHROPIC_BASE_URL", &model.url());
+    }
+
+    /// Replaces the stand-in with the pinned CLI that `scripts/test` installs.
+    pub fn use_real_claude(&mut self) {
+        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/agents/node_modules/.bin");
+        assert!(
+            dir.join("claude").exists(),
+            "the real `claude` is not installed: run the tests with scripts/test"
+        );
+        self.put_on_path(&dir.canonicalize().unwrap());
+    }
+
+    pub fn write(&self, path: &str, content: &str) -> &Self {
+        self.write_at(&self.root().join(path), content);
+        self
+    }
+
+    pub fn write_at(&self, path: &Path, content: &str) {
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        path.ancestors()
+            .take_while(|path| path.starts_with(self.outside("")))
+            .for_each(|path| self.own(path));
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root().join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// Writes the pipeline `p` with these steps, and commits everything.
+    pub fn pipeline(&self, steps: Value) -> &Self {
+        self.write(".wave/pipelines/p.yaml", &format!("{:#}", serde_json::json!({"steps": steps}))).commit()
+    }
+
+    pub fn commit(&self) -> &Self {
+        self.sh("git add -A && git commit -q --allow-empty -m 'Change by the user'");
+        self
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        match (self.user, geteuid().is_root()) {
+            (User::Ordinary, true) => drop(command.uid(NOBODY).gid(NOBODY)),
+            (User::Root, false) => {
+                command = Command::new("unshare");
+                command.args(["--map-root-user", program]);
+            }
+            _ => {}
+        }
+        command.current_dir(self.root()).env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+    }
+
+    pub fn wave(&self, args: &[&str]) -> Outcome {
+        self.spawn(args).wait_with_output().unwrap().into()
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Child {
+        self.command("wave").args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Runs the pipeline `p`.
+    pub fn run(&self) -> Outcome {
+        self.wave(&["run", "p", "the request"])
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        Outcome::from(self.command("git").args(args).output().unwrap()).exits(0).stdout.trim_end().into()
+    }
+
+    /// Runs shell code as the user, outside any sandbox.
+    #[track_caller]
+    pub fn sh(&self, code: &str) -> String {
+        Outcome::from(self.command("sh").args(["-ec", code]).output().unwrap())
+            .exits(0)
+            .stdout
+            .trim_end()
+            .into()
+    }
+
+    /// The latest run, as `wave status` gives it.
+    pub fn status(&self) -> Value {
+        self.wave(&["status", "--json"]).exits(0).json()["runs"][0].take()
+    }
+
+    #[track_caller]
+    pub fn branch(&self) -> String {
+        self.status()["branch"].as_str().expect("the run has a result branch").into()
+    }
+
+    /// A file on the latest run's branch.
+    #[track_caller]
+    pub fn result(&self, path: &str) -> String {
+        self.git(&["show", &format!("{}:{path}", self.branch())])
+    }
+
+    /// The files that the latest run changed, whether or not it completed.
+    pub fn changed(&self) -> Vec<String> {
+        serde_json::from_value(self.wave(&["diff", "--json"]).exits(0).json()["files"].take()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn artifact(&self, step: &str, name: &str) -> String {
+        self.wave(&["artifacts", "--step", step, "--show", name]).exits(0).stdout
+    }
+
+    /// The latest run's journal events of one type.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let logs = serde_json::from_str::<Value>(&self.wave(&["logs", "--json"]).stdout).unwrap_or_default();
+        let events = logs["logs"].as_array().into_iter().flatten().map(|line| line["event"].clone());
+        events.filter(|event| event["type"] == kind).collect()
+    }
+
+    fn own(&self, path: &Path) {
+        if self.user == User::Ordinary && geteuid().is_root() {
+            chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+    }
+}
