@@ -128,7 +128,8 @@ fn a_retry_keeps_the_work_that_was_in_scope_and_loses_the_rest() {
         "wave.yaml",
         "personas: {writer: {description: Writes, permissions: {allowed_tools: [Bash, 'Write(docs/*)']}}}",
     );
-    let code = "if grep -q '^> refused: .notes.txt. is outside' $PROMPT; then cat notes.txt docs/a.md > docs/b.md
+    let code =
+        "if grep -q '^> refused: .notes.txt. is outside' $PROMPT; then cat notes.txt docs/a.md > docs/b.md
                 else mkdir docs; echo kept > docs/a.md; echo two > notes.txt; fi";
     project
         .pipeline(json!([agent("a", code, json!({"persona": "writer", "retry": attempts(2)}))]))

@@ -134,6 +134,10 @@ impl Plumbing {
 }
 
 impl Checkout for Plumbing {
+    fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
+        Ok(self.git.edits(from, to).map_err(io::Error::other)?.into_keys().collect())
+    }
+
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()> {
         let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
         let call = git.run(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", commit]);

@@ -106,8 +106,8 @@ impl Manifest {
         all.map(|(path, kind)| Change { path: as_path(path).into(), kind }).collect()
     }
 
-    /// Removes all that differs from this manifest. Returns whether nothing of the original is missing.
-    pub(super) fn remove_strays(&self, now: &Self, root: &Path) -> io::Result<bool> {
+    /// Removes all that differs from this manifest. Returns what is then missing of the original.
+    pub(super) fn remove_strays(&self, now: &Self, root: &Path) -> io::Result<Vec<Vec<u8>>> {
         let mut removed: Option<PathBuf> = None;
         for (path, stamp) in now.differing_from(self) {
             let full = root.join(as_path(path));
@@ -123,7 +123,25 @@ impl Manifest {
             }
         }
         let survives = |path, stamp: &Stamp| stamp.is_dir() && now.0.get(path).is_some_and(Stamp::is_dir);
-        Ok(self.differing_from(now).all(|(path, stamp)| survives(path, stamp)))
+        Ok(self
+            .differing_from(now)
+            .filter(|(path, stamp)| !survives(*path, stamp))
+            .map(|(path, _)| path.clone())
+            .collect())
+    }
+
+    /// Looks again at these paths and the directories above them, which is cheaper than a scan.
+    pub(super) fn refresh<'a>(&mut self, root: &Path, paths: impl Iterator<Item = &'a [u8]>) {
+        let with_parents: BTreeSet<_> = paths.flat_map(|path| as_path(path).ancestors()).collect();
+        for path in with_parents.into_iter().filter(|path| !path.as_os_str().is_empty()) {
+            // A parent comes first. If it is no directory now, nothing is below it, wherever it may link to.
+            let parent = path.parent().unwrap_or(path).as_os_str().as_bytes();
+            let has_parent = parent.is_empty() || self.0.get(parent).is_some_and(Stamp::is_dir);
+            match root.join(path).symlink_metadata().ok().filter(|_| has_parent) {
+                Some(found) => self.0.insert(path.as_os_str().as_bytes().into(), Stamp::of(&found)),
+                None => self.0.remove(path.as_os_str().as_bytes()),
+            };
+        }
     }
 
     fn differing_from<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Vec<u8>, &'a Stamp)> {

@@ -50,6 +50,9 @@ pub trait Checkout: Send + Sync {
     /// Takes `dir` from the state in `index` to `commit`, restoring missing files, and updates `index`.
     /// Any process that it starts must hold `lock` open, so that the directory stays taken if we are killed.
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()>;
+
+    /// The files that differ between two commits.
+    fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
 }
 
 /// Removes a file or a whole tree, whatever permissions were left on it. It need not exist.

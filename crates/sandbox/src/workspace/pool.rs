@@ -1,12 +1,15 @@
 //! Checkouts that are reused from step to step and from run to run.
 //!
 //! A slot is a directory with a `tree`, its git `index`, a `manifest` of it, and a `lock`. While the tree
-//! is known to be exactly one commit, the file `holds` names that commit.
+//! is known to be exactly one commit, the file `holds` names that commit. If it only lacks some of that
+//! commit's files, `tidied` says which.
 
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
 
 use super::manifest::Manifest;
 use super::{Change, Checkout, Workspace, Workspaces, remove_all};
@@ -44,16 +47,29 @@ impl Pool {
     fn check_out(&self, commit: &str) -> io::Result<(Slot, Manifest)> {
         let free = slot_dirs(&self.dir).find_map(|dir| Slot::lock(dir, File::try_lock).transpose());
         let slot = free.expect("the slots never run out")?;
-        slot.forget("holds")?;
-        let tidy = |manifest: Manifest| manifest.remove_strays(&Manifest::scan(&slot.tree)?, &slot.tree);
-        if slot.manifest().and_then(tidy).is_err() {
-            slot.empty()?;
-        }
+        let (tidied, mut manifest) = (slot.tidied(), slot.manifest());
         // Without a manifest, a checkout that is cut short is thrown away.
-        slot.forget("manifest")?;
+        ["holds", "tidied", "manifest"].iter().try_for_each(|name| slot.forget(name))?;
+        let tidy =
+            |manifest: &Manifest| manifest.remove_strays(&Manifest::scan(&slot.tree)?, &slot.tree).map(drop);
+        if !manifest
+            .as_ref()
+            .is_ok_and(|manifest| slot.tree.is_dir() && (tidied.is_some() || tidy(manifest).is_ok()))
+        {
+            slot.empty()?;
+            manifest = Err(io::ErrorKind::NotFound.into());
+        }
         fs_err::create_dir_all(&slot.tree)?;
         self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
-        let manifest = Manifest::scan(&slot.tree)?;
+
+        let update = |(mut manifest, Tidied { commit: before, missing }): (Manifest, Tidied)| {
+            let changed = self.source.differences(&before, commit).ok()?;
+            let changed = changed.iter().map(|path| path.as_os_str().as_encoded_bytes());
+            manifest.refresh(&slot.tree, changed.chain(missing.iter().map(Vec::as_slice)));
+            Some(manifest)
+        };
+        let manifest =
+            manifest.ok().zip(tidied).and_then(update).map_or_else(|| Manifest::scan(&slot.tree), Ok)?;
         fs_err::write(slot.dir.join("manifest"), postcard::to_stdvec(&manifest).map_err(io::Error::other)?)?;
         manifest.outwait_clock(&slot.dir.join("clock"))?;
         Ok((slot, manifest))
@@ -87,6 +103,12 @@ fn slot_dirs(pool: &Path) -> impl Iterator<Item = PathBuf> {
     (0u32..).map(move |number| pool.join(number.to_string()))
 }
 
+#[derive(Serialize, Deserialize)]
+struct Tidied {
+    commit: String,
+    missing: Vec<Vec<u8>>,
+}
+
 type Lock = fn(&File) -> Result<(), TryLockError>;
 
 struct Slot {
@@ -116,6 +138,13 @@ impl Slot {
         postcard::from_bytes(&fs_err::read(self.dir.join("manifest"))?).map_err(io::Error::other)
     }
 
+    fn tidied(&self) -> Option<Tidied> {
+        match std::fs::read_to_string(self.dir.join("holds")) {
+            Ok(commit) => Some(Tidied { commit, missing: Vec::new() }),
+            Err(_) => postcard::from_bytes(&std::fs::read(self.dir.join("tidied")).ok()?).ok(),
+        }
+    }
+
     fn mark(&self, commit: &str) -> io::Result<()> {
         fs_err::write(self.dir.join("holds"), commit)
     }
@@ -125,7 +154,9 @@ impl Slot {
     }
 
     fn empty(&self) -> io::Result<()> {
-        ["holds", "manifest", "index", "index.lock", "tree"].iter().try_for_each(|name| self.forget(name))
+        ["holds", "tidied", "manifest", "index", "index.lock", "tree"]
+            .iter()
+            .try_for_each(|name| self.forget(name))
     }
 }
 
@@ -160,11 +191,12 @@ struct Lease {
 impl Lease {
     fn tidy(&mut self) -> io::Result<()> {
         let now = self.scanned.take().map_or_else(|| Manifest::scan(&self.slot.tree), Ok)?;
-        if self.manifest.remove_strays(&now, &self.slot.tree)? {
-            self.slot.mark(&self.commit)
-        } else {
-            Ok(())
+        let missing = self.manifest.remove_strays(&now, &self.slot.tree)?;
+        if missing.is_empty() {
+            return self.slot.mark(&self.commit);
         }
+        let tidied = postcard::to_stdvec(&Tidied { commit: self.commit.clone(), missing });
+        fs_err::write(self.slot.dir.join("tidied"), tidied.map_err(io::Error::other)?)
     }
 }
 
