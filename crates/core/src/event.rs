@@ -1,11 +1,12 @@
 //! The journal's vocabulary. Stored runs must stay readable: add variants and defaulted fields only.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, Value, Work};
+use crate::budget::{Limit, Usage};
+use crate::plan::Account;
+use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -14,6 +15,12 @@ pub enum Event {
     /// Whatever was under way starts again, and failed steps get a new set of attempts.
     RunResumed,
     CancelRequested,
+    /// A person set a limit for this run, in place of the plan's. A step's limit names the step.
+    LimitSet {
+        limit: Limit,
+        step: Option<StepKey>,
+        by: String,
+    },
     AttemptStarted {
         at: AttemptKey,
         from: Work,
@@ -117,6 +124,7 @@ pub struct Start {
     pub requester: String,
     pub simulated: bool,
     pub sandbox: String,
+    pub payers: Vec<Payer>,
     pub launch_branch: Option<String>,
     /// `HEAD`, or what `--base` named.
     pub head: Commit,
@@ -143,29 +151,43 @@ impl Start {
     }
 }
 
-/// What an agent reports while it works. These are its claims, not evidence.
+/// An account that pays for a run's agents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Payer {
+    pub provider: String,
+    pub account: Account,
+    /// Where its credential comes from, in words.
+    pub source: String,
+}
+
+/// What happens while a step works.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
+    /// The agent's own report, like `Tool`: a claim, not evidence.
     Said(String),
-    Tool { name: String, target: String },
+    Tool {
+        name: String,
+        target: String,
+    },
+    /// The answer to a question from the agent's hook.
+    Permission {
+        tool: String,
+        target: String,
+        refusal: Option<String>,
+    },
+    /// A request to the broker for anything but the model.
+    Network {
+        destination: String,
+        refusal: Option<String>,
+    },
+    /// As the broker metered it. The status is 0 if the server was not reached.
+    ModelCall {
+        model: String,
+        status: u16,
+        usage: Usage,
+    },
     Notice(String),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Usage {
-    pub tokens_in: u64,
-    pub tokens_out: u64,
-    /// In millionths of a US dollar.
-    pub microdollars: u64,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.tokens_in = self.tokens_in.saturating_add(other.tokens_in);
-        self.tokens_out = self.tokens_out.saturating_add(other.tokens_out);
-        self.microdollars = self.microdollars.saturating_add(other.microdollars);
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +205,8 @@ pub enum Question {
     Approve(String),
     /// No agent could mend the work, for this reason.
     Repair(String),
+    /// The step cannot go on within this limit.
+    Budget(Limit),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Limit;
 use crate::{Digest, Pattern, Policy, RelPath, Script, Template};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,12 @@ pub struct Plan {
     pub texts: BTreeMap<Digest, String>,
     /// How many steps may work at once.
     pub max_parallel: usize,
+    /// The limits that the project sets on a run and on a day.
+    pub limits: Vec<Limit>,
+    /// The user is told when the run has cost this many microdollars.
+    pub warn_at: Option<u64>,
+    /// Reviewed fixtures, to which a step may add what looks like a secret.
+    pub allowed_secrets: Vec<Pattern>,
 }
 
 impl Plan {
@@ -45,10 +52,14 @@ impl Plan {
         found
     }
 
-    /// Whether any agent's work is played by the local runtime instead of a model.
+    /// Every executor that a step may come to use.
+    pub fn executors(&self) -> impl Iterator<Item = &Executor> {
+        self.all_steps().into_iter().filter_map(Step::agent).flat_map(|agent| &agent.executors)
+    }
+
+    /// Whether any agent's work may be played by the local runtime instead of a model.
     pub fn is_simulated(&self) -> bool {
-        let mut agents = self.all_steps().into_iter().filter_map(Step::agent);
-        agents.any(|agent| matches!(agent.runtime, Runtime::Local(_)))
+        self.executors().any(|executor| matches!(executor.runtime, Runtime::Local(_)))
     }
 }
 
@@ -118,25 +129,62 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub persona: String,
-    pub runtime: Runtime,
-    /// The runtime's own default if absent.
-    pub model: Option<String>,
+    /// Never empty. Each retry moves on to the next, and the last is kept.
+    pub executors: Vec<Executor>,
     pub system_prompt: Digest,
     pub prompt: Template,
+    /// How long it may go without output or traffic.
+    pub stall_timeout: Duration,
+}
+
+impl Agent {
+    pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Executor {
+    pub runtime: Runtime,
+    /// The runtime's own default if absent. `PROVIDER/MODEL` names the provider too.
+    pub model: Option<String>,
+    /// Set if the project pins which of the user's accounts pays.
+    pub account: Option<Account>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Account {
+    /// An API key or a gateway's token.
+    Key,
+    /// The subscription that the user is logged in to.
+    Login,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Runtime {
     Claude,
+    Codex,
+    Opencode {
+        program: String,
+    },
+    Gemini,
+    /// Any program: the prompt is its stdin, and its stdout the final message.
+    Command {
+        program: String,
+        args: Vec<String>,
+    },
     /// Needs no model. Attempt `n` plays scene `n`, or the last; without scenes it writes placeholders.
     Local(Vec<Scene>),
 }
 
 impl Runtime {
-    pub fn name(&self) -> &'static str {
+    /// For all but `Local`, also the program that is run.
+    pub fn name(&self) -> &str {
         match self {
             Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Opencode { program } | Self::Command { program, .. } => program,
             Self::Local(_) => "local",
         }
     }

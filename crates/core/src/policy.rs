@@ -1,4 +1,4 @@
-//! What a step may change.
+//! What a step may change, reach and spend.
 
 use std::fmt;
 use std::path::Path;
@@ -6,7 +6,8 @@ use std::path::Path;
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use crate::RelPath;
+use crate::budget::Limit;
+use crate::{Destination, RelPath};
 
 /// A glob from the project's root, in which `*` stops at `/`. It covers all below what it matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,6 +50,34 @@ pub struct Policy {
     /// Tool rules as the user wrote them, such as `Bash(git log*)`. Empty allows every tool.
     pub allowed_tools: Vec<String>,
     pub denied_tools: Vec<String>,
+    /// What the step may reach, besides its model.
+    pub network: Vec<Destination>,
+    /// Variables of the user's environment that the step gets, unless one is a model's credential.
+    pub env: Vec<String>,
+    /// The step's own limits; those on time are its `timeout`.
+    pub limits: Vec<Limit>,
+    /// Where each of the above comes from.
+    pub reasons: Vec<Reason>,
+}
+
+/// One rule of a policy, as the user wrote it, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    pub topic: Topic,
+    /// Such as `allow Bash(git log*)`, `docs/**`, `example.com` or `$2.00 for the step`.
+    pub rule: String,
+    /// Such as `persona writer, wave.yaml:12` or `the default`.
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Write,
+    Tools,
+    Network,
+    Environment,
+    Spending,
 }
 
 /// Why a change was left out of a step's result.
@@ -60,6 +89,7 @@ pub enum Breach {
     OutOfScope,
     LinkLeavesProject,
     InsideSubmodule,
+    Secret,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +105,9 @@ impl Violation {
         match self.breach {
             Breach::OutOfScope => {
                 format!("to allow it, add `Write({path})` to the persona's `allowed_tools`")
+            }
+            Breach::Secret => {
+                format!("if it is a reviewed fixture, add `{path}` to `runtime.secrets.allowed_files`")
             }
             Breach::Denied => format!("to allow it, remove the `deny` rule that covers `{path}`"),
             Breach::Protected | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
@@ -92,6 +125,7 @@ impl fmt::Display for Violation {
             Breach::OutOfScope => "is outside this step's write scope",
             Breach::LinkLeavesProject => "is a link that leads out of the project",
             Breach::InsideSubmodule => "is inside a submodule",
+            Breach::Secret => "adds a secret; read it from the environment instead",
         };
         write!(f, "`{}` {reason}", self.path)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Limit;
 use crate::{Digest, RelPath, Violation};
 
 /// A git commit's full id.
@@ -115,6 +116,12 @@ pub enum Cause {
     Conflict(Vec<String>),
     /// Something that another attempt cannot mend, such as a refused key or a missing program.
     Setup,
+    /// The model's server takes no more calls for this long. This does not use up an attempt.
+    RateLimited {
+        wait_ms: u64,
+    },
+    /// Nor does reaching a limit that a person can raise.
+    OverBudget(Limit),
     /// The run was stopped. This does not use up an attempt.
     Stopped,
 }

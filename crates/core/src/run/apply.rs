@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{Effect, Phase, Run, Stage};
-use crate::event::{Answer, Event, Outcome, Question, Status, Verdict};
+use crate::budget::Usage;
+use crate::event::{Activity, Answer, Event, Outcome, Question, Status, Verdict};
 use crate::plan::{Action, Exhausted, OnCheckFailure};
 use crate::{AttemptKey, Cause, Failure, Output, Work};
 
@@ -13,6 +14,7 @@ impl Run {
         match event {
             Event::RunResumed => self.resume(),
             Event::CancelRequested => return self.stop(Status::Cancelled),
+            Event::LimitSet { limit, step, .. } => self.set_limits.push((step.clone(), *limit)),
             Event::Gathering => {
                 self.stage = Stage::Gathering(self.nodes.len());
                 self.add_gatherers();
@@ -56,6 +58,7 @@ impl Run {
                 (node.input, node.output) = (Some(from.clone()), None);
             }
             (node.phase, node.attempt) = (Phase::Working, at.attempt);
+            (node.metered, node.setback) = (Usage::default(), None);
             node.verdicts.clear();
             return Some(Effect::Attempt { at: at.clone(), from: from.clone() });
         }
@@ -64,8 +67,12 @@ impl Run {
             return None;
         }
         match (event, &node.phase) {
-            (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working) => {
+            (Event::Activity { activity: Activity::ModelCall { usage, .. }, .. }, _) => {
                 node.usage += *usage;
+                node.metered += *usage;
+            }
+            (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working) => {
+                node.usage += usage.combine(node.metered, u64::saturating_sub);
                 if let Some(output) = output {
                     self.record(index, output.clone());
                 }
@@ -80,6 +87,7 @@ impl Run {
             }
             (Event::RetryScheduled { delay_ms, .. }, _) => {
                 node.phase = Phase::Pausing;
+                node.fallbacks += usize::from(node.has_fallback());
                 return Some(Effect::Sleep { at: at.clone(), delay: Duration::from_millis(*delay_ms) });
             }
             (Event::RetryDue { .. }, Phase::Pausing) => node.phase = Phase::Ready,
@@ -135,6 +143,9 @@ impl Run {
         match failure {
             None => (node.phase, node.failure) = (Phase::Checking { next: 0, running: false }, None),
             Some(Failure { cause: Cause::Stopped, .. }) => node.phase = Phase::Ready,
+            Some(setback @ Failure { cause: Cause::RateLimited { .. } | Cause::OverBudget(_), .. }) => {
+                (node.phase, node.setback) = (Phase::Failing, Some(setback));
+            }
             Some(failure) => {
                 if let Cause::Conflict(paths) = &failure.cause {
                     node.conflicts.clone_from(paths);
@@ -219,13 +230,14 @@ impl Run {
         self.abandon_publishing();
         for node in &mut self.nodes {
             node.phase = match node.phase {
-                Phase::Working | Phase::Pausing => Phase::Ready,
+                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_)) => Phase::Ready,
+                Phase::Failing if node.setback.is_some() => Phase::Ready,
                 Phase::Checking { next, .. } => Phase::Checking { next, running: false },
                 // Asked again, in case the crash came before the question reached anyone.
                 Phase::Parked(Question::Repair(_)) => Phase::Failing,
                 Phase::Ended(Outcome::Blocked) => Phase::Waiting,
                 Phase::Ended(Outcome::Failed) => {
-                    node.failures = 0;
+                    (node.failures, node.fallbacks) = (0, 0);
                     Phase::Ready
                 }
                 _ => continue,

@@ -78,6 +78,20 @@ impl Run {
     }
 
     fn after_failure(&self, node: &Node) -> Option<Event> {
+        match node.setback.as_ref().map(|setback| &setback.cause) {
+            Some(Cause::OverBudget(limit)) => {
+                return Some(Event::Parked {
+                    at: node.at(),
+                    question: Question::Budget(*limit),
+                    work: node.work()?.clone(),
+                });
+            }
+            Some(Cause::RateLimited { wait_ms }) => {
+                let delay_ms = if node.has_fallback() { 0 } else { *wait_ms };
+                return Some(Event::RetryScheduled { at: node.at(), delay_ms });
+            }
+            _ => {}
+        }
         let (retry, failure) = (&node.step.retry, node.failure.as_ref()?);
         if node.failures < retry.max_attempts && failure.cause != Cause::Setup {
             let delay_ms = retry.delay_before(node.failures + 1).as_millis() as u64;

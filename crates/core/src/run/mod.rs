@@ -16,7 +16,8 @@ use std::time::Duration;
 
 pub use node::{Node, Phase};
 
-use crate::event::{Start, Status, Usage};
+use crate::budget::{Limit, Usage};
+use crate::event::{Start, Status};
 use crate::plan::{Plan, Step};
 use crate::{AttemptKey, Commit, StepKey, StoredArtifact, Work};
 
@@ -75,6 +76,7 @@ pub struct Run {
     results: Vec<Work>,
     landed: Option<Commit>,
     cleaned: bool,
+    set_limits: Vec<(Option<StepKey>, Limit)>,
 }
 
 impl Run {
@@ -93,6 +95,7 @@ impl Run {
             results: Vec::new(),
             landed: None,
             cleaned: false,
+            set_limits: Vec::new(),
         };
         run.add_steps(&[], &plan.steps, &[]);
         run
@@ -136,6 +139,13 @@ impl Run {
 
     pub fn is_cleaned(&self) -> bool {
         self.cleaned
+    }
+
+    /// The limits that a person has set for this run and that apply to `step`, the latest last.
+    pub fn set_limits(&self, step: &StepKey) -> impl Iterator<Item = Limit> {
+        let applying =
+            self.set_limits.iter().filter(move |(only, _)| only.as_ref().is_none_or(|only| only == step));
+        applying.map(|(_, limit)| *limit)
     }
 
     pub fn usage(&self) -> Usage {

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use crate::event::{Outcome, Question, Usage, Verdict};
-use crate::plan::Step;
+use crate::budget::Usage;
+use crate::event::{Outcome, Question, Verdict};
+use crate::plan::{Executor, Step};
 use crate::{AttemptKey, Failure, Output, StepKey, Work};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +44,12 @@ pub struct Node {
     /// For a merge: the files that must end up without conflict markers.
     pub conflicts: Vec<String>,
     pub usage: Usage,
+    /// Why the latest attempt was put off, if it was: a rate limit or a budget.
+    pub setback: Option<Failure>,
+    /// The part of `usage` that the broker has reported for the attempt under way.
+    pub(super) metered: Usage,
+    /// How often it has moved on to its next executor.
+    pub(super) fallbacks: usize,
     /// Attempts used up. An interrupted one is not.
     pub(super) failures: u32,
     pub(super) needs: Vec<usize>,
@@ -73,6 +80,9 @@ impl Node {
             verdicts: Vec::new(),
             conflicts: Vec::new(),
             usage: Usage::default(),
+            setback: None,
+            metered: Usage::default(),
+            fallbacks: 0,
             failures: 0,
             needs,
             children: None,
@@ -95,6 +105,16 @@ impl Node {
     /// The furthest its work has come.
     pub fn work(&self) -> Option<&Work> {
         self.output.as_ref().map(|output| &output.work).or(self.input.as_ref())
+    }
+
+    /// Who makes the latest attempt, for an agent's step.
+    pub fn executor(&self) -> Option<&Executor> {
+        let executors = &self.step.agent()?.executors;
+        executors.get(self.fallbacks).or(executors.last())
+    }
+
+    pub(super) fn has_fallback(&self) -> bool {
+        self.step.agent().is_some_and(|agent| self.fallbacks + 1 < agent.executors.len())
     }
 
     pub fn is_completed(&self) -> bool {

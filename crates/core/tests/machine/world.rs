@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wavelock_core::event::{Event, Start, Usage, Verdict};
-use wavelock_core::plan::{Action, Agent, Check, CheckKind, OnCheckFailure, Plan, Runtime, Step};
+use wavelock_core::budget::Usage;
+use wavelock_core::event::{Event, Start, Verdict};
+use wavelock_core::plan::{Action, Agent, Check, CheckKind, Executor, OnCheckFailure, Plan, Runtime, Step};
 use wavelock_core::{
     AttemptKey, Cause, Digest, Effect, Failure, Line, Output, RelPath, Run, Script, Template, Work,
 };
@@ -10,8 +11,8 @@ use wavelock_core::{
 pub(crate) fn step(id: &str, needs: &[&str]) -> Step {
     let agent = Agent {
         persona: "maker".into(),
-        runtime: Runtime::Claude,
-        model: None,
+        executors: vec![Executor { runtime: Runtime::Claude, model: None, account: None }],
+        stall_timeout: Agent::DEFAULT_STALL_TIMEOUT,
         system_prompt: Digest::of(""),
         prompt: Template::text(id),
     };
@@ -42,6 +43,7 @@ impl World {
             requester: String::new(),
             simulated: false,
             sandbox: String::new(),
+            payers: Vec::new(),
             launch_branch: None,
             head: "start".into(),
             line: Line { name: "wave/r".into(), origin: "start".into() },
