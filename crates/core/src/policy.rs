@@ -58,6 +58,7 @@ pub enum Breach {
     Protected,
     Denied,
     OutOfScope,
+    Filtered,
     LinkLeavesProject,
     InsideSubmodule,
 }
@@ -77,7 +78,7 @@ impl Violation {
                 format!("to allow it, add `Write({path})` to the persona's `allowed_tools`")
             }
             Breach::Denied => format!("to allow it, remove the `deny` rule that covers `{path}`"),
-            Breach::Protected | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
+            Breach::Protected | Breach::Filtered | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
                 format!("no step may make this change; if you want it, edit `{path}` yourself")
             }
         }
@@ -90,6 +91,9 @@ impl fmt::Display for Violation {
             Breach::Protected => "is protected: it is part of the rules that this run is checked against",
             Breach::Denied => "is covered by a deny rule",
             Breach::OutOfScope => "is outside this step's write scope",
+            Breach::Filtered => {
+                "is stored through a git filter, such as LFS or git-crypt, which steps cannot use"
+            }
             Breach::LinkLeavesProject => "is a link that leads out of the project",
             Breach::InsideSubmodule => "is inside a submodule",
         };

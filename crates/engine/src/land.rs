@@ -10,8 +10,9 @@ use crate::Engine;
 use crate::journal::History;
 use crate::refusal::refuse;
 use crate::repo::Settings;
+use crate::repo::git::fields;
 use crate::repo::merge::Merged;
-use crate::repo::tree::{Edits, read_diff};
+use crate::repo::tree::{Edits, path_of, read_diff};
 use crate::scratch::Scratch;
 
 const OPERATIONS_UNDER_WAY: [&str; 5] =
@@ -25,6 +26,8 @@ pub struct Landing {
     pub files: Vec<String>,
     /// The branch had moved on, so the checks did not see this exact tree.
     pub merged: bool,
+    /// The checks ran with uncommitted work in place, and the commit does not hold that work.
+    pub leaves_uncommitted: bool,
     pub already_landed: bool,
 }
 
@@ -44,6 +47,7 @@ impl Engine {
                 commit: head,
                 files: Vec::new(),
                 merged: false,
+                leaves_uncommitted: false,
                 already_landed: true,
             });
         }
@@ -81,7 +85,9 @@ impl Engine {
         }
 
         let merged = head != *base;
+        let leaves_uncommitted = on_uncommitted && !git.edits(&commit, &work.commit)?.is_empty();
         let edits = git.edits(&head, &commit)?;
+        self.refuse_unwatched(&edits, &work)?;
         let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
         let update_files = self.plan_file_update(&settings, scratch.path(), &head, &work, &edits)?;
         journal.record(history, Event::LandStarted { onto: head.clone(), commit: commit.clone() })?;
@@ -97,7 +103,7 @@ impl Engine {
             Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
         )?;
         let files = edits.keys().map(|path| path.display().to_string()).collect();
-        Ok(Landing { branch, commit, files, merged, already_landed: false })
+        Ok(Landing { branch, commit, files, merged, leaves_uncommitted, already_landed: false })
     }
 
     fn result_to_land(&self, history: &History) -> Result<Work> {
@@ -128,6 +134,22 @@ impl Engine {
             ));
         }
         Ok(work.clone())
+    }
+
+    /// Git does not look at files outside a sparse checkout or marked as unchanged, so neither can we.
+    fn refuse_unwatched(&self, edits: &Edits, work: &Work) -> Result<()> {
+        let listing = self.repo.git.run(["ls-files", "-v", "-z"]).bytes()?;
+        let mut unwatched = fields(&listing).filter(|line| line[0] != b'H').map(|line| path_of(&line[2..]));
+        unwatched.find(|path| edits.contains_key(path)).map_or(Ok(()), |path| {
+            let message = format!(
+                "{} is outside your sparse checkout, or marked so that git ignores its edits",
+                path.display()
+            );
+            Err(refuse(
+                message,
+                format!("let git handle it: `git cherry-pick {:.12}..{}`", work.line.origin, work.branch()),
+            ))
+        })
     }
 
     /// Refuses if `edits` would overwrite anything of the user's. Otherwise returns the action that writes them.

@@ -5,6 +5,7 @@ mod broker;
 mod checks;
 mod clean;
 mod driver;
+mod instructions;
 mod journal;
 mod land;
 mod preflight;

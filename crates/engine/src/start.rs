@@ -39,6 +39,8 @@ impl Engine {
                 Scratch::new_in(&self.cache_dir()?.join("scratch"))?.path(),
             )?,
         };
+        // Git cannot have a branch `wave` and others below `wave/`.
+        let separator = if self.repo.branch_tip("wave")?.is_some() { '-' } else { '/' };
         let plan_json = serde_json::to_string(&plan)?;
         let mut start = Start {
             pipeline: plan.name.clone(),
@@ -49,7 +51,7 @@ impl Engine {
             sandbox: "namespaces".into(),
             launch_branch: self.repo.current_branch()?,
             head,
-            line: Line { name: format!("wave/{run}"), origin },
+            line: Line { name: format!("wave{separator}{run}"), origin },
             step_lines: BTreeMap::new(),
             run,
         };

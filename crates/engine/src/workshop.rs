@@ -5,16 +5,13 @@ use wavelock_core::event::Start;
 use wavelock_sandbox::workspace::{Pool, Workspaces};
 use wavelock_sandbox::{HostView, Stop};
 
-use crate::Engine;
 use crate::broker::Broker;
 use crate::journal::RunFiles;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::private::PrivateGit;
 use crate::repo::{Repo, Settings};
 use crate::scratch::Scratch;
-
-/// The files in which a project instructs agents.
-const INSTRUCTION_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+use crate::{Engine, instructions};
 
 /// What the attempts and checks of one run share on this machine.
 pub(crate) struct Workshop {
@@ -51,25 +48,10 @@ impl Workshop {
             broker: Broker::new(&engine.host.env)?,
             files: engine.files(&start.run),
             stop: Stop::new()?,
-            instructions: read_instructions(&plumbing, &start.line.origin)?,
+            instructions: instructions::read(&plumbing.git, &start.line.origin)?,
             repo,
             plumbing,
             scratch,
         })
     }
-}
-
-fn read_instructions(plumbing: &Plumbing, commit: &str) -> Result<String> {
-    let contents = plumbing.git.read_files(&INSTRUCTION_FILES.map(|name| format!("{commit}:{name}")))?;
-    let mut text = String::new();
-    for (index, (name, content)) in INSTRUCTION_FILES.iter().zip(&contents).enumerate() {
-        // One is often a link to another.
-        if let Some(bytes) = content.as_ref().filter(|_| !contents[..index].contains(content)) {
-            text += &format!(
-                "# The project's {name}\n\n{}\n\n",
-                String::from_utf8_lossy(bytes).trim_matches(['\u{feff}', '\n'])
-            );
-        }
-    }
-    Ok(text)
 }

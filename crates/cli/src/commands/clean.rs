@@ -61,8 +61,10 @@ impl Args {
         }
         context.answer(json!({"cleaned": cleaned, "kept": kept, "dry_run": self.dry_run}), || {
             let verb = if self.dry_run { "Would clean" } else { "Cleaned" };
-            let summary =
-                format!("{verb} {}. Result branches and the journal stay.", count(cleaned.len(), "run"));
+            let summary = format!(
+                "{verb} {}. Branches and the journal stay; a cleaned run cannot be resumed.",
+                count(cleaned.len(), "run")
+            );
             let lines = cleaned
                 .iter()
                 .map(|id| format!("{verb} {id}"))

@@ -30,8 +30,7 @@ impl Args {
                 return format!("Run {run} is already in {branch}.");
             }
             let merged = if landing.merged {
-                "\nYour branch had moved on, so it was merged; the checks ran before that merge."
-            } else {
+                "\nYour branch had moved on, so it was merged; the checks ran before that merge." } else if landing.leaves_uncommitted { "\nThe checks ran with your uncommitted work in place; commit that too if the change needs it." } else {
                 ""
             };
             format!(

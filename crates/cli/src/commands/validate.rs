@@ -22,7 +22,7 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let project = context.project(&context.engine()?)?;
         let mut pipelines = [self.pipelines, self.pipeline].concat();
-        if self.all {
+        if self.all || pipelines.is_empty() && !project.has_manifest() {
             pipelines.extend(project.pipelines().into_iter().map(|pipeline| pipeline.path));
         }
         if pipelines.is_empty() && !project.has_manifest() {

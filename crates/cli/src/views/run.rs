@@ -27,6 +27,10 @@ pub(crate) struct RunView {
     branch: Option<String>,
     branches: Vec<String>,
     landed: bool,
+    /// A `test_suite` check passed on exactly the commit that lands.
+    tested: bool,
+    /// The commit in that branch's history that holds the user's uncommitted work.
+    uncommitted: Option<String>,
     error: Option<String>,
     steps: Vec<StepView>,
     /// What the user can do next.
@@ -88,6 +92,11 @@ impl RunView {
             branch: branches.last().cloned(),
             branches,
             landed: run.landed().is_some(),
+            tested: run.results().last().is_some_and(|work| run.was_tested(&work.commit)),
+            uncommitted: start
+                .uncommitted()
+                .filter(|commit| run.results().last().is_some_and(|work| work.line.origin == **commit))
+                .cloned(),
             error: run.error().map(String::from),
             steps: run.steps().map(step).collect(),
             next: next_moves(run, is_live),
@@ -158,10 +167,22 @@ impl RunView {
 
     fn results(&self) -> impl Iterator<Item = String> {
         let landed = if self.landed { " (landed)" } else { "" };
+        let others = self.branches.iter().filter(|branch| Some(*branch) != self.branch.as_ref());
+        let tested = if self.tested {
+            "The tests passed on it."
+        } else {
+            "No test_suite check has passed on its last commit."
+        };
         let unchanged = (self.status == "completed" && self.branches.is_empty())
             .then(|| "No files changed, so there is no branch.".into());
         (self.error.iter().cloned())
-            .chain(self.branches.iter().map(move |branch| format!("Branch: {branch}{landed}")))
+            .chain(
+                others.map(|branch| format!("Also made branch {branch}, which `wave land` does not take.")),
+            )
+            .chain(self.branch.iter().map(move |branch| format!("Branch: {branch}{landed}\n{tested}")))
+            .chain(self.uncommitted.iter().map(|commit| {
+                format!("Its commit {commit:.12} is your uncommitted work: land the branch, do not push it.")
+            }))
             .chain(unchanged)
             .chain(self.next.iter().map(|next| format!("Next: {next}")))
     }

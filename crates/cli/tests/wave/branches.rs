@@ -100,3 +100,11 @@ fn a_run_works_from_a_subdirectory_of_a_linked_worktree() {
     project.sh("git worktree add -q --detach ~/'linked trée'; cd ~/'linked trée'/lib; wave run p x; wave land; grep two ../notes.txt");
     assert_eq!(project.read("notes.txt"), "one\n");
 }
+
+#[test]
+fn a_branch_called_wave_is_not_in_the_way() {
+    let project = project();
+    project.pipeline(only("touch new")).git(&["branch", "wave"]);
+    project.run().exits(0);
+    assert!(project.branch().starts_with("wave-p-"));
+}

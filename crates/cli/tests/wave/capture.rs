@@ -104,3 +104,28 @@ fn a_submodule_stays_as_it_is() {
     project.pipeline(only("echo x > new")).run().exits(0);
     assert_eq!(project.changed(), ["new"]);
 }
+
+#[test]
+fn a_file_that_the_user_stores_through_a_filter_is_never_committed_without_it() {
+    let project = project();
+    project.write(".gitattributes", "*.sec filter=rot\n").git(&[
+        "config",
+        "filter.rot.clean",
+        "tr a-z n-za-m",
+    ]);
+    project
+        .pipeline(only("echo plain > a.sec; git add -A; git commit -qm Add"))
+        .run()
+        .exits(1)
+        .says("through a git filter");
+    assert_eq!(project.changed(), [""; 0]);
+    project.pipeline(only("echo plain > a.txt")).run().exits(0);
+}
+
+#[test]
+fn a_reused_checkout_follows_new_attributes() {
+    let project = project();
+    assert_eq!(seen_inside(&project, "cat notes.txt"), "one\n");
+    project.write(".gitattributes", "*.txt eol=crlf\n");
+    assert_eq!(seen_inside(&project, "cat notes.txt"), "one\r\n");
+}

@@ -81,3 +81,13 @@ fn a_branch_that_moved_on_is_merged_unless_it_conflicts() {
     project.wave(&["land"]).exits(0).says("the checks ran before that merge");
     assert_eq!(project.read("notes.txt"), LINES.replace('1', "mine").replace('8', "eight"));
 }
+
+#[test]
+fn a_file_that_git_does_not_watch_is_left_to_git() {
+    let project = ready("echo more >> lib/a");
+    project.write("lib/a", "a\n").commit().sh("git sparse-checkout set .wave");
+    project.run().exits(0);
+    project.wave(&["land"]).exits(2).says("sparse checkout");
+    project.sh("git sparse-checkout disable");
+    project.wave(&["land"]).exits(0);
+}

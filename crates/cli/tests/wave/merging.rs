@@ -92,3 +92,42 @@ fn a_conflict_that_the_agent_leaves_waits_for_a_person() {
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.result("notes.txt"), "A and B");
 }
+
+#[test]
+fn the_agent_that_mends_a_merge_keeps_its_mounts() {
+    let project = project();
+    let mounted = json!({"workspace": {"mount": [{"source": "docs", "target": "docs"}]}});
+    project.write("docs/x", "x\n").pipeline(json!(["a", "b"].map(|id| agent(
+        id,
+        &format!("echo {id} > docs/x"),
+        mounted.clone()
+    ))));
+    project
+        .wave(&["run", "p", "$ echo mended > docs/x; cat notes.txt >> docs/x; echo two > notes.txt"])
+        .exits(0);
+    assert_eq!((project.result("docs/x"), project.changed()), ("mended".into(), vec!["docs/x".into()]));
+}
+
+#[test]
+fn a_conflict_without_markers_needs_a_decision_too() {
+    let project = project();
+    project.pipeline(json!([
+        agent("a", "rm notes.txt", json!({})),
+        agent("b", "echo B > notes.txt", json!({}))
+    ]));
+    project.run().exits(43).says("merge conflict in notes.txt");
+    project.wave(&["run", "p", "$ rm notes.txt"]).exits(0);
+}
+
+#[test]
+fn a_check_on_a_merge_still_has_its_steps_artifacts() {
+    let project = project();
+    let first =
+        json!({"id": "a", "script": "echo x", "output_artifacts": [{"name": "n", "source": "stdout"}]});
+    let checked = json!({"id": "b", "dependencies": ["a"], "script": "touch b", "handover": tested_by("grep x \"$WAVE_DEP_A_N\"")});
+    project
+        .pipeline(json!([first, checked, command("c", "touch c")]))
+        .run()
+        .exits(0)
+        .says("The tests passed on it");
+}

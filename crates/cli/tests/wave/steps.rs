@@ -126,3 +126,35 @@ fn an_agents_text_cannot_command_the_terminal() {
         outcome.says(r"\u001b[2Jgone").never_says("\x1b");
     }
 }
+
+#[test]
+fn a_check_gets_the_flowing_files_that_it_names_and_no_stray_ones() {
+    let project = project();
+    let code = "mkdir -p .wave/output; echo true > .wave/output/helper; echo '. .wave/output/helper' > lib";
+    let run = |check: &str| {
+        project.pipeline(json!([agent("a", code, json!({"handover": tested_by(check)}))])).run()
+    };
+    run("cat lib | sh").exits(1);
+    run("grep true .wave/output/helper").exits(0);
+}
+
+#[test]
+fn a_result_that_changed_after_its_tests_says_so() {
+    let project = project();
+    let steps = [
+        agent("a", "touch a", json!({"handover": tested_by("test -e a")})),
+        agent("b", "touch b", json!({"dependencies": ["a"]})),
+    ];
+    project.pipeline(json!(steps)).run().exits(0).says("No test_suite check has passed");
+}
+
+#[test]
+fn instructions_bring_their_imports_and_rules() {
+    let project = project();
+    project
+        .write("CLAUDE.md", "See @docs/a.md. Not @../outside or @CLAUDE.md")
+        .write("docs/a.md", "Be brief @../b.md");
+    project.write("b.md", "Be kind").write(".claude/rules/x.md", "Be exact");
+    project.pipeline(only("grep -o 'Be [a-z]*' $SYSTEM > notes.txt")).run().exits(0);
+    assert_eq!(project.result("notes.txt"), "Be exact\nBe brief\nBe kind");
+}

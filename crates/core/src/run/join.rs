@@ -38,10 +38,13 @@ impl Run {
         let mut merged = self.lineage(needs);
         merged.retain(|node| node.work().is_some_and(|work| !in_every_part(work)));
 
-        let mut checks: Vec<Check> = Vec::new();
-        for check in merged.iter().flat_map(|node| &node.step.checks) {
-            if matches!(check.kind, CheckKind::TestSuite { .. }) && !checks.contains(check) {
-                checks.push(check.clone());
+        let (mut checks, mut inputs): (Vec<Check>, _) = (Vec::new(), Vec::new());
+        for step in merged.iter().map(|node| &node.step) {
+            for check in &step.checks {
+                if matches!(check.kind, CheckKind::TestSuite { .. }) && !checks.contains(check) {
+                    checks.push(check.clone());
+                    inputs.extend(step.inputs.iter().cloned());
+                }
             }
         }
 
@@ -55,19 +58,21 @@ impl Run {
             ..Retry::default()
         };
         let Some((maker, agent)) = mender else {
-            return Step { checks, retry: retry(1), ..Step::new(&key.step, nothing()) };
+            return Step { checks, inputs, retry: retry(1), ..Step::new(&key.step, nothing()) };
         };
         let prompt = Template(vec![
             Part::Text(
                 "Work done in parallel has been merged here, and the merge needs mending. Keep what each side \
-                 set out to do; `git log` shows both. The request was:\n\n"
+                 set out to do. The request was:\n\n"
                     .into(),
             ),
             Part::Value(Value::Input),
         ]);
         Step {
             checks,
+            inputs,
             retry: retry(2),
+            workspace: maker.workspace.clone(),
             policy: maker.policy.clone(),
             timeout: maker.timeout,
             ..Step::new(&key.step, Action::Agent(Agent { prompt, ..agent.clone() }))

@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use node::{Node, Phase};
 
 use crate::event::{Start, Status, Usage};
-use crate::plan::{Plan, Step};
+use crate::plan::{CheckKind, Plan, Step};
 use crate::{AttemptKey, Commit, StepKey, StoredArtifact, Work};
 
 /// Work for the engine. Each but `Ask` and `StopWork` is answered by one event.
@@ -128,6 +128,17 @@ impl Run {
     /// The result branches. The last is the one that lands.
     pub fn results(&self) -> &[Work] {
         &self.results
+    }
+
+    /// Whether a `test_suite` check passed on exactly this commit.
+    pub fn was_tested(&self, commit: &str) -> bool {
+        let passed = |node: &Node| {
+            let mut results = node.step.checks.iter().zip(&node.verdicts);
+            results.any(|(check, verdict)| {
+                matches!(check.kind, CheckKind::TestSuite { .. }) && *verdict == crate::event::Verdict::Passed
+            })
+        };
+        self.nodes.iter().any(|node| node.work().is_some_and(|work| work.commit == commit) && passed(node))
     }
 
     pub fn landed(&self) -> Option<&Commit> {

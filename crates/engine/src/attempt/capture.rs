@@ -90,8 +90,10 @@ impl Capture<'_> {
                 .is_ok_and(|to| !leaves_project(path, &path_of(&to))),
             mode => mode != SUBMODULE,
         };
+        let filtered = plumbing.filtered(self.root(), edits.iter().map(|(path, _)| path.as_path())).ok()?;
         let passes = |(path, entry): &(PathBuf, Option<Entry>)| {
             self.belongs_in_git(path)
+                && !filtered.contains(path)
                 && rules.judge(&[path]).is_none()
                 && entry.as_ref().is_none_or(|entry| is_sound(path, entry))
         };
@@ -126,8 +128,10 @@ impl Capture<'_> {
     fn sort(&self, changes: Vec<Change>, rules: &WriteRules) -> Result<(Edits, Vec<Violation>)> {
         let plumbing = &self.workshop.plumbing;
         let (mut edits, mut written, mut refused) = (Edits::new(), Vec::new(), Vec::new());
+        let present = changes.iter().filter(|change| change.kind != ChangeKind::Deleted);
+        let filtered = plumbing.filtered(self.root(), present.map(|change| change.path.as_path()))?;
         for change in &changes {
-            match self.judge(change, rules) {
+            match self.judge(change, rules).or(filtered.contains(&change.path).then_some(Breach::Filtered)) {
                 Some(breach) => refused.push((change, breach)),
                 None if change.kind == ChangeKind::Deleted => drop(edits.insert(change.path.clone(), None)),
                 None => written.push(change.path.as_path()),

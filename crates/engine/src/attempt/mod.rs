@@ -49,7 +49,11 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, report: &mut dyn FnMut
         if work.commit != attempt.setting.work.commit {
             workshop.repo.pin(&workshop.run, &work.commit)?;
         }
-        let unresolved = workshop.plumbing.git.unresolved(&work.commit, &attempt.conflicts)?;
+        let unresolved = workshop.plumbing.git.left_open(
+            &attempt.setting.work.commit,
+            &work.commit,
+            &attempt.conflicts,
+        )?;
         // The commit is kept even if the artifacts turn out to be unusable.
         ended.output = Some(Output::of(work.clone()));
         let collector = Collector {

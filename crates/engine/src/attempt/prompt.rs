@@ -8,8 +8,8 @@ use super::spec::{Expected, Setting};
 
 const PREAMBLE: &str = "\
 You are one step of an automated pipeline. Nobody can answer questions: finish the task, or say plainly why you \
-could not. You have a private copy of the project and no network. Your changes are collected and checked when you \
-end, whether or not you commit. Pipeline, prompt, schema, commit-hook and CI files and the scripts that checks run \
+could not. You have a private copy of the project and no network. The files as you leave them are collected and \
+checked, whether or not you commit. Pipeline, prompt, schema, commit-hook and CI files and the scripts that checks run \
 are protected: if one needs a change, say so in your final message and leave it as it is.";
 
 pub(super) fn system(persona: &str, instructions: &str) -> String {
@@ -22,6 +22,9 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     for mount in &setting.mounts {
         let access = if mount.writable { "writable" } else { "read-only" };
         notes.push(format!("The project's `{}` is at `./{}` ({access}).", mount.source, mount.target));
+    }
+    if !setting.mounts.is_empty() {
+        notes.push("Other files that you make here are thrown away, but for those named below.".into());
     }
     for input in &step.inputs {
         if let Some(path) = input.paths.first().filter(|path| setting.files.contains_key(path)) {
@@ -72,7 +75,9 @@ fn last_failure(resolver: &Resolver) -> String {
     let Some(failure) = &resolver.node.failure else { return String::new() };
     let advice = match failure.cause {
         Cause::Policy(_) => "Those changes were left out and the rest was kept. Do the task without them.",
-        Cause::Conflict(_) => "Resolve each conflict and remove the markers.",
+        Cause::Conflict(_) => {
+            "Resolve each conflict and remove any markers. What you leave unchanged goes to a person."
+        }
         _ => "The work so far is still here. Fix the cause.",
     };
     let said =

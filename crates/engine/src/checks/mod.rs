@@ -1,5 +1,7 @@
 //! The engine's own checks, made on what it captured and never on what an agent says.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::event::Verdict;
@@ -35,6 +37,13 @@ impl Check {
             CheckKind::TestSuite { script, dir, timeout } => {
                 let mut setting = Box::new(Setting::new(resolver, output.work.clone(), *timeout)?);
                 setting.env = resolver.variables(script)?;
+                // No flowing file is committed, so code that needed a stray one would pass here and nowhere else.
+                let outputs = resolver.run.steps().flat_map(|node| &node.output);
+                let declared =
+                    outputs.flat_map(|output| output.artifacts.values()).flat_map(|artifact| &artifact.path);
+                let known: BTreeSet<_> =
+                    declared.chain(resolver.node.step.inputs.iter().flat_map(|input| &input.paths)).collect();
+                setting.files.retain(|path, _| known.contains(path) || script.code.contains(path.as_str()));
                 return Ok(Self::Command {
                     at: resolver.node.at(),
                     index,

@@ -80,6 +80,18 @@ impl Git {
         Ok(marked.map(|(path, _)| path.clone()).collect())
     }
 
+    /// Those of `paths` that an agent's work from `merge` to `commit` leaves open. A conflict over a deleted
+    /// or binary file has no markers, so only a change to that file shows that anyone has decided.
+    pub(crate) fn left_open(&self, merge: &str, commit: &str, paths: &[String]) -> Result<Vec<String>> {
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (marked, edits) = (self.unresolved(commit, paths)?, self.edits(merge, commit)?);
+        let is_open =
+            |path: &&String| marked.contains(path) || !edits.contains_key(std::path::Path::new(path));
+        Ok(paths.iter().filter(is_open).cloned().collect())
+    }
+
     pub(crate) fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<Commit> {
         let parents = parents.iter().flat_map(|parent| ["-p", parent]);
         self.run(["commit-tree", tree].into_iter().chain(parents)).input(message).text()

@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     pub(crate) excludes: Vec<u8>,
     /// Where commit hooks are kept, if that is in the project.
     pub(crate) hooks: Option<RelPath>,
+    pub(crate) has_filters: bool,
 }
 
 fn users_git(dir: &Path, env: &BTreeMap<String, String>) -> Result<Git> {
@@ -98,7 +99,7 @@ impl Repo {
     }
 
     pub(crate) fn settings(&self, env: &BTreeMap<String, String>) -> Result<Settings> {
-        let wanted = r"^(user\.(name|email)|core\.excludesfile)$";
+        let wanted = r"^(user\.(name|email)|core\.excludesfile|filter\..*\.(clean|process))$";
         let found = self
             .git
             .run(["config", "-z", "--type=path", "--get-regexp", wanted])
@@ -131,6 +132,7 @@ impl Repo {
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "wavelock@localhost"),
             excludes,
             hooks: self.hooks_in_project()?,
+            has_filters: config.keys().any(|key| key.starts_with("filter.")),
         })
     }
 

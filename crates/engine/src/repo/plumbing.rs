@@ -22,6 +22,7 @@ use super::{Repo, Settings};
 pub(crate) struct Plumbing {
     pub(crate) git: Git,
     person: String,
+    user_has_filters: bool,
 }
 
 /// Writes the least that git accepts as a repository with the history and ignore rules of `repo`.
@@ -58,7 +59,11 @@ impl Plumbing {
             .with("GIT_OBJECT_DIRECTORY", repo.objects())
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("GIT_ATTR_NOSYSTEM", "1");
-        Ok(Self { git: settings.sign(&git), person: settings.person() })
+        Ok(Self {
+            git: settings.sign(&git),
+            person: settings.person(),
+            user_has_filters: settings.has_filters,
+        })
     }
 
     pub(crate) fn ignored(&self, root: &Path, paths: &[&Path]) -> Result<BTreeSet<PathBuf>> {
@@ -70,6 +75,24 @@ impl Plumbing {
             paths.iter().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         let call = self.git.in_tree(root).run(["check-ignore", "--no-index", "-z", "--stdin"]).input(input);
         Ok(fields(&call.finish(&[0, 1])?.stdout).map(|path| path_of(&path[2..])).collect())
+    }
+
+    /// Those of `paths` that the user's git would pass through a filter. Stored without it, they would be corrupt.
+    pub(crate) fn filtered<'a>(
+        &self,
+        root: &Path,
+        paths: impl Iterator<Item = &'a Path>,
+    ) -> Result<BTreeSet<PathBuf>> {
+        if !self.user_has_filters {
+            return Ok(BTreeSet::new());
+        }
+        let input: Vec<u8> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        let output =
+            self.git.in_tree(root).run(["check-attr", "-z", "--stdin", "filter"]).input(input).bytes()?;
+        let answers: Vec<_> = output.split(|&byte| byte == 0).collect();
+        let named =
+            answers.chunks_exact(3).filter(|answer| !matches!(answer[2], b"unspecified" | b"unset" | b""));
+        Ok(named.map(|answer| path_of(answer[0])).collect())
     }
 
     /// What git would record for each file or link. The content is kept only if `store` is set.

@@ -8,6 +8,7 @@ use wavelock_core::Commit;
 use super::git::Git;
 use super::private::copy_index;
 use super::{Repo, Settings};
+use crate::refusal::refuse;
 
 impl Repo {
     /// A commit on top of `head` with all uncommitted work, or `head` if there is none.
@@ -34,7 +35,12 @@ impl Repo {
             copy_index(&theirs, &ours)?;
         }
         let git = self.ignoring(settings, scratch)?.with("GIT_INDEX_FILE", ours);
-        git.run(["add", "--all"]).bytes()?;
+        git.run(["add", "--all"]).bytes().map_err(|error| {
+            refuse(
+                format!("cannot read the working tree: {error}"),
+                "mend or ignore that path; `wave run --base HEAD` needs no working tree",
+            )
+        })?;
         Ok(git)
     }
 

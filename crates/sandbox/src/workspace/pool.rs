@@ -47,29 +47,27 @@ impl Pool {
     fn check_out(&self, commit: &str) -> io::Result<(Slot, Manifest)> {
         let free = slot_dirs(&self.dir).find_map(|dir| Slot::lock(dir, File::try_lock).transpose());
         let slot = free.expect("the slots never run out")?;
-        let (tidied, mut manifest) = (slot.tidied(), slot.manifest());
-        // Without a manifest, a checkout that is cut short is thrown away.
+        let reusable = slot.manifest().ok().zip(slot.tidied()).and_then(|(manifest, tidied)| {
+            let changed = self.source.differences(&tidied.commit, commit).ok()?;
+            // Attributes change how files are written that are the same in both commits.
+            let is_whole = slot.tree.is_dir() && !changed.iter().any(|path| path.ends_with(".gitattributes"));
+            is_whole.then_some((manifest, changed, tidied.missing))
+        });
+        // With these gone, a checkout that is cut short is thrown away.
         ["holds", "tidied", "manifest"].iter().try_for_each(|name| slot.forget(name))?;
-        let tidy =
-            |manifest: &Manifest| manifest.remove_strays(&Manifest::scan(&slot.tree)?, &slot.tree).map(drop);
-        if !manifest
-            .as_ref()
-            .is_ok_and(|manifest| slot.tree.is_dir() && (tidied.is_some() || tidy(manifest).is_ok()))
-        {
+        if reusable.is_none() {
             slot.empty()?;
-            manifest = Err(io::ErrorKind::NotFound.into());
+            fs_err::create_dir(&slot.tree)?;
         }
-        fs_err::create_dir_all(&slot.tree)?;
         self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
-
-        let update = |(mut manifest, Tidied { commit: before, missing }): (Manifest, Tidied)| {
-            let changed = self.source.differences(&before, commit).ok()?;
-            let changed = changed.iter().map(|path| path.as_os_str().as_encoded_bytes());
-            manifest.refresh(&slot.tree, changed.chain(missing.iter().map(Vec::as_slice)));
-            Some(manifest)
+        let manifest = match reusable {
+            Some((mut manifest, changed, missing)) => {
+                let changed = changed.iter().map(|path| path.as_os_str().as_encoded_bytes());
+                manifest.refresh(&slot.tree, changed.chain(missing.iter().map(Vec::as_slice)));
+                manifest
+            }
+            None => Manifest::scan(&slot.tree)?,
         };
-        let manifest =
-            manifest.ok().zip(tidied).and_then(update).map_or_else(|| Manifest::scan(&slot.tree), Ok)?;
         fs_err::write(slot.dir.join("manifest"), postcard::to_stdvec(&manifest).map_err(io::Error::other)?)?;
         manifest.outwait_clock(&slot.dir.join("clock"))?;
         Ok((slot, manifest))
@@ -216,7 +214,7 @@ impl Workspace for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        // If this fails the slot stays unmarked, and its next user starts by tidying it.
+        // If this fails the slot stays unmarked, and its next user starts it afresh.
         self.tidy().ok();
     }
 }
