@@ -87,6 +87,7 @@ pub enum Breach {
     Protected,
     Denied,
     OutOfScope,
+    Filtered,
     LinkLeavesProject,
     InsideSubmodule,
     Secret,
@@ -110,7 +111,7 @@ impl Violation {
                 format!("if it is a reviewed fixture, add `{path}` to `runtime.secrets.allowed_files`")
             }
             Breach::Denied => format!("to allow it, remove the `deny` rule that covers `{path}`"),
-            Breach::Protected | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
+            Breach::Protected | Breach::Filtered | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
                 format!("no step may make this change; if you want it, edit `{path}` yourself")
             }
         }
@@ -123,6 +124,9 @@ impl fmt::Display for Violation {
             Breach::Protected => "is protected: it is part of the rules that this run is checked against",
             Breach::Denied => "is covered by a deny rule",
             Breach::OutOfScope => "is outside this step's write scope",
+            Breach::Filtered => {
+                "is stored through a git filter, such as LFS or git-crypt, which steps cannot use"
+            }
             Breach::LinkLeavesProject => "is a link that leads out of the project",
             Breach::InsideSubmodule => "is inside a submodule",
             Breach::Secret => "adds a secret; read it from the environment instead",
