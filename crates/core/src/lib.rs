@@ -5,6 +5,7 @@ mod destination;
 mod digest;
 pub mod event;
 mod key;
+pub mod meter;
 pub mod plan;
 mod policy;
 mod rel_path;

@@ -6,7 +6,7 @@ mod project;
 
 use std::time::{Duration, Instant};
 
-pub use model::{MockModel, Reply, Request};
+pub use model::{Gate, MockModel, Reply, Request};
 pub use outcome::Outcome;
 pub use project::{KEY, Project, User};
 
