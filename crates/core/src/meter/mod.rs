@@ -4,6 +4,8 @@ mod framing;
 mod json;
 mod price;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 use framing::Framing;
 pub use price::Price;

@@ -6,6 +6,8 @@ mod pem;
 mod scan;
 mod shape;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};

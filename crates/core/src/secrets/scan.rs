@@ -58,16 +58,27 @@ impl Index {
         bytes[from..].windows(2).position(is_opening).map_or(bytes.len() - 1, |offset| from + offset)
     }
 
-    /// The longest match that starts here. Known values come first and so win a tie.
+    fn starting_with(&self, byte: u8) -> impl DoubleEndedIterator<Item = &Needle> {
+        self.by_first_byte[usize::from(byte)].iter().map(|&id| &self.needles[id])
+    }
+
+    /// Where the longest match that starts here ends. A known value wins a tie, since it has a name.
     fn longest(&self, input: &Input, at: usize) -> Option<(usize, &Needle)> {
-        let needles =
-            self.by_first_byte[usize::from(input.bytes[at])].iter().rev().map(|&id| &self.needles[id]);
         let end = |needle: &Needle| match needle {
             Needle::Known(_, spelling) => spelling.end(input, at),
             Needle::Token(shape) => shape.end(input, at),
             Needle::PrivateKey => pem::end(input, at),
         };
-        needles.filter_map(|needle| Some((end(needle)?, needle))).max_by_key(|(end, _)| *end)
+        let needles = self.starting_with(input.bytes[at]).rev();
+        let (end, needle) = needles.filter_map(|it| Some((end(it)?, it))).max_by_key(|(end, _)| *end)?;
+        // A known value that starts inside the match must not leave its tail behind.
+        let inside = (at + 1..end).flat_map(|at| {
+            self.starting_with(input.bytes[at]).filter_map(move |needle| match needle {
+                Needle::Known(_, spelling) => spelling.end(input, at),
+                _ => None,
+            })
+        });
+        Some((inside.fold(end, usize::max), needle))
     }
 }
 

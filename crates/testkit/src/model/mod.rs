@@ -7,6 +7,8 @@ mod openai;
 mod reply;
 mod request;
 mod response;
+#[cfg(test)]
+mod tests;
 
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
