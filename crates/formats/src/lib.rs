@@ -3,8 +3,10 @@
 //! `pipeline` is the language of `wave.yaml` and its pipelines. The modules beside it belong to no
 //! one language.
 
+mod budget;
 mod diagnostics;
 mod files;
+mod path_glob;
 mod pipeline;
 mod protected;
 pub mod schema;
@@ -13,7 +15,10 @@ mod shell;
 mod source;
 pub mod starter;
 mod suggestion;
+pub mod tools;
+mod user_config;
 mod yaml;
 
 pub use diagnostics::Diagnostics;
 pub use pipeline::{Options, PersonaSummary, PipelineSummary, Project};
+pub use user_config::{Server, UserConfig, user_config};

@@ -17,6 +17,11 @@ pub(crate) enum Shape {
     Count,
     Number,
     Duration,
+    /// A number above 0.
+    Positive,
+    PositiveCount,
+    /// Text, what it stands for, and a test that says how to correct it.
+    Valid(&'static str, fn(&str) -> Result<(), String>),
     /// The values that work, then those that are not supported yet.
     Choice(&'static [&'static str], &'static [&'static str]),
     List(&'static Shape),
@@ -24,6 +29,8 @@ pub(crate) enum Shape {
     OneOrList(&'static Shape),
     /// A map whose keys the user chooses.
     Named(&'static Shape),
+    /// The same, with keys that need not be plain names.
+    Map(&'static Shape),
     Keys(&'static [Key]),
 }
 
@@ -60,6 +67,12 @@ pub(crate) use keys;
 pub(crate) const NAME_RULE: &str =
     "use up to 100 letters, digits, `-`, `_` and `.`, not starting with `.` or `-`";
 
+pub(crate) const VARIABLE: Shape = Shape::Valid("a variable's name", |name| {
+    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_name.then_some(()).ok_or_else(|| "use letters, digits and `_`, not starting with a digit".into())
+});
+
 fn is_name(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     text.len() <= 100 && text.chars().all(allowed) && !text.starts_with(['.', '-'])
@@ -83,6 +96,15 @@ impl Shape {
             (Self::Flag, _) => node.flag().is_some(),
             (Self::Count, _) => node.number().is_some_and(|number| number.fract() == 0.0),
             (Self::Number, _) => node.number().is_some(),
+            (Self::Positive, _) => node.positive().is_some(),
+            (Self::PositiveCount, _) => node.positive().is_some_and(|number| number.fract() == 0.0),
+            (Self::Valid(what, test), Data::Text(text)) => {
+                if let Err(suggestion) = test(text.trim()) {
+                    errors.add(&node.span, format!("{subject} must be {what}"), suggestion);
+                    node.data = Data::Invalid;
+                }
+                true
+            }
             (Self::Duration, _) => node.duration().is_some(),
             (Self::Choice(now, later), Data::Text(_)) => {
                 return check_choice(node, subject, now, later, errors);
@@ -103,10 +125,11 @@ impl Shape {
                 node.data = Data::List(vec![node.clone()]);
                 true
             }
-            (Self::Named(shape), Data::Map(entries)) => {
+            (Self::Named(shape) | Self::Map(shape), Data::Map(entries)) => {
                 for (name, value) in entries {
                     shape.check(value, &format!("`{}`", name.text().unwrap_or_default()), errors);
-                    Self::Name.check(name, &format!("a key of {subject}"), errors);
+                    let key = if let Self::Named(_) = self { Self::Name } else { Self::Text };
+                    key.check(name, &format!("a key of {subject}"), errors);
                 }
                 true
             }
@@ -128,17 +151,19 @@ impl Shape {
 
     fn expectation(self) -> (&'static str, String) {
         let (expected, suggestion) = match self {
-            Self::Any | Self::Text => {
+            Self::Any | Self::Text | Self::Valid(..) => {
                 ("text", "write one value, in quotes if it holds `: ` or starts with `[`")
             }
             Self::Name => ("a plain name", NAME_RULE),
             Self::Flag => ("true or false", "write `true` or `false`"),
             Self::Count => ("a whole number", "write one from 0 to 1000000, in digits only"),
             Self::Number => ("a number", "write one from 0 to 1000000, such as `10` or `0.5`"),
+            Self::Positive => ("a number above 0", "write one up to 1000000, such as `10` or `0.5`"),
+            Self::PositiveCount => ("a whole number above 0", "write one from 1 to 1000000, in digits only"),
             Self::Duration => ("a duration", "write it with a unit, such as `200ms`, `90s` or `1h30m`"),
             Self::Choice(now, _) => return ("one word", format!("use {}", one_of(now))),
             Self::List(_) | Self::OneOrList(_) => ("a list", "write `[a, b]`, or start each item with `- `"),
-            Self::Named(_) => ("a map", "write `NAME: ...` for each entry"),
+            Self::Named(_) | Self::Map(_) => ("a map", "write `NAME: ...` for each entry"),
             Self::Keys(keys) => {
                 return ("a map", format!("write `KEY: VALUE` lines, such as `{}: ...`", keys[0].name));
             }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use crate::diagnostics::printable;
+
 const MAX_FILE_MIB: u64 = 16;
 
 #[derive(Debug)]
@@ -73,6 +75,12 @@ pub(crate) struct Span {
 
 impl Span {
     pub(crate) const NOWHERE: Self = Self { source: None, range: 0..0 };
+
+    /// `owner`, then the file and line if there are any.
+    pub(crate) fn cite(&self, owner: &str) -> String {
+        let Some(source) = &self.source else { return owner.into() };
+        printable(&format!("{owner}, {}:{}", source.name, source.line_at(self.range.start).0))
+    }
 
     /// Steps past the next occurrence of `needle` and gives its place; failing that, what is left.
     pub(crate) fn advance_to(&mut self, needle: &str) -> Self {

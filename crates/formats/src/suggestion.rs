@@ -13,6 +13,10 @@ pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     (distance <= allowed && distance < word.len()).then_some(name)
 }
 
+pub(crate) fn is_one_edit_from(word: &str, name: &str) -> bool {
+    word.len() <= name.len() + size_of::<char>() && strsim::osa_distance(word, name) == 1
+}
+
 /// The closest name, else the choices if they are few, else `otherwise`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     let known: Vec<_> = known.into_iter().collect();

@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use wavelock_core::plan::{Action, Plan, Scene, Step, Workspace};
 use wavelock_core::{Digest, RelPath, Script};
 
 use super::artifacts::Outputs;
 use super::graph::Graph;
+use super::owner::Owner;
 use super::permissions::Rules;
 use super::templates::{Field, Scope};
-use super::{Options, keys, retry, scenes};
+use super::{Options, keys, limits, reach, retry, scenes};
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::Files;
-use crate::protected;
 use crate::source::{Source, Span};
-use crate::yaml::{ABSENT, Node};
+use crate::yaml::Node;
+use crate::{budget, path_glob, protected};
 
 const DEFAULT_MAX_PARALLEL: usize = 10;
 
@@ -36,6 +36,8 @@ pub(super) struct Compiler<'a> {
     pub system_prompts: HashMap<String, Digest>,
     /// Where artifacts land in the project, to be tested once all protected paths are known.
     pub written: Vec<(RelPath, Span)>,
+    /// The entries of `write` lists, likewise.
+    pub claimed: Vec<(RelPath, Span)>,
     pub files: Files,
     pub plan: Plan,
     pub errors: Diagnostics,
@@ -54,10 +56,14 @@ pub(super) fn compile(
     let graph = Graph::new(pipeline.get("steps"), &mut errors);
     let stem = Path::new(&source.name).file_stem().unwrap_or_default().to_string_lossy();
     let max_parallel = manifest.at("runtime.max_concurrency").positive();
+    let fixtures = manifest.at("runtime.secrets.allowed_files").items().iter().filter_map(Node::text);
     let plan = Plan {
         name: printable(pipeline.at("metadata.name").text().unwrap_or(&stem)),
         description: printable(pipeline.at("metadata.description").text().unwrap_or_default()),
         max_parallel: max_parallel.map_or(DEFAULT_MAX_PARALLEL, |count| count as usize),
+        limits: limits::of_project(manifest),
+        warn_at: manifest.at("runtime.cost.warn_at").positive().map(budget::microdollars),
+        allowed_secrets: fixtures.filter_map(path_glob::pattern).collect(),
         ..Plan::default()
     };
     let compiler = Compiler {
@@ -70,6 +76,7 @@ pub(super) fn compile(
         schemas: HashMap::new(),
         system_prompts: HashMap::new(),
         written: Vec::new(),
+        claimed: Vec::new(),
         files,
         plan,
         errors,
@@ -88,6 +95,7 @@ impl Compiler<'_> {
         }
         self.plan.protected = protected::patterns(&self.files.relied_on);
         self.refuse_protected_artifacts();
+        self.refuse_protected_claims();
         if self.errors.is_empty() { Ok(self.plan) } else { Err(self.errors) }
     }
 
@@ -98,25 +106,29 @@ impl Compiler<'_> {
         let (inputs, scope) = self.injections(index);
         let workspace = self.workspace(node.get("workspace"), &scope);
         let mounts = if let Workspace::Mounts(mounts) = &workspace { mounts.as_slice() } else { &[] };
-        let timeout = self.timeout(node);
         let persona = self.persona(node.get("persona"), &scope);
         let is_command = node.get("script").is_set()
             || [node.get("type"), node.at("exec.type")].iter().any(|kind| kind.text() == Some("command"));
-        let (action, adapter) = if is_command {
-            (self.command(node, &scope).map(Action::Command), &ABSENT)
+        let (action, adapters) = if is_command {
+            (self.command(node, &scope).map(Action::Command), Vec::new())
         } else {
-            let (agent, adapter) = self.agent(node, persona.as_ref(), &scope);
-            (agent.map(Action::Agent), adapter)
+            let (agent, adapters) = self.agent(node, persona.as_ref(), &scope);
+            (agent.map(Action::Agent), adapters)
         };
         self.note_written(index, mounts);
+        let owners = [Owner::new(format!("step {}", vertex.id), node), Owner::of(persona.as_ref())];
+        let rules = Rules::gather(&owners, persona.as_ref(), &adapters, &mut self.errors);
+        self.note_claimed(&owners, mounts);
+        let mut policy = rules.policy(mounts, &self.files);
+        reach::grant(&mut policy, &owners, self.manifest);
+        let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
         Step {
             needs: vertex.needs.iter().map(|need| self.graph.steps[*need].id.into()).collect(),
-            policy: Rules::gather(node, persona.as_ref(), adapter, &mut self.errors)
-                .policy(mounts, &self.files),
+            policy,
             inputs,
             artifacts: self.outputs[index].artifacts().cloned().collect(),
             checks: self.checks(&scope, mounts, timeout),
-            retry: retry::read(node.get("retry")),
+            retry: retry::read(node),
             timeout,
             workspace,
             ..Step::new(vertex.id, action.unwrap_or(Action::Command(Script::default())))
@@ -141,15 +153,6 @@ impl Compiler<'_> {
             script.code.insert_str(0, &format!("export WAVE_DEPS_DIR=\"$PWD/{}/artifacts\"; ", self.layout));
         }
         Some(script)
-    }
-
-    fn timeout(&self, step: &Node) -> Duration {
-        let minutes = |node: &Node| node.positive().map(|minutes| Duration::from_secs_f64(minutes * 60.0));
-        minutes(step.get("timeout_minutes"))
-            .or(self.options.timeout)
-            .or_else(|| minutes(self.manifest.at("runtime.default_timeout_minutes")))
-            .or_else(|| minutes(self.manifest.at("runtime.timeouts.step_default_minutes")))
-            .unwrap_or(Step::DEFAULT_TIMEOUT)
     }
 
     /// A path under the layout directory, made of names that have been checked.

@@ -1,13 +1,19 @@
 //! Every key of the pipeline language. To support one that is `Later`, give it its shape and status
 //! here and read it in the compiler.
 
+use wavelock_core::Destination;
+
+use crate::budget::{ACCOUNT, BUDGET};
+use crate::path_glob;
 use crate::shape::Shape::{
-    self, Any, Choice, Count, Duration, Flag, List, Name, Named, Number, OneOrList, Text,
+    self, Any, Choice, Count, Duration, Flag, List, Name, Named, Number, OneOrList, Text, Valid,
 };
-use crate::shape::keys;
+use crate::shape::{VARIABLE, keys};
 
 const TEXTS: Shape = List(&Text);
 const ITEMS: Shape = List(&Any);
+const GLOBS: Shape = List(&Valid("a path or a glob", path_glob::check));
+const DOMAINS: Shape = List(&Valid("a host", |text| Destination::new(text).map(drop)));
 
 pub(super) const MANIFEST: Shape = keys! {
     Optional "project": PROJECT, "values for `{{ project.KEY }}`";
@@ -62,9 +68,11 @@ const PERSONA: Shape = keys! {
     Optional "model": Text, "a model's name, or a tier";
     Optional "system_prompt_file": Text, "the file that holds its standing instructions";
     Optional "permissions": PERMISSIONS, "the tools it may use and the paths it may change";
-    Optional "sandbox": keys! { Later "allowed_domains": ITEMS, "network access"; }, "what it may reach";
+    Optional "write": GLOBS, "the only paths it may change";
+    Optional "sandbox": REACH, "replaces `runtime.sandbox.default_allowed_domains`";
+    Optional "budget": BUDGET, "what each of its steps may spend";
+    Optional "fallbacks": TEXTS, "the adapters for later attempts; beats `runtime.fallbacks`";
     Ignored "temperature": Number, "a sampling setting";
-    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
     Later "skills": ITEMS, "skills";
     Later "token_scopes": ITEMS, "forge access";
     Later "hooks": Any, "tool hooks";
@@ -73,15 +81,26 @@ const PERSONA: Shape = keys! {
 const PERMISSIONS: Shape = keys! {
     Optional "allowed_tools": TEXTS, "rules such as `Read` or `Write(docs/*)`";
     Optional "deny": TEXTS, "rules that beat `allowed_tools`";
-    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
+    Optional "write": GLOBS, "the only paths that may change";
+};
+
+const DEFAULT_PERMISSIONS: Shape = keys! {
+    Optional "allowed_tools": TEXTS, "rules such as `Read` or `Write(docs/*)`";
+    Optional "deny": TEXTS, "rules that beat `allowed_tools`";
+};
+
+const REACH: Shape = keys! {
+    Optional "allowed_domains": DOMAINS, "hosts such as `example.com` or `*.example.com`";
 };
 
 const ADAPTER: Shape = keys! {
     Optional "default_model": Text, "the model where none is chosen";
     Optional "tier_models": TIERS, "the model for each tier";
-    Optional "default_permissions": PERMISSIONS, "rules added to those of every persona";
+    Optional "default_permissions": DEFAULT_PERMISSIONS, "rules added to those of every persona";
     Optional "script": Text, "for `local`, a file of scenes";
-    Ignored "binary": Text, "the program's name";
+    Optional "binary": Text, "the program, for `opencode` and for adapters of your own";
+    Optional "args": TEXTS, "for an adapter of your own, the program's arguments";
+    Optional "account": ACCOUNT, "for `claude` and `codex`, which of the user's accounts pays";
     Ignored "mode": Text, "always headless";
     Ignored "output_format": Text, "always a stream of events";
     Ignored "project_files": TEXTS, "files that the program reads";
@@ -89,9 +108,9 @@ const ADAPTER: Shape = keys! {
 };
 
 const TIERS: Shape = keys! {
-    Optional "cheapest": Text, "`haiku` by default";
+    Optional "cheapest": Text, "for `claude`, `haiku` by default";
     Optional "balanced": Text, "the adapter's `default_model` by default";
-    Optional "strongest": Text, "`opus` by default";
+    Optional "strongest": Text, "for `claude`, `opus` by default";
 };
 
 const RUNTIME: Shape = keys! {
@@ -101,6 +120,11 @@ const RUNTIME: Shape = keys! {
     Optional "routing": ROUTING, "how models are chosen";
     Optional "sandbox": SANDBOX, "what steps may reach";
     Optional "artifacts": RUNTIME_ARTIFACTS, "how artifacts are kept";
+    Optional "fallbacks": Named(&TEXTS), "for each adapter, those for later attempts";
+    Optional "budget": BUDGETS, "what may be spent";
+    Optional "cost": COST, "what a run may cost";
+    Optional "stall_timeout": Duration, "how long an agent may be silent";
+    Optional "secrets": SECRETS, "exceptions to the search for secrets";
     Ignored "workspace_root": Text, "where workspaces go";
     Ignored "max_concurrent_workers": Count, "a limit on detached runs";
     Ignored "pipeline_id_hash_length": Count, "the length of run ids";
@@ -108,10 +132,24 @@ const RUNTIME: Shape = keys! {
     Ignored "relay": Any, "summaries of long contexts";
     Ignored "retros": Any, "summaries of runs";
     Ignored "meta_pipeline": Any, "limits on generated pipelines";
-    Later "stall_timeout": Duration, "a limit on silence";
-    Later "cost": Any, "a spending limit";
     Later "circuit_breaker": Any, "a stop on repeated errors";
-    Later "fallbacks": Any, "a fallback to another adapter";
+};
+
+const BUDGETS: Shape = keys! {
+    Optional "step": BUDGET, "where neither the step nor its persona sets a limit";
+    Optional "run": BUDGET, "for each run";
+    Optional "day": BUDGET, "for this project's runs on one day";
+};
+
+const COST: Shape = keys! {
+    Optional "budget_ceiling": Number, "the same as `budget.run.usd`";
+    Optional "warn_at": Number, "the cost of a run, in US dollars, at which the user is told";
+    Ignored "enabled": Flag, "spending is always counted";
+    Ignored "currency": Text, "always US dollars";
+};
+
+const SECRETS: Shape = keys! {
+    Optional "allowed_files": GLOBS, "reviewed fixtures that may hold what looks like a secret";
 };
 
 const TIMEOUTS: Shape = keys! {
@@ -135,7 +173,7 @@ const TIMEOUTS: Shape = keys! {
 
 const ROUTING: Shape = keys! {
     Optional "auto_route": Flag, "choose a tier from the persona's name where no model is set";
-    Optional "complexity_map": TIERS, "the model for each tier, after the adapter's `tier_models`";
+    Optional "complexity_map": TIERS, "for `claude`, the model for each tier, after the adapter's `tier_models`";
     Ignored "default": Text, "a default pipeline";
     Ignored "default_tier": Text, "a default tier";
     Ignored "rules": ITEMS, "rules that pick a pipeline";
@@ -143,10 +181,10 @@ const ROUTING: Shape = keys! {
 
 const SANDBOX: Shape = keys! {
     Ignored "enabled": Flag, "no file in a project can turn the sandbox off";
-    Ignored "backend": Choice(&["none", "bubblewrap"], &["docker"]), "the built-in sandbox is always used";
-    Later "docker_image": Text, "a container";
-    Later "default_allowed_domains": ITEMS, "network access";
-    Later "env_passthrough": ITEMS, "these variables";
+    Ignored "backend": Choice(&["none", "bubblewrap", "docker"], &[]), "the built-in sandbox is always used";
+    Ignored "docker_image": Text, "likewise";
+    Optional "default_allowed_domains": DOMAINS, "what steps may reach unless their persona has a list";
+    Optional "env_passthrough": List(&VARIABLE), "the user's variables that steps are given";
 };
 
 const RUNTIME_ARTIFACTS: Shape = keys! {
@@ -195,6 +233,10 @@ const STEP: Shape = keys! {
     Optional "adapter": Text, "beats the persona's";
     Optional "model": Text, "beats the persona's";
     Optional "permissions": PERMISSIONS, "added to the persona's";
+    Optional "write": GLOBS, "with the persona's, the only paths it may change";
+    Optional "sandbox": REACH, "added to the persona's";
+    Optional "budget": BUDGET, "each key beats the persona's";
+    Optional "fallbacks": TEXTS, "beats the persona's";
     Optional "workspace": WORKSPACE, "what the step sees";
     Optional "memory": MEMORY, "what it is given from earlier steps";
     Optional "output_artifacts": List(&ARTIFACT), "what it hands on";
@@ -202,7 +244,6 @@ const STEP: Shape = keys! {
     Optional "retry": RETRY, "what happens when an attempt fails";
     Optional "timeout_minutes": Number, "the time allowed for each attempt";
     Ignored "contexts": TEXTS, "notes on the project's domain";
-    Later "write": Any, "this scope; `Write(PATH)` in `allowed_tools` sets one";
     Later "outcomes": ITEMS, "links in the summary";
     Later "skills": ITEMS, "skills";
     Later "thread": Text, "a shared thread";
@@ -314,7 +355,7 @@ const CONTRACT: Shape = keys! {
     Optional "on_failure": CONTRACT_FAILURE, "`fail` by default";
     Ignored "must_pass": Flag, "`on_failure` alone decides";
     Ignored "validate": Flag, "a contract is always checked";
-    Ignored "max_retries": Count, "the step's `retry` alone decides";
+    Optional "max_retries": Count, "further attempts, unless the step sets `retry.max_attempts`";
     Ignored "allow_recovery": Flag, "JSON is never repaired";
     Ignored "recovery_level": Text, "JSON is never repaired";
     Ignored "warn_on_recovery": Flag, "JSON is never repaired";
@@ -352,7 +393,7 @@ const RETRY: Shape = keys! {
     Optional "max_delay": Duration, "the longest wait";
     Optional "on_failure": Choice(&["fail", "warn", "skip", "continue"], &["rework"]), "once out of attempts";
     Ignored "adapt_prompt": Flag, "a retry is always told what failed";
-    Ignored "no_escalate": Flag, "every attempt uses the same model";
+    Ignored "no_escalate": Flag, "a retry never moves to a higher tier";
     Later "rework_step": Text, "rework";
 };
 

@@ -2,14 +2,19 @@
 
 mod agent;
 mod artifacts;
+mod claims;
 mod compiler;
 mod contracts;
+mod executors;
 mod graph;
 mod injections;
 mod keys;
+mod limits;
+mod owner;
 mod permissions;
 mod personas;
 mod project;
+mod reach;
 mod retry;
 mod scenes;
 mod templates;

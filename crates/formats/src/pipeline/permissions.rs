@@ -1,120 +1,127 @@
-//! Tool rules, and the write scope that follows from them.
+//! Tool rules and `write` lists, and the write scope that follows from them.
 
-use std::collections::HashSet;
-
-use globset::Glob;
 use wavelock_core::plan::Mount;
-use wavelock_core::{Pattern, Policy, RelPath};
+use wavelock_core::{Pattern, Policy, RelPath, Topic};
 
+use super::owner::{Owner, Owners, THE_DEFAULT, adopt, explain};
 use super::personas::Persona;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::files::Files;
 use crate::source::Span;
 use crate::suggestion::closest;
-use crate::yaml::{ABSENT, Node};
+use crate::yaml::Node;
+use crate::{path_glob, tools};
 
-const WRITERS: [&str; 2] = ["Write", "Edit"];
-
-/// `*`, `Tool` or `Tool(ARGUMENT)`.
+/// A tool rule, or an entry of a `write` list.
 struct Rule<'a> {
     written: &'a str,
-    /// Which of [`WRITERS`] it is about.
+    /// Which of [`tools::WRITERS`] it is about.
     writers: [bool; 2],
     /// Nothing if any argument matches.
     argument: Option<&'a str>,
+    source: String,
 }
 
 impl<'a> Rule<'a> {
-    fn parse(written: &'a str, at: &Span) -> Fallible<Self> {
+    fn parse(written: &'a str, at: &Span, owner: &str) -> Fallible<Self> {
         let fault =
             |suggestion: &str| Diagnostic::new(at, format!("`{written}` is not a tool rule"), suggestion);
-        let (tool, argument) = match written.split_once('(') {
-            Some((tool, rest)) => {
-                (tool, rest.strip_suffix(')').ok_or_else(|| fault("end it with `)`"))?.trim())
-            }
-            None => (written, ""),
-        };
+        if written.contains('(') && !written.ends_with(')') {
+            return Err(fault("end it with `)`"));
+        }
+        let rule = tools::Rule::new(written);
+        let (tool, argument) = (rule.tool, rule.argument);
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.:*?".contains(c);
-        if tool.is_empty() || !tool.chars().all(is_plain) || argument.contains(char::is_control) {
+        if tool.is_empty() || !tool.chars().all(is_plain) || argument.unwrap_or("").contains(char::is_control)
+        {
             return Err(fault("write one rule for each item: `*`, `Tool` or `Tool(ARGUMENT)`"));
         }
-        let writers = if tool == "*" {
-            [true; 2]
-        } else if tool.contains(['*', '?']) {
-            let glob = Glob::new(tool).map_err(|error| fault(&error.kind().to_string()))?.compile_matcher();
-            WRITERS.map(|writer| glob.is_match(writer))
-        } else if let Some(meant) =
-            closest(tool, ["Write", "Edit", "Read", "Bash"]).filter(|meant| *meant != tool)
-        {
-            // A misspelled denial would deny nothing.
+        // A misspelled denial would deny nothing.
+        let meant = closest(tool, ["Write", "Edit", "Read", "Bash"]);
+        if let Some(meant) = meant.filter(|meant| *meant != tool && !tool.contains(['*', '?'])) {
             return Err(fault(&format!("did you mean `{meant}`?")));
-        } else {
-            WRITERS.map(|writer| writer == tool)
-        };
-        let argument = Some(argument).filter(|argument| !matches!(*argument, "" | "*"));
-        if let Some(Err(error)) = argument.filter(|_| writers.contains(&true)).map(Pattern::new) {
+        }
+        let takes_path = tools::FILE_TOOLS.iter().any(|tool| rule.names(tool));
+        if let Some(Err(error)) = argument.filter(|_| takes_path).map(Pattern::new) {
             return Err(fault(&format!("correct the path: {}", error.kind())));
         }
-        Ok(Self { written, writers, argument })
+        let writers = tools::WRITERS.map(|writer| rule.names(writer));
+        Ok(Self { written, writers, argument, source: at.cite(owner) })
     }
 
-    fn list(node: &'a Node, errors: &mut Diagnostics) -> Vec<Self> {
-        node.items().iter().filter_map(|item| errors.keep(Self::parse(item.text()?, &item.span))).collect()
+    fn list(node: &'a Node, owner: &str, errors: &mut Diagnostics) -> Vec<Self> {
+        let items = node.items().iter();
+        items.filter_map(|item| errors.keep(Self::parse(item.text()?, &item.span, owner))).collect()
+    }
+
+    fn is_about_writing(&self) -> bool {
+        self.writers.contains(&true)
     }
 
     /// The project's paths that it covers. An absolute path has some only if `is_inside` says so.
-    fn paths(&self, is_inside: impl Fn(&RelPath) -> bool) -> Option<Pattern> {
-        let Some(argument) = self.argument else { return Some(Pattern::everything()) };
-        let path = RelPath::new(argument.trim_start_matches('/')).ok()?;
-        if argument.starts_with('~') || argument.starts_with('/') && !is_inside(&path) {
-            None
-        } else if path.is_root() || path.as_str() == "**" {
-            Some(Pattern::everything())
-        } else if !argument.contains('/') && argument.contains(['*', '?', '[', '{']) {
-            Pattern::new(&format!("**/{path}")).ok()
-        } else {
-            Pattern::new(path.as_str()).ok()
+    fn paths(&self, is_inside: impl Fn(&RelPath) -> bool) -> Option<(Pattern, &str)> {
+        let argument = self.argument.unwrap_or("*");
+        if argument.starts_with('/') && !is_inside(&RelPath::new(argument.trim_start_matches('/')).ok()?) {
+            return None;
         }
+        Some((path_glob::pattern(argument)?, &self.source))
     }
 }
 
 /// Reports the faults in one `permissions` key.
 pub(super) fn check(permissions: &Node, errors: &mut Diagnostics) {
     for key in ["allowed_tools", "deny"] {
-        Rule::list(permissions.get(key), errors);
+        Rule::list(permissions.get(key), "", errors);
     }
 }
 
 /// All the rules that apply to one step.
+#[derive(Default)]
 pub(super) struct Rules<'a> {
     /// Allowed by the step and its persona.
     own: Vec<Rule<'a>>,
-    /// Allowed by the adapter.
+    /// Allowed by the first adapter.
     defaults: Vec<Rule<'a>>,
     denied: Vec<Rule<'a>>,
+    /// The entries of the `write` lists.
+    listed: Vec<Rule<'a>>,
+    /// Where the first such list stands, even an empty one.
+    list_source: Option<String>,
 }
 
 impl<'a> Rules<'a> {
     pub(super) fn gather(
-        step: &'a Node,
+        owners: &Owners<'a>,
         persona: Option<&Persona<'a>>,
-        adapter: &'a Node,
+        adapters: &[Owner<'a>],
         errors: &mut Diagnostics,
     ) -> Self {
-        let own = [step, persona.map_or(&ABSENT, |persona| persona.node)].map(|node| node.get("permissions"));
-        let defaults = adapter.get("default_permissions");
-        let mut list = |nodes: &[&'a Node], key| -> Vec<_> {
-            nodes.iter().flat_map(|node| Rule::list(node.get(key), errors)).collect()
+        let mut list = |owners: &[Owner<'a>], path| -> Vec<_> {
+            owners.iter().flat_map(|owner| Rule::list(owner.node.at(path), &owner.name, errors)).collect()
         };
         let mut rules = Self {
-            own: list(&own, "allowed_tools"),
-            defaults: list(&[defaults], "allowed_tools"),
-            denied: list(&[own[0], own[1], defaults], "deny"),
+            own: list(owners, "permissions.allowed_tools"),
+            defaults: list(adapters.get(..1).unwrap_or_default(), "default_permissions.allowed_tools"),
+            denied: list(owners, "permissions.deny"),
+            ..Self::default()
         };
+        // A step has one policy, so a fallback's denials hold from the first attempt.
+        rules.denied.extend(list(adapters, "default_permissions.deny"));
+        for owner in owners {
+            for list in owner.write_lists() {
+                rules.list_source.get_or_insert_with(|| owner.cite(list));
+                rules.listed.extend(list.items().iter().filter_map(|entry| {
+                    let (written, source) = (entry.text()?, owner.cite(entry));
+                    Some(Rule { written, writers: [true; 2], argument: Some(written), source })
+                }));
+            }
+        }
         if let Some(persona) = persona {
-            let built_in = persona.built_in_tools().iter();
-            rules.own.extend(built_in.filter_map(|tool| Rule::parse(tool, &Span::NOWHERE).ok()));
-            rules.defaults.retain(|rule| !(persona.is_read_only_built_in() && rule.writers.contains(&true)));
+            let (built_in, owner) = (persona.built_in_tools(), format!("built-in persona {}", persona.name));
+            rules
+                .own
+                .extend(built_in.iter().filter_map(|tool| Rule::parse(tool, &Span::NOWHERE, &owner).ok()));
+            rules.defaults.retain(|rule| !(persona.is_read_only_built_in() && rule.is_about_writing()));
         }
         rules
     }
@@ -124,32 +131,41 @@ impl<'a> Rules<'a> {
         // `/src/**` may well be meant from the project's root, and a denial is read the stricter way.
         let is_present =
             |path: &RelPath| path.as_str().split('/').next().is_some_and(|top| files.on_disk(top).exists());
-        let (outright, by_path): (Vec<_>, Vec<_>) =
-            self.denied.iter().partition(|rule| rule.argument.is_none());
-        let survives = |writers: [bool; 2]| {
-            let is_revoked = |tool: usize| writers[tool] && outright.iter().any(|rule| rule.writers[tool]);
-            writers.contains(&true) && !is_revoked(0) && !is_revoked(1)
-        };
-        let granting = if self.own.is_empty() { &self.defaults } else { &self.own };
-        let mut write = unique(
-            granting.iter().filter(|rule| survives(rule.writers)).filter_map(|rule| rule.paths(is_mounted)),
-        );
-        if granting.is_empty() && survives([true; 2]) || write.contains(&Pattern::everything()) {
-            write = vec![Pattern::everything()];
-        }
-        let path_denials = by_path.iter().filter(|rule| rule.writers.contains(&true));
-        Policy {
-            write,
-            deny_write: unique(
-                path_denials.filter_map(|rule| rule.paths(|path| is_mounted(path) || is_present(path))),
-            ),
-            allowed_tools: unique(self.own.iter().chain(&self.defaults).map(|rule| rule.written.to_owned())),
-            denied_tools: unique(self.denied.iter().map(|rule| rule.written.to_owned())),
-        }
+        let mut policy = Policy::default();
+        policy.write = self.scope(&mut policy, is_mounted);
+        let denials = self.denied.iter().filter(|rule| rule.is_about_writing() && rule.argument.is_some());
+        let denials = denials.filter_map(|rule| rule.paths(|path| is_mounted(path) || is_present(path)));
+        policy.deny_write = adopt(&mut policy, Topic::Write, "deny ", denials);
+        let cited = |rule: &Rule<'_>| (rule.written.to_owned(), rule.source.clone());
+        let allowed = self.own.iter().chain(&self.defaults).map(cited);
+        policy.allowed_tools = adopt(&mut policy, Topic::Tools, "allow ", allowed);
+        policy.denied_tools = adopt(&mut policy, Topic::Tools, "deny ", self.denied.iter().map(cited));
+        policy
     }
-}
 
-fn unique<T: Clone + Into<String>>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut seen = HashSet::new();
-    items.filter(|item| seen.insert(item.clone().into())).collect()
+    fn scope(&self, policy: &mut Policy, is_mounted: impl Fn(&RelPath) -> bool) -> Vec<Pattern> {
+        let unlisted = Rule { written: "*", writers: [true; 2], argument: None, source: THE_DEFAULT.into() };
+        let granting: Vec<_> = if self.list_source.is_some() {
+            self.listed.iter().chain(self.own.iter().filter(|rule| rule.argument.is_some())).collect()
+        } else {
+            let first = [&self.own, &self.defaults].into_iter().find(|rules| !rules.is_empty());
+            first.map_or(vec![&unlisted], |rules| rules.iter().collect())
+        };
+        let revoker = |rule: &Rule<'_>| {
+            let overlaps = |denial: &Rule<'_>| (0..2).any(|tool| rule.writers[tool] && denial.writers[tool]);
+            self.denied.iter().find(|denial| denial.argument.is_none() && overlaps(denial))
+        };
+        let surviving = granting.iter().filter(|rule| rule.is_about_writing() && revoker(rule).is_none());
+        let paths: Vec<_> = surviving.filter_map(|rule| rule.paths(&is_mounted)).collect();
+        if let Some((everything, source)) = paths.iter().find(|(path, _)| *path == Pattern::everything()) {
+            explain(policy, Topic::Write, "everything that is not protected", source);
+            return vec![everything.clone()];
+        }
+        if paths.is_empty() {
+            let revoked = granting.iter().find_map(|rule| revoker(rule)).map(|denial| &denial.source);
+            let source = revoked.or(self.list_source.as_ref()).or(granting.first().map(|rule| &rule.source));
+            explain(policy, Topic::Write, "artifacts only", source.map_or(THE_DEFAULT, String::as_str));
+        }
+        adopt(policy, Topic::Write, "", paths)
+    }
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 use wavelock_core::plan::Plan;
 use wavelock_core::{LAYOUT_DIRS, RelPath};
 
+use super::owner::Owner;
 use super::personas::Persona;
-use super::{agent, compiler, keys, permissions, scenes};
+use super::{compiler, executors, keys, limits, permissions, scenes};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
 use crate::files::{Files, files_under, names_in};
 use crate::source::Span;
@@ -71,6 +72,11 @@ impl Project {
         for section in manifest.keys().filter(|section| !OPT_IN.contains(section)) {
             manifest.get(section).refuse_unsupported(&mut faults);
         }
+        faults.keep(limits::check(&manifest));
+        // A misspelled key here would silently leave an adapter without its fallbacks.
+        for (adapter, _) in manifest.at("runtime.fallbacks").entries() {
+            faults.keep(executors::runtime(&manifest, adapter));
+        }
         Self { root: files.on_disk(""), manifest, faults }
     }
 
@@ -84,14 +90,18 @@ impl Project {
         for name in self.manifest.get("personas").keys() {
             let Some(persona) = Persona::find(&self.manifest, name) else { continue };
             persona.node.refuse_unsupported(&mut errors);
-            let adapter = persona.node.get("adapter");
-            errors.keep(agent::check_adapter(&self.manifest, adapter));
-            errors.keep(agent::check_model(persona.node.get("model")));
+            for adapter in persona.node.get("fallbacks").items().iter().chain([persona.node.get("adapter")]) {
+                errors.keep(executors::runtime(&self.manifest, adapter));
+            }
+            errors.keep(executors::check_model(persona.node.get("model")));
             errors.keep(persona.system_prompt(self.layout_of(None), &mut files));
             permissions::check(persona.node.get("permissions"), &mut errors);
         }
-        for (_, adapter) in self.manifest.get("adapters").entries() {
-            adapter.refuse_unsupported(&mut errors);
+        for adapter in self.manifest.at("runtime.fallbacks").entries().iter().flat_map(|(_, to)| to.items()) {
+            errors.keep(executors::runtime(&self.manifest, adapter));
+        }
+        for (name, adapter) in self.manifest.get("adapters").entries() {
+            executors::check_settings(name.text().unwrap_or_default(), adapter, &mut errors);
             permissions::check(adapter.get("default_permissions"), &mut errors);
         }
         scenes::of_project(&self.manifest, &mut files, &mut errors);
@@ -128,10 +138,11 @@ impl Project {
 
     pub fn personas(&self) -> Vec<PersonaSummary> {
         let summarise = |persona: Persona<'_>| {
-            let adapter = persona.node.get("adapter").text().unwrap_or(agent::DEFAULT_ADAPTER);
-            let defaults = self.manifest.get("adapters").get(adapter);
+            let adapter = persona.node.get("adapter").text().unwrap_or(executors::DEFAULT_ADAPTER);
+            let owners = [Owner::of(None), Owner::of(Some(&persona))];
+            let adapters = [Owner::adapter(&self.manifest, adapter)];
             let rules =
-                permissions::Rules::gather(&ABSENT, Some(&persona), defaults, &mut Diagnostics::default());
+                permissions::Rules::gather(&owners, Some(&persona), &adapters, &mut Diagnostics::default());
             PersonaSummary {
                 name: persona.name.clone(),
                 description: printable(persona.description()),

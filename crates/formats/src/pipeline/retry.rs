@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use wavelock_core::plan::{Backoff, Exhausted, Retry};
 
+use super::contracts;
 use crate::yaml::Node;
 
-pub(super) fn read(node: &Node) -> Retry {
+pub(super) fn read(step: &Node) -> Retry {
+    let node = step.get("retry");
     let exponential = |max_attempts, base_millis, max_secs| Retry {
         max_attempts,
         backoff: Backoff::Exponential,
@@ -20,8 +22,13 @@ pub(super) fn read(node: &Node) -> Retry {
         Some("aggressive") => exponential(5, 200, 30),
         _ => Retry::default(),
     };
+    let at_least = contracts::of(step)
+        .iter()
+        .filter(|contract| matches!(contract.get("on_failure").text(), None | Some("retry" | "fail")))
+        .filter_map(|contract| contract.get("max_retries").positive())
+        .fold(policy.max_attempts, |attempts, retries| attempts.max(retries as u32 + 1));
     Retry {
-        max_attempts: node.get("max_attempts").positive().map_or(policy.max_attempts, |count| count as u32),
+        max_attempts: node.get("max_attempts").positive().map_or(at_least, |count| count as u32),
         backoff: match node.get("backoff").text() {
             Some("fixed") => Backoff::Fixed,
             Some("linear") => Backoff::Linear,

@@ -11,6 +11,7 @@ use crate::diagnostics::{Diagnostic, Fallible};
 use crate::files::relative;
 use crate::shell;
 use crate::source::Span;
+use crate::suggestion::is_one_edit_from;
 use crate::yaml::Node;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -177,7 +178,10 @@ impl Compiler<'_> {
                     format!("set `{key}` in wave.yaml"),
                 ));
             }
-            Meaning::Unknown if is_free_text => Part::Text(written.into()),
+            // A slip for `input` would run the step without its task.
+            Meaning::Unknown if is_free_text && !is_one_edit_from(name, "input") => {
+                Part::Text(written.into())
+            }
             Meaning::Unknown => return Err(self.unknown_variable(name, at, scope)),
         }))
     }

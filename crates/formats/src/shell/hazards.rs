@@ -60,10 +60,9 @@ pub(super) fn find(lexed: &Lexer<'_>) -> Vec<Hazard> {
     }
     for command in &lexed.commands {
         let input = flowing.entry(command.pipeline).or_default();
-        // `find` runs the commands that follow its `-exec`.
-        let is_find = command.words[0].text == "find";
-        let parts = command.words.split(|word| is_find && matches!(word.text.as_str(), "-exec" | "-execdir"));
-        for invocation in parts.filter_map(Invocation::of) {
+        let outer = Invocation::of(&command.words);
+        let delegated = outer.as_ref().map(Invocation::delegated).into_iter().flatten();
+        for invocation in outer.into_iter().chain(delegated.filter_map(Invocation::of)) {
             let name = invocation.name();
             let mut add = |word: &Word, position| found.push((word.holes.clone(), position));
             [invocation.program]

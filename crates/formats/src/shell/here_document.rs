@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::HOLE;
 use super::hazards::Position;
-use super::lexer::Lexer;
+use super::lexer::{Lexer, Word};
 use super::words::Quoting;
 
 pub(super) struct HereDocument {
@@ -47,17 +47,20 @@ impl Lexer<'_> {
                 renamed.push((document.written, delimiter));
             }
             if has_values || !document.is_quoted {
+                let mut expanded = Word::default();
                 self.within(&body, |lexer| {
                     while lexer.peek().is_some() {
-                        lexer.piece(Quoting::HereDocument, &mut String::new());
+                        lexer.piece(Quoting::HereDocument, &mut expanded);
                     }
                 });
                 self.pending.clear();
+                body = expanded.text;
             } else {
                 self.out.push_str(&body);
             }
             self.out.push_str(&last_line);
             self.fed.push((document.pipeline, first..self.next_hole));
+            self.inputs.push((document.pipeline, body));
         }
         for (written, delimiter) in renamed.into_iter().rev() {
             self.out.replace_range(written, &delimiter);
@@ -76,6 +79,7 @@ impl Lexer<'_> {
             }
             body.push_str(&line);
         }
+        self.is_malformed = true;
         if !body.ends_with('\n') && body.contains(HOLE) {
             body.push('\n');
         }

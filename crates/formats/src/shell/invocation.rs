@@ -23,11 +23,12 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper(&["busybox"], &[]),
     wrapper(&["nohup"], &[]),
     wrapper(&["setsid"], &[]),
-    wrapper(&["time"], &["-f", "-o"]),
-    wrapper(&["nice"], &["-n"]),
+    wrapper(&["coproc"], &[]),
+    wrapper(&["time"], &["-f", "--format", "-o", "--output"]),
+    wrapper(&["nice"], &["-n", "--adjustment"]),
     wrapper(&["stdbuf"], &["-i", "-o", "-e"]),
-    wrapper(&["sudo"], &["-u", "-g"]),
-    wrapper(&["xargs"], &["-I", "-n", "-P", "-d", "-L", "-a", "-s"]),
+    wrapper(&["sudo"], &["-u", "--user", "-g", "--group", "-C", "-D", "--chdir", "-p", "-T"]),
+    wrapper(&["xargs"], &["-I", "-n", "-P", "-d", "-L", "-a", "-s", "-E", "--max-args", "--max-procs"]),
     wrapper(&["xvfb-run"], &["-s", "-n"]),
     wrapper(&["npx"], &["-p", "--package"]),
     wrapper(&["uv", "run"], &["--with", "--python", "-p", "--group", "--extra", "--project", "--package"]),
@@ -119,7 +120,7 @@ impl<'a> Invocation<'a> {
         let name = new.name();
         match name {
             "eval" | "alias" => new.code.extend(arguments),
-            "trap" => new.code.extend(arguments.first()),
+            "trap" => new.code.extend(arguments.iter().find(|word| !word.text.starts_with('-'))),
             _ => {}
         }
         if let Some(interpreter) = INTERPRETERS.iter().find(|known| known.names.contains(&name)) {
@@ -138,6 +139,13 @@ impl<'a> Invocation<'a> {
 
     pub(super) fn is_shell(&self) -> bool {
         SHELLS.contains(&self.name())
+    }
+
+    /// The commands that `find` runs.
+    pub(super) fn delegated(&self) -> impl Iterator<Item = &'a [Word]> + use<'a> {
+        let arguments = if self.name() == "find" { self.arguments } else { &[] };
+        let actions = arguments.split(|word| matches!(&*word.text, "-exec" | "-execdir" | "-ok" | "-okdir"));
+        actions.skip(1).filter_map(|action| action.split(|word| matches!(&*word.text, ";" | "+")).next())
     }
 
     fn read_arguments(&mut self, interpreter: &Interpreter) {
@@ -196,35 +204,46 @@ fn options(word: &str) -> Vec<(&str, &str)> {
     }
 }
 
-fn base_name(word: &Word) -> &str {
+pub(super) fn base_name(word: &Word) -> &str {
     word.text.rsplit('/').next().unwrap_or_default()
 }
 
-fn is_assignment(word: &Word) -> bool {
-    word.text.split_once('=').is_some_and(|(name, _)| {
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+[]".contains(c))
+pub(super) fn is_assignment(word: &Word) -> bool {
+    word.text.split_once('=').is_some_and(|(target, _)| {
+        let name = target.split('[').next().unwrap_or_default();
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+".contains(c))
     })
 }
 
-fn unwrap(mut words: &[Word]) -> &[Word] {
-    loop {
-        words = &words[words.iter().take_while(|word| is_assignment(word)).count()..];
-        // A project's own `./env` or `scripts/time` is a program like any other.
-        let is_installed =
-            words.first().is_some_and(|word| word.text.starts_with('/') || !word.text.contains('/'));
-        let leads = |wrapper: &&Wrapper| {
-            words.iter().map(base_name).take(wrapper.words.len()).eq(wrapper.words.iter().copied())
-        };
-        let Some(wrapper) = WRAPPERS.iter().find(leads).filter(|_| is_installed) else { return words };
-        let mut next = wrapper.words.len();
-        while let Some(option) =
-            words.get(next).map(|word| word.text.as_str()).filter(|text| text.starts_with('-'))
-        {
-            if wrapper.words == ["command"] && option.eq_ignore_ascii_case("-v") {
-                return words;
-            }
-            next += if wrapper.valued.contains(&option) { 2 } else { 1 };
-        }
-        words = words.get(next + wrapper.operands..).unwrap_or_default();
+fn unwrap(words: &[Word]) -> &[Word] {
+    layers(words).last().unwrap_or_default()
+}
+
+/// The command, then what is left of it as its assignments and each wrapper are taken off.
+pub(super) fn layers(words: &[Word]) -> impl Iterator<Item = &[Word]> {
+    std::iter::successors(Some(words), |words| peel(words))
+}
+
+fn peel(words: &[Word]) -> Option<&[Word]> {
+    let assignments = words.iter().take_while(|word| is_assignment(word)).count();
+    if assignments > 0 {
+        return Some(&words[assignments..]);
     }
+    // A project's own `./env` or `scripts/time` is a program like any other.
+    words.first().filter(|word| word.text.starts_with('/') || !word.text.contains('/'))?;
+    let wrapper = WRAPPERS.iter().find(|wrapper| {
+        words.iter().map(base_name).take(wrapper.words.len()).eq(wrapper.words.iter().copied())
+    })?;
+    let mut next = wrapper.words.len();
+    while let Some(word) = words.get(next).map(|word| word.text.as_str()).filter(|text| text.starts_with('-'))
+    {
+        if wrapper.words == ["command"] && word.eq_ignore_ascii_case("-v") {
+            return None;
+        }
+        let is_valued =
+            |option: &str| wrapper.valued.iter().any(|known| known.trim_start_matches('-') == option);
+        let valued = options(word).into_iter().find(|(option, _)| is_valued(option));
+        next += if valued.is_some_and(|(_, attached)| attached.is_empty()) { 2 } else { 1 };
+    }
+    Some(words.get(next + wrapper.operands..).unwrap_or_default())
 }

@@ -12,7 +12,7 @@ const MAX_NESTING: usize = 64;
 
 /// Reserved words that may stand before a command.
 const KEYWORDS: &[&str] =
-    &["if", "then", "elif", "else", "while", "until", "do", "!", "{", "}", "fi", "done"];
+    &["if", "then", "elif", "else", "while", "until", "do", "!", "{", "}", "fi", "done", "esac"];
 
 /// Values are numbered in the order in which they are written.
 pub(super) type Holes = Range<usize>;
@@ -23,6 +23,18 @@ pub(super) struct Word {
     pub text: String,
     /// Those in command substitutions included.
     pub holes: Holes,
+    /// Written with no quote or escape, as a reserved word must be.
+    pub is_plain: bool,
+    /// Where in `text` its last expansion or wildcard starts.
+    pub computed_at: Option<usize>,
+    /// It holds an expansion outside quotes, so it may become several words.
+    pub may_split: bool,
+}
+
+impl Word {
+    pub(super) fn is(&self, reserved: &[&str]) -> bool {
+        self.is_plain && reserved.contains(&self.text.as_str())
+    }
 }
 
 #[derive(Debug)]
@@ -45,6 +57,10 @@ pub(super) struct Lexer<'a> {
     pub commands: Vec<Command>,
     /// Values that redirections feed to a pipeline.
     pub fed: Vec<(usize, Holes)>,
+    /// The text that they feed to it, which is empty for a file.
+    pub inputs: Vec<(usize, String)>,
+    /// Something was left open or closed twice, so a shell may read the code otherwise.
+    pub is_malformed: bool,
     /// Values that the syntax around them makes into code.
     pub misplaced: Vec<(Holes, Position)>,
     /// Those whose bodies start after the current line.
@@ -74,6 +90,7 @@ impl<'a> Lexer<'a> {
         if self.nesting == MAX_NESTING {
             self.misplaced.push((0..self.variables.len(), Position::TooDeep));
             self.at = self.input.len();
+            self.is_malformed = true;
             return;
         }
         self.nesting += 1;
@@ -129,10 +146,11 @@ impl<'a> Lexer<'a> {
         loop {
             self.skip_blanks();
             let Some(next) = self.peek() else { break };
-            let is = |word: Option<&Word>, text| word.is_some_and(|word| word.text == text);
-            let in_condition = is(words.first(), "[[") && !is(words.last(), "]]");
+            let in_condition = is_open_condition(&words);
             match next {
                 '#' => self.comment(),
+                '<' | '>' if self.eat("<(") || self.eat(">(") => self.subshell(true),
+                '\n' if in_condition => self.end_line(),
                 '(' | ')' | '|' | '&' | '<' | '>' if in_condition => _ = self.copy(),
                 '(' | '|' if in_pattern => _ = self.copy(),
                 ')' if in_pattern => in_pattern = !self.eat(")"),
@@ -154,31 +172,40 @@ impl<'a> Lexer<'a> {
                         in_pattern = true;
                     } else if next == '\n' {
                         self.end_line();
-                    } else if !self.eat("||") && self.copy() == Some(')') && until_parenthesis {
-                        return;
+                    } else if !self.eat("||") && self.copy() == Some(')') {
+                        if until_parenthesis {
+                            return;
+                        }
+                        self.is_malformed = true;
                     }
                 }
                 _ => {
                     let word = self.word();
                     let is_descriptor =
-                        matches!(self.peek(), Some('<' | '>')) && word.text.parse::<u8>().is_ok();
+                        matches!(self.peek(), Some('<' | '>')) && word.text.parse::<u32>().is_ok();
+                    let follows = |first, count| words.len() == count && words[0].is(first);
                     if in_pattern {
-                        in_pattern = word.text != "esac";
-                    } else if words.len() == 2 && is(words.first(), "case") && word.text == "in" {
+                        in_pattern = !word.is(&["esac"]);
+                    } else if follows(&["case"], 2) && word.is(&["in"]) {
                         words.clear();
                         in_pattern = true;
-                    } else if words.len() == 1 && is(words.first(), "function") {
+                    } else if follows(&["function"], 1)
+                        || follows(&["time", "for"], 1) && word.is(KEYWORDS)
+                        || follows(&["for", "select", "coproc"], 2) && word.is(&["do", "{"])
+                    {
                         words.clear();
-                    } else if !(is_descriptor || words.is_empty() && KEYWORDS.contains(&word.text.as_str())) {
+                    } else if !(is_descriptor || words.is_empty() && word.is(KEYWORDS)) {
                         words.push(word);
                     }
                 }
             }
         }
+        self.is_malformed |= until_parenthesis || in_pattern;
         self.finish(&mut words, pipeline);
     }
 
     fn finish(&mut self, words: &mut Vec<Word>, pipeline: usize) {
+        self.is_malformed |= is_open_condition(words);
         if !words.is_empty() {
             self.commands.push(Command {
                 words: std::mem::take(words),
@@ -197,16 +224,20 @@ impl<'a> Lexer<'a> {
     }
 
     fn redirection(&mut self, pipeline: usize) {
-        if self.eat("<(") || self.eat(">(") {
-            return self.subshell(true);
-        }
         if !self.sees("<<<") && self.eat("<<") {
             return self.announce_here_document(pipeline);
         }
-        let is_input = self.sees("<");
+        let (is_input, is_text) = (self.sees("<"), self.sees("<<<"));
         ["<<<", "<&", "<>", "<", ">>", ">&", ">|", ">"].iter().any(|operator| self.eat(operator));
         self.skip_blanks();
         let target = self.word();
-        self.fed.extend(is_input.then_some((pipeline, target.holes)));
+        if is_input && !target.text.is_empty() {
+            self.fed.push((pipeline, target.holes));
+            self.inputs.push((pipeline, if is_text { target.text } else { String::new() }));
+        }
     }
+}
+
+fn is_open_condition(words: &[Word]) -> bool {
+    words.first().is_some_and(|word| word.is(&["[["])) && !words.last().is_some_and(|word| word.is(&["]]"]))
 }

@@ -1,5 +1,6 @@
 //! Shell code with values in it. A value is never pasted: the code refers to a variable that holds it.
 
+mod commands;
 mod executed;
 mod hazards;
 mod here_document;
@@ -9,6 +10,7 @@ mod words;
 
 use wavelock_core::{Part, Script, Template};
 
+pub(crate) use commands::{Doubt, Reading, normalise};
 pub(crate) use executed::{executed_files, runs_nothing};
 pub(crate) use hazards::Hazard;
 use lexer::Lexer;

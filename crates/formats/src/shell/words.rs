@@ -11,6 +11,9 @@ pub(super) enum Quoting {
     HereDocument,
 }
 
+/// Variables that are taken to hold one word.
+const DIRECTORIES: [&str; 4] = ["$HOME/", "${HOME}/", "$PWD/", "${PWD}/"];
+
 impl Lexer<'_> {
     /// If a value comes next, writes a reference to its variable between `before` and `after`.
     pub(super) fn hole(&mut self, before: &str, after: &str) -> bool {
@@ -24,64 +27,82 @@ impl Lexer<'_> {
     }
 
     pub(super) fn word(&mut self) -> Word {
-        let (first, mut text) = (self.next_hole, String::new());
+        let (start, first, mut word) = (self.at, self.next_hole, Word::default());
         while let Some(next) = self.peek() {
             match next {
-                '(' if text.ends_with('=') => self.array(),
+                '(' if word.text.ends_with('=') => self.array(),
                 ' ' | '\t' | '\n' | ';' | '&' | '|' | '(' | ')' | '<' | '>' => break,
-                _ => self.piece(Quoting::Bare, &mut text),
+                _ => self.piece(Quoting::Bare, &mut word),
             }
         }
-        Word { text, holes: first..self.next_hole }
+        let is_plain = word.text.chars().eq(self.input[start..self.at].iter().copied());
+        Word { holes: first..self.next_hole, is_plain, ..word }
     }
 
-    /// Reads one character, value, quotation or expansion, and adds what it means to `text`.
-    pub(super) fn piece(&mut self, quoting: Quoting, text: &mut String) {
+    /// Reads one character, value, quotation or expansion, and adds what it means to `word`.
+    pub(super) fn piece(&mut self, quoting: Quoting, word: &mut Word) {
         let is_bare = quoting == Quoting::Bare;
         let quote = if is_bare { "\"" } else { "" };
         if self.hole(quote, quote) {
-            text.push('$');
+            word.text.push('$');
         } else if self.sees("\\\0") || self.sees("$\0") {
             // Left alone, it would act on the reference.
             self.out.push('\\');
-            text.extend(self.copy());
+            word.text.extend(self.copy());
         } else if self.eat("\\") {
             let escaped = self.copy().filter(|c| *c != '\n');
-            text.extend(escaped.filter(|c| !is_bare && !"$`\"\\".contains(*c)).map(|_| '\\'));
-            text.extend(escaped);
+            word.text.extend(escaped.filter(|c| !is_bare && !"$`\"\\".contains(*c)).map(|_| '\\'));
+            word.text.extend(escaped);
         } else if is_bare && self.eat("$'") {
-            self.single_quoted(true, text);
+            self.single_quoted(true, word);
         } else if is_bare && self.eat("'") {
-            self.single_quoted(false, text);
+            self.single_quoted(false, word);
         } else if is_bare && self.eat("\"") {
-            self.until("\"", Quoting::Double, text);
-        } else if self.expansion(quoting) {
-            text.push('$');
+            self.until("\"", Quoting::Double, word);
         } else {
-            text.extend(self.copy());
+            let expands = matches!(self.peek(), Some('$' | '`'));
+            if expands || is_bare && matches!(self.peek(), Some('*' | '?' | '[' | '{')) {
+                word.computed_at = Some(word.text.len());
+                word.may_split |= expands && is_bare && !DIRECTORIES.iter().any(|known| self.sees(known));
+            }
+            word.text.extend(if expands && self.expansion(quoting) { Some('$') } else { self.copy() });
         }
     }
 
-    fn until(&mut self, close: &str, quoting: Quoting, text: &mut String) {
-        while self.peek().is_some() && !self.eat(close) {
-            self.piece(quoting, text);
+    /// Whether to read on, having neither met `close` nor run out of code.
+    fn is_before(&mut self, close: &str) -> bool {
+        self.is_malformed |= self.peek().is_none();
+        self.peek().is_some() && !self.eat(close)
+    }
+
+    fn until(&mut self, close: &str, quoting: Quoting, word: &mut Word) {
+        while self.is_before(close) {
+            self.piece(quoting, word);
         }
     }
 
     fn array(&mut self) {
-        self.until(")", Quoting::Bare, &mut String::new());
+        self.until(")", Quoting::Bare, &mut Word::default());
     }
 
-    fn single_quoted(&mut self, has_escapes: bool, text: &mut String) {
-        while self.peek().is_some() && !self.eat("'") {
+    fn single_quoted(&mut self, has_escapes: bool, word: &mut Word) {
+        while self.is_before("'") {
             if self.hole("'\"", if has_escapes { "\"$'" } else { "\"'" }) {
-                text.push('$');
+                word.text.push('$');
             } else if has_escapes && self.sees("\\\0") {
                 self.out.push('\\');
-                text.extend(self.copy());
+                word.text.extend(self.copy());
+            } else if has_escapes && self.eat("\\") {
+                // Escapes that give a character by its number are not decoded.
+                word.computed_at = Some(word.text.len());
+                word.text.extend(self.copy().map(|c| match c {
+                    'n' => '\n',
+                    't' => '\t',
+                    'x' | 'u' | 'U' | 'c' | '0'..='7' => '$',
+                    _ => c,
+                }));
             } else {
-                _ = has_escapes && self.eat("\\");
-                text.extend(self.copy());
+                word.text.extend(self.copy());
             }
         }
     }
@@ -113,8 +134,11 @@ impl Lexer<'_> {
                     _ if next == close => open -= 1,
                     _ => {}
                 }
-                lexer.piece(Quoting::Double, &mut String::new());
+                // Closed apart, as in `((a) )`, the parentheses were two subshells.
+                lexer.is_malformed |= (next, close, open) == (')', ')', 1) && !lexer.sees("))");
+                lexer.piece(Quoting::Double, &mut Word::default());
             }
+            lexer.is_malformed |= open > 0;
         });
         self.misplaced.push((first..self.next_hole, Position::Arithmetic));
     }
@@ -122,6 +146,8 @@ impl Lexer<'_> {
     /// What follows `${`.
     fn parameter(&mut self, outer: Quoting) {
         let first = self.next_hole;
+        // Newer shells run `${ code; }`.
+        self.is_malformed |= matches!(self.peek(), Some(' ' | '\t' | '\n' | '|'));
         _ = self.eat("#") || self.eat("!");
         while self.hole("", "")
             || self.peek().is_some_and(|c| c.is_ascii_alphanumeric() || "_@*".contains(c))
@@ -138,8 +164,8 @@ impl Lexer<'_> {
         }
         // In a pattern quotes work afresh, whatever surrounds the expansion.
         let quoting = if is_fallback { outer } else { Quoting::Bare };
-        let ignored = &mut String::new();
-        while self.peek().is_some() && !self.eat("}") {
+        let ignored = &mut Word::default();
+        while self.is_before("}") {
             if self.eat("\"") {
                 self.until("\"", Quoting::Double, ignored);
             } else {
@@ -152,7 +178,8 @@ impl Lexer<'_> {
     fn backticks(&mut self, quoting: Quoting) {
         let (start, written, mut code) = (self.at, self.out.len(), String::new());
         self.at += 1;
-        while let Some(next) = self.peek() {
+        loop {
+            let Some(next) = self.peek() else { break self.is_malformed = true };
             self.at += 1;
             let is_escapable = |c: &char| "$`\\".contains(*c) || *c == '"' && quoting == Quoting::Double;
             match (next, self.peek().filter(is_escapable)) {

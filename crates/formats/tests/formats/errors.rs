@@ -177,20 +177,20 @@ fn what_is_not_supported_is_refused_once() {
         "skills: []
 steps:
   - {id: a, gate: {type: approval}}
-  - {id: b, persona: auditor, adapter: codex, write: [], optional: false}
+  - {id: b, persona: auditor, adapter: browser, write: [wave.yaml], optional: false}
   - id: c
     persona: auditor
     exec: {source: 'use {{ forge.cli_tool }} on ${{ env.CI }}'}
     handover: {contract: {type: agent_review, persona: reviewer, criteria_path: x.md}}
 ",
     );
-    assert_snapshot!(brief(&scratch.with("wave.yaml", "runtime: {cost: {budget_ceiling: 5}}").errors()), @r#"
+    assert_snapshot!(brief(&scratch.with("wave.yaml", "runtime: {circuit_breaker: {limit: 5}}").errors()), @r#"
     p.yaml:3 <gate> `gate` is not supported yet / remove it to run without a gate
-    p.yaml:4 <codex> the adapter `codex` is not supported yet / use `claude` or `local`
-    p.yaml:4 <write> `write` is not supported yet / remove it to run without this scope; `Write(PATH)` in `allowed_tools` sets one
+    p.yaml:4 <browser> the adapter `browser` is not supported yet / use `claude`, `codex`, `gemini`, `opencode` or `local`
+    p.yaml:4 <wave.yaml> writing the protected path `wave.yaml` is not supported yet / remove it, and make that change yourself
     p.yaml:7 <{{ forge.cli_tool }}> the variable `forge.cli_tool` is not supported yet / write its value in its place
     p.yaml:8 <agent_review> `agent_review` as `type` is not supported yet / use `json_schema`, `non_empty_file` or `test_suite`
-    wave.yaml:1 <cost> `cost` is not supported yet / remove it to run without a spending limit
+    wave.yaml:1 <circuit_breaker> `circuit_breaker` is not supported yet / remove it to run without a stop on repeated errors
     "#);
 }
 
@@ -198,7 +198,7 @@ steps:
 fn an_unused_persona_blocks_only_the_check_of_the_manifest() {
     let manifest = "personas:
   pusher: {token_scopes: ['pulls:write'], system_prompt_file: gone.md}
-  other: {adapter: gemini}
+  other: {adapter: browser}
 ";
     let using = |persona: &str| {
         Scratch::new(&format!("steps: [{{id: a, persona: {persona}}}]")).with("wave.yaml", manifest)
@@ -213,7 +213,7 @@ fn an_unused_persona_blocks_only_the_check_of_the_manifest() {
     assert_snapshot!(brief(&errors), @r#"
     wave.yaml:2 <token_scopes> `token_scopes` is not supported yet / remove it to run without forge access
     wave.yaml:2 <gone.md> `gone.md` does not exist / create it, or correct the path, which starts at the project's root
-    wave.yaml:3 <gemini> the adapter `gemini` is not supported yet / use `claude` or `local`
+    wave.yaml:3 <browser> the adapter `browser` is not supported yet / use `claude`, `codex`, `gemini`, `opencode` or `local`
     "#);
 }
 

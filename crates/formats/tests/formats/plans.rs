@@ -18,7 +18,8 @@ fn a_step_needs_only_an_id_and_a_persona() {
     let plan = Scratch::new("steps: [{id: look, persona: navigator}]").plan();
     let agent = plan.steps[0].agent().unwrap();
     assert_eq!(shown(&agent.prompt), "<Input>");
-    assert_eq!((&agent.runtime, &agent.model, plan.max_parallel), (&Runtime::Claude, &None, 10));
+    let [executor] = &agent.executors[..] else { panic!() };
+    assert_eq!((&executor.runtime, &executor.model, plan.max_parallel), (&Runtime::Claude, &None, 10));
     assert!(plan.texts[&agent.system_prompt].starts_with("You find your way"));
 }
 
@@ -164,7 +165,8 @@ fn workspaces() {
 fn tiers_resolve_to_models() {
     let model = |manifest: &str, model: &str| {
         let scratch = Scratch::of_step(json!({"persona": "craftsman", "model": model}));
-        scratch.with("wave.yaml", manifest).plan().steps[0].agent().unwrap().model.clone().unwrap_or_default()
+        let plan = scratch.with("wave.yaml", manifest).plan();
+        plan.executors().next().unwrap().model.clone().unwrap_or_default()
     };
     let mapped = "adapters: {claude: {default_model: usual, tier_models: {cheapest: tiny}}}
 runtime: {routing: {complexity_map: {cheapest: unused, strongest: big}}}";
@@ -198,6 +200,28 @@ fn own_settings_beat_defaults() {
 }
 
 #[test]
+fn a_contracts_retries_count_where_the_step_sets_no_attempts() {
+    let attempts = |on_failure: &str, retry| {
+        let contract =
+            json!({"type": "test_suite", "command": "t", "max_retries": 3, "on_failure": on_failure});
+        let step = json!({"script": "x", "retry": retry, "handover": {"contract": contract}});
+        Scratch::of_step(step).plan().steps[0].retry.max_attempts
+    };
+    assert_eq!(["retry", "fail", "warn", "skip"].map(|how| attempts(how, json!({}))), [4, 4, 1, 1]);
+    let retries =
+        [json!({"max_attempts": 2}), json!({"policy": "standard"}), json!({"policy": "aggressive"})];
+    assert_eq!(retries.map(|retry| attempts("retry", retry)), [2, 4, 5]);
+}
+
+#[test]
+fn a_slip_for_input_is_refused_and_other_names_stay() {
+    let with = |source: &str| Scratch::of_step(json!({"persona": "auditor", "exec": {"source": source}}));
+    assert_snapshot!(brief(&with("{{ imput }}").errors()), @"p.yaml:1 <{{ imput }}> unknown variable `imput` / did you mean `input`?");
+    let foreign = "{{ output }} ${{ inputs }} {{ inputs.name }}";
+    assert_eq!(shown(&with(foreign).plan().steps[0].agent().unwrap().prompt), foreign);
+}
+
+#[test]
 fn scenes_come_from_the_option_or_the_project() {
     let scratch = Scratch::new("steps: [{id: fix, persona: craftsman, adapter: local}]")
         .with("wave.yaml", "adapters: {local: {script: own.yaml}}")
@@ -206,7 +230,7 @@ fn scenes_come_from_the_option_or_the_project() {
         .with("wrong.yaml", "steps: {fxi: {run: x}}");
     let play = |file: Option<&str>| {
         let options = Options { script: file.map(|file| scratch.root().join(file)), ..Options::default() };
-        scratch.compile(&options).map(|plan| plan.steps[0].agent().unwrap().runtime.clone())
+        scratch.compile(&options).map(|plan| plan.steps[0].agent().unwrap().executors[0].runtime.clone())
     };
     let scene = |run: &str, say: &str| Scene { run: run.into(), say: say.into() };
     assert_eq!(play(None).unwrap(), Runtime::Local(vec![scene("", "own")]));

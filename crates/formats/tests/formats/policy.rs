@@ -2,10 +2,11 @@
 
 use std::os::unix::fs::symlink;
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 use wavelock_core::Pattern;
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, brief};
 
 fn globs(patterns: &[Pattern]) -> String {
     patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(" ")
@@ -66,6 +67,104 @@ fn tool_rules_are_the_union_of_step_persona_and_adapter() {
     let plan = Scratch::of_step(step).with("wave.yaml", manifest.to_string()).plan();
     assert_eq!(plan.steps[0].policy.allowed_tools, ["Bash", "Read", "Glob", "Grep"]);
     assert_eq!(plan.steps[0].policy.denied_tools, ["WebFetch", "Bash(rm *)"]);
+}
+
+#[test]
+fn a_write_list_narrows_the_scope() {
+    let manifest = json!({"personas": {
+        "docs": {"write": ["docs/"], "permissions": {"allowed_tools": ["*", "Write", "Edit(NOTES)"]}},
+        "barred": {"write": ["docs/"], "permissions": {"deny": ["Write"]}},
+    }});
+    let cases = [
+        (json!({"persona": "docs"}), "docs NOTES"),
+        (
+            json!({"persona": "docs", "permissions": {"write": ["*.md"], "deny": ["Edit(docs/a)"]}}),
+            "**/*.md docs NOTES ! docs/a",
+        ),
+        (json!({"persona": "craftsman", "write": []}), ""),
+        (json!({"persona": "navigator", "write": [".github", "**/*.yaml"]}), ".github **/*.yaml"),
+        (json!({"script": "x", "write": ["*"]}), "**"),
+        (json!({"persona": "barred"}), ""),
+    ];
+    for (step, expected) in cases {
+        assert_eq!(scope(step.clone(), manifest.clone()), expected, "{step}");
+    }
+}
+
+#[test]
+fn entries_that_cannot_take_effect_are_refused() {
+    let scratch = Scratch::new(
+        "steps:
+  - {id: a, script: x, write: [../x, /tmp, 'a[', .codex/config.toml, .github/workflows/**]}
+  - {id: b, script: x, sandbox: {allowed_domains: ['https://example.com', localhost]}}
+  - {id: c, script: x, write: [/project/src], workspace: {mount: [{source: ./, target: /project}]}}
+",
+    );
+    assert_snapshot!(brief(&scratch.with("wave.yaml", "runtime: {sandbox: {env_passthrough: [A=1, B_2]}}").errors()), @r"
+    p.yaml:2 <../x> an item of `write` must be a path or a glob / write a path from the project's root, such as `docs/` or `src/**/*.rs`
+    p.yaml:2 </tmp> `/tmp` is outside this step's workspace / write a path from the project's root, such as `docs/` or `src/**/*.rs`
+    p.yaml:2 <'a['> an item of `write` must be a path or a glob / correct the path: unclosed character class; missing ']'
+    p.yaml:2 <.codex/config.toml> writing the protected path `.codex/config.toml` is not supported yet / remove it, and make that change yourself
+    p.yaml:2 <.github/workflows/**> writing the protected path `.github/workflows/**` is not supported yet / remove it, and make that change yourself
+    p.yaml:3 <'https://example.com'> an item of `allowed_domains` must be a host / expected a host such as `example.com`, `*.example.com` or `10.0.0.5:8080`, without a scheme or path
+    p.yaml:3 <localhost> an item of `allowed_domains` must be a host / name one port of this machine, as in `localhost:8080`
+    wave.yaml:1 <A=1> an item of `env_passthrough` must be a variable's name / use letters, digits and `_`, not starting with a digit
+    ");
+}
+
+#[test]
+fn each_rule_has_its_reason() {
+    let plan = Scratch::new(
+        "steps:
+  - {id: a, persona: writer, sandbox: {allowed_domains: [b.example, own.example]}, budget: {usd: 2}}
+  - {id: b, script: x}
+  - {id: c, persona: auditor, timeout_minutes: 5}
+",
+    )
+    .with(
+        "wave.yaml",
+        "personas:
+  writer:
+    write: [docs/**]
+    permissions: {deny: [Edit(docs/old)]}
+    sandbox: {allowed_domains: [own.example]}
+runtime:
+  sandbox: {default_allowed_domains: [usual.example], env_passthrough: [CI], backend: docker, docker_image: x}
+  secrets: {allowed_files: ['*.pem', tests/keys/]}
+",
+    )
+    .plan();
+    assert_eq!(json!(plan.steps[0].policy.network), json!(["own.example", "b.example"]));
+    assert_eq!(plan.steps[1].policy.env, ["CI"]);
+    assert_eq!(globs(&plan.allowed_secrets), "**/*.pem tests/keys");
+    let reasons = plan.steps.iter().flat_map(|step| {
+        step.policy
+            .reasons
+            .iter()
+            .map(|why| format!("{} {:?}: {} ({})\n", step.id, why.topic, why.rule, why.source))
+    });
+    assert_snapshot!(reasons.collect::<String>(), @r"
+    a Write: docs/** (persona writer, wave.yaml:3)
+    a Write: deny docs/old (persona writer, wave.yaml:4)
+    a Tools: deny Edit(docs/old) (persona writer, wave.yaml:4)
+    a Network: own.example (persona writer, wave.yaml:5)
+    a Network: b.example (step a, .wave/pipelines/p.yaml:2)
+    a Environment: CI (runtime.sandbox, wave.yaml:7)
+    a Spending: $2.00 for the step (step a, .wave/pipelines/p.yaml:2)
+    a Spending: 30 minutes for each attempt (the default)
+    b Write: everything that is not protected (the default)
+    b Network: usual.example (runtime.sandbox, wave.yaml:7)
+    b Environment: CI (runtime.sandbox, wave.yaml:7)
+    b Spending: 30 minutes for each attempt (the default)
+    c Write: artifacts only (built-in persona auditor)
+    c Tools: allow Read (built-in persona auditor)
+    c Tools: allow Glob (built-in persona auditor)
+    c Tools: allow Grep (built-in persona auditor)
+    c Tools: allow Bash (built-in persona auditor)
+    c Network: usual.example (runtime.sandbox, wave.yaml:7)
+    c Environment: CI (runtime.sandbox, wave.yaml:7)
+    c Spending: 5 minutes for each attempt (step c, .wave/pipelines/p.yaml:4)
+    ");
 }
 
 /// What a step protects beyond what every plan does.
