@@ -6,7 +6,7 @@ use serde::Serialize;
 use wavelock_engine::{Engine, Host, refuse};
 use wavelock_formats::Project;
 
-use crate::terminal::{note, print};
+use crate::terminal::{ask, can_ask, note, print};
 
 /// Where and how a command was called.
 #[derive(Clone)]
@@ -24,12 +24,24 @@ impl Context {
         };
         let env: BTreeMap<_, _> = std::env::vars_os().filter_map(as_text).collect();
         let absolute = |name: &str| env.get(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let cache = absolute("XDG_CACHE_HOME")
-            .or_else(|| Some(absolute("HOME").or_else(std::env::home_dir)?.join(".cache")));
-        let cache =
-            cache.ok_or_else(|| refuse("there is no place for workspaces", "set HOME or XDG_CACHE_HOME"))?;
-        // This name still works after the binary has been replaced by an upgrade.
-        let host = Host { env, launcher: "/proc/self/exe".into(), cache: cache.join("wavelock") };
+        let ours = |variable: &str, default: &str| {
+            let dir = absolute(variable)
+                .or_else(|| Some(absolute("HOME").or_else(std::env::home_dir)?.join(default)));
+            dir.map(|dir| dir.join("wavelock"))
+                .ok_or_else(|| refuse("there is no place for Wavelock's files", "set HOME"))
+        };
+        let config_file = ours("XDG_CONFIG_HOME", ".config")?.join("config.yaml");
+        let host = Host {
+            // This name still works after the binary has been replaced by an upgrade.
+            launcher: "/proc/self/exe".into(),
+            program: std::env::current_exe()?,
+            cache: ours("XDG_CACHE_HOME", ".cache")?,
+            state: ours("XDG_STATE_HOME", ".local/state")?,
+            config: wavelock_formats::user_config(&config_file)?,
+            config_file,
+            ask: can_ask().then_some(ask),
+            env,
+        };
         Ok(Self { json, quiet, dir: std::env::current_dir()?, host })
     }
 

@@ -44,7 +44,7 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
         return Exit::Done;
     }
     let (text, data, exit) = if let Some(found) = error.downcast_ref::<Diagnostics>() {
-        let summary = format!("{} in the project's files", crate::terminal::count(found.len(), "error"));
+        let summary = format!("{} in the files", crate::terminal::count(found.len(), "error"));
         let data =
             json!({"error": summary, "code": "validation_failed", "suggestion": "", "diagnostics": found});
         (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)

@@ -1,5 +1,6 @@
 //! The `wave` command: the only reader of the terminal and the environment.
 
+mod amount;
 mod commands;
 mod context;
 mod exit;
@@ -10,6 +11,7 @@ mod views;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use wavelock_engine::hook;
 
 use crate::commands::Command;
 use crate::context::Context;
@@ -42,6 +44,10 @@ enum Format {
 
 fn main() -> ExitCode {
     wavelock_sandbox::launcher::run_if_asked();
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == hook::ARGUMENT) {
+        return hook::ask(&std::env::var(hook::ADDRESS_VARIABLE).unwrap_or_default())
+            .map_or(ExitCode::FAILURE, ExitCode::from);
+    }
     let cli = Cli::parse();
     let json = cli.json || cli.output == Format::Json;
     let context = Context::new(json, cli.quiet || cli.output == Format::Quiet);

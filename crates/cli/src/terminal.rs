@@ -40,6 +40,21 @@ pub(crate) fn note(line: impl Display) {
     io::stderr().write_all((plain(&line.to_string()) + "\n").as_bytes()).ok();
 }
 
+pub(crate) fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks until one of the answers, or the start of one, is typed. Nothing if the input ends first.
+pub(crate) fn ask(question: &str, answers: &[&str]) -> Option<String> {
+    loop {
+        write!(io::stderr(), "{} [{}] ", plain(question), answers.join("/")).ok()?;
+        let typed = io::stdin().lines().next()?.ok()?.trim().to_lowercase();
+        if let Some(answer) = answers.iter().find(|answer| !typed.is_empty() && answer.starts_with(&typed)) {
+            return Some(answer.to_string());
+        }
+    }
+}
+
 /// Aligned columns, one row a line.
 pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();

@@ -1,16 +1,20 @@
 //! The loop that owns a run: it journals each event, then carries out the effects that follow from it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use wavelock_core::event::{Event, Question, Verdict};
+use wavelock_core::budget::{Amount, Unit};
+use wavelock_core::event::{Activity, Event, Question, Verdict};
+use wavelock_core::secrets::Secrets;
 use wavelock_core::{AttemptKey, Cause, Effect, Failure, Output, Phase, Run, Work};
 
 use crate::attempt::{self, Attempt, Ended, Resolver};
+use crate::broker::Reporter;
 use crate::checks::Check;
 use crate::journal::{Entry, History, Journal, RunLock};
 use crate::repair::repair_branch;
@@ -46,7 +50,13 @@ impl Driver {
             let mut events = std::mem::take(&mut self.opening);
             let mut cancel_sent = false;
             loop {
-                let progress = journal.advance(history, events, Run::decide)?;
+                let spent = history.run.usage().microdollars;
+                let mut progress = journal.advance(history, events, Run::decide)?;
+                if let Some(warning) = cost_warning(&history.run, spent, &progress.entries) {
+                    let more = journal.advance(history, vec![warning], Run::decide)?;
+                    progress.entries.extend(more.entries);
+                    progress.effects.extend(more.effects);
+                }
                 for effect in progress.effects {
                     crew.carry_out(effect, &history.run)?;
                 }
@@ -94,16 +104,13 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         let workshop = self.workshop;
         let resolver = |at: &AttemptKey| {
             let node = run.node(&at.key).context("an effect names no step")?;
-            anyhow::Ok(Resolver { run, node, files: &workshop.files })
+            anyhow::Ok(Resolver { run, node, workshop })
         };
         match effect {
             Effect::Attempt { at, from } => {
-                let attempt = Attempt::new(&resolver(&at)?, from, &workshop.instructions);
-                let (sender, reporter) = (self.sender.clone(), at.clone());
-                let mut report =
-                    move |activity| drop(sender.send(Event::Activity { at: reporter.clone(), activity }));
+                let (attempt, reporter) = (Attempt::new(&resolver(&at)?, from), self.reporter(&at));
                 self.spawn(
-                    move || attempt::run(workshop, &attempt?, &mut report),
+                    move || attempt::run(workshop, &attempt?, reporter),
                     |ended| attempt_ended(at, ended),
                 );
             }
@@ -115,8 +122,9 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 let resolver = resolver(&at)?;
                 let (check, kind) =
                     (Check::new(&resolver, index), resolver.node.step.checks[index].kind.name().into());
+                let reporter = self.reporter(&at);
                 self.spawn(
-                    move || check?.run(workshop),
+                    move || check?.run(workshop, reporter),
                     move |verdict| {
                         let verdict = verdict
                             .unwrap_or_else(|error| Verdict::Failed(format!("it could not run: {error:#}")));
@@ -149,17 +157,22 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         Ok(())
     }
 
+    fn reporter(&self, at: &AttemptKey) -> Reporter {
+        let (sender, at) = (self.sender.clone(), at.clone());
+        Arc::new(move |activity| drop(sender.send(Event::Activity { at: at.clone(), activity })))
+    }
+
     /// Exactly one event comes back, even if the work panics.
     fn spawn<T>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'scope,
         conclude: impl FnOnce(Result<T>) -> Event + Send + 'scope,
     ) {
-        let sender = self.sender.clone();
+        let (sender, secrets) = (self.sender.clone(), &self.workshop.broker.secrets);
         self.scope.spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(work))
                 .unwrap_or_else(|_| Err(anyhow!("a fault in Wavelock itself")));
-            sender.send(conclude(result)).ok();
+            sender.send(masked(conclude(result), secrets)).ok();
         });
     }
 }
@@ -169,6 +182,29 @@ impl Drop for Crew<'_, '_> {
     fn drop(&mut self) {
         self.workshop.stop.raise();
     }
+}
+
+/// A notice, if these entries took the run's cost past the plan's mark.
+fn cost_warning(run: &Run, spent_before: u64, entries: &[Entry]) -> Option<Event> {
+    let value =
+        run.plan().warn_at.filter(|mark| spent_before < *mark && *mark <= run.usage().microdollars)?;
+    let at = entries.iter().find_map(|entry| entry.event.at())?.clone();
+    let notice = format!("warning: the run has cost over {}", Amount { unit: Unit::Microdollars, value });
+    Some(Event::Activity { at, activity: Activity::Notice(notice) })
+}
+
+/// A reason may quote a file's name, a schema's complaint or a command, none of which was masked as output.
+fn masked(mut event: Event, secrets: &Secrets) -> Event {
+    let texts = match &mut event {
+        Event::AttemptEnded {
+            failure: Some(Failure { message, cause: Cause::Policy(violations) }), ..
+        } => violations.iter_mut().map(|violation| &mut violation.path).chain([message]).collect(),
+        Event::AttemptEnded { failure: Some(Failure { message, .. }), .. }
+        | Event::CheckEnded { verdict: Verdict::Failed(message), .. } => vec![message],
+        _ => Vec::new(),
+    };
+    texts.into_iter().for_each(|text| *text = secrets.mask_text(text));
+    event
 }
 
 fn attempt_ended(at: AttemptKey, ended: Result<Ended>) -> Event {

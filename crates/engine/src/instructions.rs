@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::repo::git::Git;
 
-const FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"];
+const FILES: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "GEMINI.md"];
 const RULES_DIR: &str = ".claude/rules/";
 
 /// How far `@path` imports are followed.

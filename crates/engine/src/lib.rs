@@ -1,9 +1,12 @@
 //! Carries out runs. The terminal and the process's environment are left to the caller.
 
+mod accounts;
 mod attempt;
 mod broker;
 mod checks;
 mod clean;
+mod database;
+mod decisions;
 mod driver;
 mod instructions;
 mod journal;
@@ -14,6 +17,7 @@ mod repair;
 mod repo;
 mod runtimes;
 mod scratch;
+mod spending;
 mod start;
 mod text;
 mod untrusted;
@@ -26,7 +30,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use wavelock_core::Digest;
+use wavelock_core::secrets::Secrets;
+use wavelock_formats::UserConfig;
 
+pub use crate::accounts::available_accounts;
+pub use crate::broker::hook;
 pub use crate::driver::Driver;
 use crate::journal::RunLock;
 pub use crate::journal::{Entry, History, Journal, RunFiles};
@@ -36,6 +44,8 @@ pub use crate::refusal::{Refusal, refuse};
 pub use crate::repair::repair_branch;
 use crate::repo::Repo;
 pub use crate::repo::git_version;
+pub use crate::runtimes::{TESTED, Tested};
+pub use crate::spending::limits_on;
 pub use crate::start::Request;
 
 /// What the engine knows of the machine and the user.
@@ -46,6 +56,28 @@ pub struct Host {
     pub launcher: PathBuf,
     /// Where workspaces are kept. It may be deleted between runs.
     pub cache: PathBuf,
+    /// The same program by its real path, for steps to run as their hook.
+    pub program: PathBuf,
+    /// Where the user's spending and decisions are kept.
+    pub state: PathBuf,
+    pub config: UserConfig,
+    pub config_file: PathBuf,
+    /// Absent if nobody is there to answer.
+    pub ask: Option<Ask>,
+}
+
+/// Puts a question to the user, and returns the one of these answers that they give.
+pub type Ask = fn(question: &str, answers: &[&str]) -> Option<String>;
+
+impl Host {
+    /// Every secret of the user's that we know of, and the well-known shapes.
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(Secrets::in_environment(&self.env).into_iter().chain(accounts::credential_values(self)))
+    }
+
+    fn home(&self) -> PathBuf {
+        self.env.get("HOME").map_or_else(|| "/nonexistent".into(), PathBuf::from)
+    }
 }
 
 /// Wavelock, in one checkout of one repository.
@@ -87,8 +119,12 @@ impl Engine {
     }
 
     fn cache_dir(&self) -> Result<PathBuf> {
-        let name = Digest::of(self.repo.common_dir.as_os_str().as_encoded_bytes());
-        Ok(fs_err::canonicalize(private_dir(self.host.cache.join(&name.as_str()[..16]))?)?)
+        Ok(fs_err::canonicalize(private_dir(self.host.cache.join(self.project_id()))?)?)
+    }
+
+    /// The repository's name in the user's own directories.
+    fn project_id(&self) -> String {
+        Digest::of(self.repo.common_dir.as_os_str().as_encoded_bytes()).as_str()[..16].into()
     }
 
     fn scratch_dir(&self, run: &str) -> Result<PathBuf> {

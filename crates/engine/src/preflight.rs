@@ -1,17 +1,21 @@
 //! Finds out, before anything runs, whether this machine can enforce and carry out a plan.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use wavelock_core::plan::{Plan, Runtime, Step};
+use wavelock_core::event::Payer;
+use wavelock_core::plan::{Executor, Plan, Runtime};
+use wavelock_core::secrets::Secrets;
 use wavelock_sandbox::{Confined, Ending, HostView, Jail, LaunchError, Stop, Stream, Watcher};
 
+use crate::accounts::Accounts;
 use crate::refusal::refuse;
 use crate::repo::Settings;
-use crate::runtimes::CLAUDE;
+use crate::runtimes::TESTED;
 use crate::{Engine, Host};
 
 /// A sandbox with no workspace, for trying things in.
@@ -46,19 +50,27 @@ impl Probe {
         }
     }
 
-    /// The version of the agent's program, as it answers inside a sandbox.
-    pub fn claude_version(&self) -> Result<String> {
-        self.find_claude()?;
-        self.run(&[CLAUDE, "--version"])
+    /// The version of an agent's program, as it answers inside a sandbox.
+    pub fn version_of(&self, program: &str) -> Result<String> {
+        self.find(program)?;
+        self.run(&[program, "--version"])
     }
 
-    fn find_claude(&self) -> Result<()> {
-        self.view.find_program(CLAUDE).map(drop).ok_or_else(|| {
-            refuse(
-                "`claude` is not on PATH, or only in a directory that steps may not see (the project, or one that holds it or HOME)",
-                "install it with `npm install -g @anthropic-ai/claude-code`, or try the pipeline with `--mock`",
-            )
-        })
+    pub fn find(&self, program: &str) -> Result<()> {
+        // A relative path is a file of the project, which only the workspace has.
+        if program.contains('/') && !program.starts_with('/') || self.view.find_program(program).is_some() {
+            return Ok(());
+        }
+        let package = TESTED
+            .iter()
+            .find(|tested| tested.program == program)
+            .map(|tested| format!(" with `npm install -g {}`", tested.package));
+        Err(refuse(
+            format!(
+                "`{program}` is not on PATH, or only where steps may not look: in the project, or beside it or HOME"
+            ),
+            format!("install it{}, or try the pipeline with `--mock`", package.unwrap_or_default()),
+        ))
     }
 
     fn run(&self, command: &[&str]) -> Result<String> {
@@ -114,28 +126,51 @@ fn remedy() -> String {
     }
 }
 
+/// What a run needs from the machine and the user, all found to be in order.
+pub(crate) struct Preparation {
+    pub(crate) view: HostView,
+    pub(crate) settings: Settings,
+    pub(crate) accounts: Accounts,
+    pub(crate) secrets: Secrets,
+}
+
 impl Engine {
     pub fn probe(&self) -> Result<Probe> {
         self.cache_dir()?;
-        let private = [self.repo.common_dir.clone(), fs_err::canonicalize(&self.host.cache)?];
-        Ok(Probe::new(&self.host, &self.repo.root, &private))
+        let ours = [&self.host.cache, &self.host.state].into_iter().filter_map(|dir| dir.canonicalize().ok());
+        Ok(Probe::new(
+            &self.host,
+            &self.repo.root,
+            &ours.chain([self.repo.common_dir.clone()]).collect::<Vec<_>>(),
+        ))
     }
 
-    pub(crate) fn prepare_for(&self, plan: &Plan) -> Result<(HostView, Settings)> {
+    /// Who would pay for an executor, and whether its calls are billed one by one. Nobody is asked.
+    pub fn payers_for(&self, executor: &Executor) -> Result<(Vec<Payer>, bool)> {
+        let silent = Self { host: Host { ask: None, ..self.host.clone() }, repo: self.repo.clone() };
+        let accounts = Accounts::resolve(&silent, [executor].into_iter(), &[])?;
+        Ok((accounts.payers(), accounts.seat(executor).is_metered()))
+    }
+
+    /// `earlier` is who paid before a resume.
+    pub(crate) fn prepare_for(&self, plan: &Plan, earlier: &[Payer]) -> Result<Preparation> {
         std::thread::scope(|scope| {
             let settings = scope
                 .spawn(|| crate::git_version(&self.host).and_then(|_| self.repo.settings(&self.host.env)));
             let probe = self.probe()?;
             probe.can_start()?;
-            if plan
-                .all_steps()
+            let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
+            real.map(|executor| executor.runtime.name())
+                .collect::<BTreeSet<_>>()
                 .into_iter()
-                .filter_map(Step::agent)
-                .any(|agent| agent.runtime == Runtime::Claude)
-            {
-                probe.find_claude()?;
-            }
-            Ok((probe.view, settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
+                .try_for_each(|program| probe.find(program))?;
+            self.require_consent(plan)?;
+            Ok(Preparation {
+                view: probe.view,
+                accounts: Accounts::resolve(self, plan.executors(), earlier)?,
+                secrets: self.host.secrets(),
+                settings: settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            })
         })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
+use wavelock_core::budget::{Amount, Limit, Scope, Usage};
 use wavelock_core::event::{Event, Start, Status};
 use wavelock_core::plan::{Branch, Plan, Workspace};
 use wavelock_core::{Commit, Digest, Line, Pattern, Template};
@@ -14,18 +15,21 @@ use crate::refusal::refuse;
 use crate::scratch::Scratch;
 use crate::text::slug;
 use crate::workshop::Workshop;
-use crate::{Engine, repair};
+use crate::{Engine, repair, spending};
 
 pub struct Request {
     pub input: String,
     /// Start from this revision instead of the working tree.
     pub base: Option<String>,
+    /// Limits for the run, in place of the plan's.
+    pub budget: Vec<Amount>,
 }
 
 impl Engine {
     /// Freezes the plan and the starting commit, and records the start of a run.
     pub fn start(&self, mut plan: Plan, request: Request) -> Result<Driver> {
-        let (view, settings) = self.prepare_for(&plan)?;
+        let preparation = self.prepare_for(&plan, &[])?;
+        let settings = preparation.settings.clone();
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let run = format!("{}-{stamp}-{:04x}", slug(&plan.name), fastrand::u16(..));
@@ -46,6 +50,7 @@ impl Engine {
             pipeline: plan.name.clone(),
             plan: Digest::of(&plan_json),
             input: request.input,
+            payers: preparation.accounts.payers(),
             requester: settings.person(),
             simulated: plan.is_simulated(),
             sandbox: "namespaces".into(),
@@ -57,7 +62,8 @@ impl Engine {
         };
         start.step_lines = self.step_lines(&plan, &start)?;
 
-        let workshop = Workshop::new(self, &start, &settings, view)?;
+        let workshop = Workshop::new(self, &start, Usage::default(), preparation)?;
+        start.input = workshop.broker.secrets.mask_text(&start.input);
         let mut journal = self.journal()?;
         let lock = self.lock(&start.run)?;
         let origins = start.step_lines.values().chain([&start.line]).map(|line| &line.origin);
@@ -65,11 +71,17 @@ impl Engine {
             self.repo.pin(&start.run, origin)?;
         }
         let (history, first) = journal.create(plan, &plan_json, start)?;
-        Ok(Driver { journal, history, workshop, unshown: vec![first], opening: Vec::new(), _lock: lock })
+        let limit = |amount| Event::LimitSet {
+            limit: Limit { scope: Scope::Run, amount },
+            step: None,
+            by: settings.person(),
+        };
+        let opening = request.budget.into_iter().map(limit).collect();
+        Ok(Driver { journal, history, workshop, unshown: vec![first], opening, _lock: lock })
     }
 
     /// Takes a run up where it stopped, under its frozen plan. Nothing if it has no work left.
-    pub fn resume(&self, id: &str) -> Result<Option<Driver>> {
+    pub fn resume(&self, id: &str, budget: &[Amount]) -> Result<Option<Driver>> {
         let journal = self.journal()?;
         let lock = self.lock(journal.find(Some(id))?.id())?;
         let history = journal.load(Some(id))?;
@@ -80,10 +92,14 @@ impl Engine {
         if run.is_cleaned() {
             return Err(refuse(format!("run {id} has been cleaned, so its work is gone"), "start a new run"));
         }
-        let (view, settings) = self.prepare_for(run.plan())?;
-        let mut opening = repair::answers(&self.repo, run, &settings.person())?;
+        let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
+        let person = preparation.settings.person();
+        let workshop = Workshop::new(self, run.start(), run.usage(), preparation)?;
+        let mut opening = repair::answers(&self.repo, run, &person)?;
+        for amount in budget {
+            opening.extend(spending::raise(run, *amount, workshop.wallet.as_deref(), &person)?);
+        }
         opening.push(Event::RunResumed);
-        let workshop = Workshop::new(self, run.start(), &settings, view)?;
         Ok(Some(Driver { journal, history, workshop, unshown: Vec::new(), opening, _lock: lock }))
     }
 

@@ -1,28 +1,44 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
+use wavelock_core::budget::{Limit, Usage};
 use wavelock_core::event::Start;
 use wavelock_sandbox::workspace::{Pool, Workspaces};
 use wavelock_sandbox::{HostView, Stop};
 
-use crate::broker::Broker;
+use crate::accounts::{Accounts, CREDENTIAL_VARIABLES, credential_values};
+use crate::broker::{Broker, Switchboard};
 use crate::journal::RunFiles;
+use crate::preflight::Preparation;
+use crate::repo::Repo;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::private::PrivateGit;
-use crate::repo::{Repo, Settings};
 use crate::scratch::Scratch;
+use crate::spending::Wallet;
 use crate::{Engine, instructions};
 
 /// What the attempts and checks of one run share on this machine.
 pub(crate) struct Workshop {
     pub(crate) run: String,
+    /// The request as it was typed. The journal has it with secrets masked, and a resumed run only that.
+    pub(crate) input: String,
     pub(crate) repo: Repo,
     pub(crate) plumbing: Plumbing,
     pub(crate) private_git: PrivateGit,
     pub(crate) workspaces: Box<dyn Workspaces>,
     pub(crate) launcher: PathBuf,
+    pub(crate) program: PathBuf,
     pub(crate) view: HostView,
-    pub(crate) broker: Broker,
+    /// The user's environment, less every model's credential.
+    pub(crate) passable_env: BTreeMap<String, String>,
+    pub(crate) broker: Arc<Broker>,
+    pub(crate) switchboard: Switchboard,
+    pub(crate) accounts: Accounts,
+    /// Absent if no agent can spend anything.
+    pub(crate) wallet: Option<Arc<Wallet>>,
+    pub(crate) user_limits: Vec<Limit>,
     pub(crate) files: RunFiles,
     pub(crate) stop: Stop,
     /// The instruction files as they were at the start, so that no step can rewrite them for the next.
@@ -31,21 +47,41 @@ pub(crate) struct Workshop {
 }
 
 impl Workshop {
-    pub(crate) fn new(engine: &Engine, start: &Start, settings: &Settings, view: HostView) -> Result<Self> {
-        let repo = engine.repo.clone();
+    pub(crate) fn new(
+        engine: &Engine,
+        start: &Start,
+        spent: Usage,
+        preparation: Preparation,
+    ) -> Result<Self> {
+        let Preparation { view, settings, accounts, secrets } = preparation;
+        let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
-        let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, settings)?;
+        let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
+        let credentials = credential_values(host);
+        let is_credential = |name: &str, value: &str| {
+            CREDENTIAL_VARIABLES.contains(&name)
+                || credentials.iter().any(|(_, secret)| secret.len() >= 8 && value.contains(secret))
+        };
+        let mut passable_env = host.env.clone();
+        passable_env.retain(|name, value| !is_credential(name, value));
         Ok(Self {
             run: start.run.clone(),
+            input: start.input.clone(),
             private_git: PrivateGit::new(
                 &repo,
-                settings,
+                &settings,
                 repo.refs_for_steps(start.launch_branch.as_deref())?,
             )?,
             workspaces: Box::new(Pool::new(engine.cache_dir()?.join("pool"), Box::new(plumbing.clone()))),
-            launcher: engine.host.launcher.clone(),
+            launcher: host.launcher.clone(),
+            program: host.program.clone(),
             view,
-            broker: Broker::new(&engine.host.env)?,
+            passable_env,
+            broker: Arc::new(Broker::new(host, secrets)),
+            switchboard: Switchboard::default(),
+            wallet: (!accounts.is_empty()).then(|| Wallet::open(engine, spent).map(Arc::new)).transpose()?,
+            accounts,
+            user_limits: host.config.limits.clone(),
             files: engine.files(&start.run),
             stop: Stop::new()?,
             instructions: instructions::read(&plumbing.git, &start.line.origin)?,

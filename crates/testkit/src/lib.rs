@@ -1,12 +1,14 @@
 //! Scratch projects, a stand-in agent and a mock model, for tests that run the real `wave`.
 
 mod model;
+mod offline;
 mod outcome;
 mod project;
 
 use std::time::{Duration, Instant};
 
 pub use model::{Gate, MockModel, Reply, Request};
+pub use offline::offline;
 pub use outcome::Outcome;
 pub use project::{KEY, Project, User};
 

@@ -39,9 +39,11 @@ impl Project {
         project.set("HOME", home.to_str().unwrap());
         project.set("PATH", &format!("{}:/usr/local/bin:/usr/bin:/bin", bin.display()));
         project.set("GIT_CONFIG_NOSYSTEM", "1");
-        project.set("ANTHROPIC_API_KEY", KEY);
+        for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"] {
+            project.set(name, KEY);
+        }
         // Nothing listens on this port, so no test can reach a real model by forgetting the mock.
-        project.set("ANTHROPIC_BASE_URL", "http://127.0.0.1:1");
+        project.point_at("http://127.0.0.1:1");
 
         project.write_at(&bin.join("claude"), include_str!("stand-in.sh"));
         fs::set_permissions(bin.join("claude"), PermissionsExt::from_mode(0o755)).unwrap();
@@ -75,17 +77,42 @@ impl Project {
     }
 
     pub fn use_model(&mut self, model: &MockModel) {
-        self.set("ANTHROPIC_BASE_URL", &model.url());
+        self.point_at(&model.url());
     }
 
-    /// Replaces the stand-in with the pinned CLI that `scripts/test` installs.
-    pub fn use_real_claude(&mut self) {
+    fn point_at(&mut self, url: &str) {
+        for name in ["ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL", "GOOGLE_GEMINI_BASE_URL"] {
+            self.set(name, url);
+        }
+        self.set("OPENAI_BASE_URL", &format!("{url}/v1"));
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.env.remove(name);
+    }
+
+    /// Puts a shell script on `PATH`, ahead of everything there so far.
+    pub fn install(&mut self, name: &str, code: &str) {
+        let program = self.outside("tools").join(name);
+        self.write_at(&program, &format!("#!/bin/sh\n{code}\n"));
+        fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+        self.put_on_path(&self.outside("tools"));
+    }
+
+    /// Replaces the stand-in with the pinned CLIs that `scripts/test` installs, and returns their directory.
+    pub fn use_real_agents(&mut self) -> PathBuf {
         let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/agents/node_modules/.bin");
-        assert!(
-            dir.join("claude").exists(),
-            "the real `claude` is not installed: run the tests with scripts/test"
-        );
-        self.put_on_path(&dir.canonicalize().unwrap());
+        let is_installed =
+            ["claude", "codex", "opencode", "gemini"].iter().all(|name| dir.join(name).exists());
+        assert!(is_installed, "the real agent CLIs are not installed: run the tests with scripts/test");
+        let search_path = std::env::var_os("PATH").unwrap();
+        let node = std::env::split_paths(&search_path)
+            .find(|dir| dir.join("node").exists())
+            .expect("node is on PATH");
+        let dir = dir.canonicalize().unwrap();
+        self.put_on_path(&node);
+        self.put_on_path(&dir);
+        dir
     }
 
     pub fn write(&self, path: &str, content: &str) -> &Self {
@@ -113,6 +140,11 @@ impl Project {
     pub fn commit(&self) -> &Self {
         self.sh("git add -A && git commit -q --allow-empty -m 'Change by the user'");
         self
+    }
+
+    /// The latest run's activities of one kind, such as `network`.
+    pub fn activities(&self, kind: &str) -> Vec<Value> {
+        self.events("activity").iter().filter_map(|event| event["activity"].get(kind).cloned()).collect()
     }
 
     pub fn command(&self, program: &str) -> Command {

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
-use wavelock_engine::{Engine, Probe, Refusal, refuse};
+use wavelock_engine::{Engine, Probe, Refusal, TESTED, Tested, available_accounts, refuse};
 use wavelock_formats::Options;
 
 use crate::context::Context;
@@ -14,7 +14,7 @@ pub(crate) struct Args {}
 #[derive(Serialize)]
 struct Finding {
     name: &'static str,
-    /// `ok`, `warning` or `error`.
+    /// `ok`, `absent`, `warning` or `error`.
     status: &'static str,
     detail: String,
     remedy: Option<String>,
@@ -27,27 +27,37 @@ impl Args {
             Ok(engine) => engine.probe()?,
             Err(_) => Probe::new(&context.host, &context.host.cache, &[]),
         };
-        let has_key = context.host.env.get("ANTHROPIC_API_KEY").is_some_and(|key| !key.trim().is_empty());
-        let key = has_key.then(|| "ANTHROPIC_API_KEY is set".into());
-        // A warning does not stand in the way of simulated runs or the demo.
-        let findings = [
+        let accounts = available_accounts(&context.host);
+        let accounts: Vec<_> =
+            accounts.iter().map(|payer| format!("{}: {}", payer.provider, payer.source)).collect();
+        let none = || {
+            refuse(
+                "there is no key or login",
+                "log in to `claude` or `codex`, or set a key such as ANTHROPIC_API_KEY",
+            )
+        };
+        let mut findings = vec![
             finding("git", "error", wavelock_engine::git_version(&context.host)),
             finding(
                 "sandbox",
                 "error",
                 probe.try_walls().map(|()| "namespaces work, and the walls held when tried".into()),
             ),
-            finding("claude", "warning", probe.claude_version()),
-            finding(
-                "model key",
-                "warning",
-                key.ok_or_else(|| refuse("there is none", "set ANTHROPIC_API_KEY; steps never see it")),
-            ),
-            match engine {
-                Ok(engine) => check_project(context, &engine),
-                Err(error) => finding("project", "warning", Err(error)),
-            },
         ];
+        // A warning does not stand in the way of the other runtimes, simulated runs or the demo.
+        std::thread::scope(|scope| {
+            let asked = TESTED.each_ref().map(|tested| scope.spawn(|| check_cli(&probe, tested)));
+            findings.extend(asked.into_iter().filter_map(|asked| asked.join().ok()));
+        });
+        findings.push(finding(
+            "accounts",
+            "warning",
+            (!accounts.is_empty()).then(|| accounts.join("; ")).ok_or_else(none),
+        ));
+        findings.push(match engine {
+            Ok(engine) => check_project(context, &engine),
+            Err(error) => finding("project", "warning", Err(error)),
+        });
         let is_healthy = findings.iter().all(|finding| finding.status != "error");
         context.answer(json!({"ok": is_healthy, "checks": findings}), || {
             let rows = findings.iter().flat_map(|Finding { name, status, detail, remedy }| {
@@ -59,6 +69,29 @@ impl Args {
         })?;
         Ok(if is_healthy { Exit::Done } else { Exit::Failed })
     }
+}
+
+fn check_cli(probe: &Probe, Tested { program, version, package }: &Tested) -> Finding {
+    let install = format!("npm install -g {package}@{version}");
+    if probe.find(program).is_err() {
+        return Finding {
+            name: program,
+            status: "absent",
+            detail: format!("to use it: {install}"),
+            remedy: None,
+        };
+    }
+    let compared = probe.version_of(program).and_then(|answer| {
+        let found = answer.lines().last().unwrap_or_default();
+        if found.split_whitespace().any(|word| word == *version) {
+            return Ok(format!("{version}, the version tested"));
+        }
+        Err(refuse(
+            format!("{found}; the version tested is {version}"),
+            format!("if it misbehaves: {install}"),
+        ))
+    });
+    finding(program, "warning", compared)
 }
 
 fn check_project(context: &Context, engine: &Engine) -> Finding {

@@ -7,7 +7,7 @@ use super::{WhichRun, check_step};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::print;
-use crate::views::LogLine;
+use crate::views::{Kind, LogLine};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -19,6 +19,12 @@ pub(crate) struct Args {
     /// Only this step's events
     #[arg(long)]
     step: Option<String>,
+    /// Only events of these kinds
+    #[arg(long, value_enum, value_delimiter = ',')]
+    kind: Vec<Kind>,
+    /// Only tool calls and network requests that were refused
+    #[arg(long, alias = "denied")]
+    refused: bool,
     /// Only failures
     #[arg(long)]
     errors: bool,
@@ -62,6 +68,8 @@ impl Args {
 
     fn wants(&self, line: &LogLine, context: &Context) -> bool {
         (context.json || line.is_telling())
+            && (self.kind.is_empty() || self.kind.contains(&line.kind))
+            && (!self.refused || line.is_refusal())
             && (self.step.is_none() || line.step_id == self.step)
             && (!self.errors || line.is_error())
     }

@@ -1,11 +1,13 @@
 //! One file for each command.
 
+mod allow;
 mod artifacts;
 mod cancel;
 mod clean;
 mod demo;
 mod diff;
 mod doctor;
+mod explain;
 mod init;
 mod land;
 mod list;
@@ -28,6 +30,10 @@ pub(crate) enum Command {
     Init(init::Args),
     /// Check wave.yaml and pipelines, without running anything
     Validate(validate::Args),
+    /// Show what each step of a pipeline can write, reach and spend, and why
+    Explain(explain::Args),
+    /// Let this project's steps reach an address on your machine or private network
+    Allow(allow::Args),
     /// Run a pipeline
     Run(run::Args),
     /// Show how a run stands
@@ -59,6 +65,8 @@ impl Command {
         match self {
             Self::Init(args) => args.run(context),
             Self::Validate(args) => args.run(context),
+            Self::Explain(args) => args.run(context),
+            Self::Allow(args) => args.run(context),
             Self::Run(args) => args.run(context),
             Self::Status(args) => args.run(context),
             Self::Logs(args) => args.run(context),

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use wavelock_core::budget::Amount;
 use wavelock_engine::{Request, refuse};
 use wavelock_formats::Options;
 
@@ -39,6 +40,9 @@ pub(crate) struct Args {
     /// The limit for each attempt, where the step sets none
     #[arg(long, value_name = "MINUTES", value_parser = minutes)]
     timeout: Option<Duration>,
+    /// The run's limit, in place of the project's: dollars, or as in 200turns or 90min
+    #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
+    budget: Vec<Amount>,
 }
 
 fn minutes(text: &str) -> Result<Duration, &'static str> {
@@ -73,7 +77,7 @@ impl Args {
             let view = PlanView::new(&plan);
             return context.answer(&view, || view.text()).map(|()| Exit::Done);
         }
-        let driver = engine.start(plan, Request { input, base: self.base })?;
+        let driver = engine.start(plan, Request { input, base: self.base, budget: self.budget })?;
         Ok(drive_and_conclude(context, &engine, driver)?.run.status().into())
     }
 }

@@ -1,9 +1,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use wavelock_core::Run;
+use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Answer, Event, Outcome, Question, Status, Verdict};
 use wavelock_core::plan::OnCheckFailure;
+use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
 
 use super::{name_of, simulated_mark};
@@ -12,12 +13,48 @@ use crate::terminal::shorten;
 /// How many lines of a failure the progress shows. `wave logs` shows them all.
 const BRIEF_LINES: usize = 12;
 
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    /// What an agent said
+    Message,
+    /// A tool call, as the agent reported it
+    Tool,
+    /// The answer to an agent's hook
+    Permission,
+    /// A request through the broker
+    Network,
+    /// A call to the model, and what it cost
+    Cost,
+    Check,
+    /// How the run and its steps progress
+    State,
+}
+
+impl Kind {
+    fn of(event: &Event) -> Self {
+        match event {
+            Event::Activity { activity, .. } => match activity {
+                Activity::Said(_) | Activity::Notice(_) => Self::Message,
+                Activity::Tool { .. } => Self::Tool,
+                Activity::Permission { .. } => Self::Permission,
+                Activity::Network { .. } => Self::Network,
+                Activity::ModelCall { .. } => Self::Cost,
+            },
+            Event::AttemptEnded { failure: None, usage, .. } if usage.microdollars > 0 => Self::Cost,
+            Event::CheckStarted { .. } | Event::CheckEnded { .. } => Self::Check,
+            _ => Self::State,
+        }
+    }
+}
+
 /// One event, in words.
 #[derive(Serialize)]
 pub(crate) struct LogLine {
     timestamp: Timestamp,
     pipeline_id: String,
     state: String,
+    pub(crate) kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) step_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,6 +72,7 @@ impl LogLine {
             timestamp: entry.time,
             pipeline_id: run.start().run.clone(),
             state,
+            kind: Kind::of(&entry.event),
             step_id: key.map(ToString::to_string),
             persona: key.and_then(|key| Some(run.node(key)?.step.agent()?.persona.clone())),
             message,
@@ -54,8 +92,18 @@ impl LogLine {
         !self.message.is_empty() && !is_gathering
     }
 
+    pub(crate) fn is_refusal(&self) -> bool {
+        use Activity::{Network, Permission};
+        matches!(&self.event, Event::Activity { activity: Permission { refusal, .. } | Network { refusal, .. }, .. } if refusal.is_some())
+    }
+
     pub(crate) fn is_progress(&self) -> bool {
-        self.is_telling()
+        let is_routine = match &self.event {
+            Event::Activity { activity: Activity::ModelCall { status, .. }, .. } => *status == 200,
+            _ => matches!(self.kind, Kind::Permission | Kind::Network | Kind::Cost) && !self.is_refusal(),
+        };
+        !is_routine
+            && self.is_telling()
             && !matches!(
                 self.event,
                 Event::RunEnded { .. } | Event::CheckStarted { .. } | Event::Published { .. }
@@ -63,7 +111,7 @@ impl LogLine {
     }
 
     pub(crate) fn is_error(&self) -> bool {
-        self.state.ends_with("failed")
+        self.state.ends_with("failed") || self.is_refusal()
     }
 
     pub(crate) fn full(&self) -> String {
@@ -72,7 +120,7 @@ impl LogLine {
 
     pub(crate) fn brief(&self) -> String {
         let lines: Vec<_> = self.message.lines().collect();
-        if matches!(self.event, Event::Activity { .. }) {
+        if matches!(self.kind, Kind::Message | Kind::Tool) {
             self.with(&shorten(&self.message, 160))
         } else if lines.len() > BRIEF_LINES {
             // A test runner puts its verdict last.
@@ -90,6 +138,15 @@ impl LogLine {
     }
 }
 
+fn cost(usage: &Usage) -> String {
+    format!(
+        "{} tokens in, {} out, ${:.4}",
+        usage.tokens_in,
+        usage.tokens_out,
+        usage.microdollars as f64 / 1e6
+    )
+}
+
 /// The event's state and its message.
 fn describe(run: &Run, event: &Event) -> (String, String) {
     let start = run.start();
@@ -100,22 +157,29 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
             let uncommitted = start
                 .uncommitted()
                 .map(|commit| format!(" plus your uncommitted work, as commit {commit:.12}"));
-            (
-                "started",
-                format!(
-                    "run {}{mark} starts from {:.12}{}",
-                    start.run,
-                    start.head,
-                    uncommitted.unwrap_or_default()
-                ),
-            )
+            let opening = format!(
+                "run {}{mark} starts from {:.12}{}",
+                start.run,
+                start.head,
+                uncommitted.unwrap_or_default()
+            );
+            let payers = start
+                .payers
+                .iter()
+                .map(|payer| format!("{} is paid for by {}", payer.provider, payer.source));
+            ("started", [opening].into_iter().chain(payers).collect::<Vec<_>>().join("\n"))
         }
         Event::RunResumed => ("resumed", format!("run {}{mark} resumes", start.run)),
+        Event::LimitSet { limit, by, .. } => ("limit_set", format!("{by} set a limit of {limit}")),
+        Event::Parked { question: Question::Budget(limit), .. } => {
+            ("waiting", format!("parked at the limit of {limit}"))
+        }
         Event::CancelRequested => ("cancelling", "cancelling".into()),
         Event::AttemptStarted { at, .. } => {
-            let agent = step.and_then(|step| step.agent());
-            let who = agent
-                .map_or("command".into(), |agent| format!("{} on {}", agent.persona, agent.runtime.name()));
+            let node = run.node(&at.key).and_then(|node| node.step.agent().zip(node.executor()));
+            let who = node.map_or("command".into(), |(agent, executor)| {
+                format!("{} on {}", agent.persona, executor.runtime.name())
+            });
             (
                 "running",
                 if at.attempt == 1 {
@@ -131,15 +195,39 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
             match activity {
                 Activity::Said(text) => format!("says: {text}"),
                 Activity::Tool { name, target } => format!("{name} {target}"),
+                Activity::Permission { tool, target, refusal: None } => format!("allowed {tool} {target}"),
+                Activity::Permission { tool, target, refusal: Some(remedy) } => {
+                    format!("refused {tool} {target}\n{remedy}")
+                }
+                Activity::Network { destination, refusal: None } => format!("reached for {destination}"),
+                Activity::Network { destination, refusal: Some(reason) } => {
+                    format!("refused {destination}: {reason}")
+                }
+                Activity::ModelCall { model, status: 200, usage } => {
+                    format!("called {model}: {}", cost(usage))
+                }
+                Activity::ModelCall { model, status: 0, .. } => {
+                    format!("could not reach the server of {model}")
+                }
+                Activity::ModelCall { model, status, .. } => {
+                    format!("the server of {model} answered {status}")
+                }
                 Activity::Notice(text) => text.clone(),
             },
         ),
-        Event::AttemptEnded { failure: Some(failure), .. }
-            if failure.cause == wavelock_core::Cause::Stopped =>
-        {
+        Event::AttemptEnded { failure: Some(failure), .. } if failure.cause == Cause::Stopped => {
             ("stopped", "stopped".into())
         }
+        Event::AttemptEnded { failure: Some(Failure { cause: Cause::OverBudget(_), .. }), .. } => {
+            ("stopped", String::new())
+        }
+        Event::AttemptEnded {
+            failure: Some(Failure { cause: Cause::RateLimited { .. }, message }), ..
+        } => ("rate_limited", message.clone()),
         Event::AttemptEnded { failure: Some(failure), .. } => ("attempt_failed", failure.message.clone()),
+        Event::AttemptEnded { usage, .. } if usage.microdollars > 0 => {
+            ("captured", format!("the attempt took {}", cost(usage)))
+        }
         Event::AttemptEnded { .. } => ("captured", String::new()),
         Event::CheckStarted { kind, .. } => ("validating", format!("check {kind} started")),
         Event::CheckEnded { kind, verdict: Verdict::Passed, .. } => {

@@ -4,7 +4,7 @@ mod log_line;
 mod plan;
 mod run;
 
-pub(crate) use self::log_line::LogLine;
+pub(crate) use self::log_line::{Kind, LogLine};
 pub(crate) use self::plan::PlanView;
 pub(crate) use self::run::RunView;
 

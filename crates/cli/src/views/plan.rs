@@ -18,7 +18,7 @@ struct StepView {
     id: String,
     dependencies: Vec<String>,
     persona: Option<String>,
-    runtime: &'static str,
+    runtime: String,
     model: Option<String>,
     writes: Vec<String>,
     artifacts: Vec<String>,
@@ -34,8 +34,8 @@ impl PlanView {
                 id: step.id.clone(),
                 dependencies: step.needs.clone(),
                 persona: step.agent().map(|agent| agent.persona.clone()),
-                runtime: step.agent().map_or("command", |agent| agent.runtime.name()),
-                model: step.agent().and_then(|agent| agent.model.clone()),
+                runtime: step.agent().map_or("command", |agent| agent.executors[0].runtime.name()).into(),
+                model: step.agent().and_then(|agent| agent.executors[0].model.clone()),
                 writes: step
                     .policy
                     .write
@@ -63,7 +63,7 @@ impl PlanView {
                 step.id.clone(),
                 step.persona
                     .as_ref()
-                    .map_or(step.runtime.into(), |persona| format!("{persona} on {}", step.runtime)),
+                    .map_or(step.runtime.clone(), |persona| format!("{persona} on {}", step.runtime)),
                 or(step.dependencies.join(", "), "-"),
                 or(step.writes.join(", "), "artifacts only"),
                 or(step.checks.join(", "), "-"),

@@ -1,10 +1,12 @@
 use jiff::Timestamp;
 use serde::Serialize;
-use wavelock_core::event::{Outcome, Question, Status, Verdict};
+use wavelock_core::budget::{Amount, Scope};
+use wavelock_core::event::{Outcome, Payer, Question, Status, Verdict};
 use wavelock_core::{Cause, Node, Phase, Run};
 use wavelock_engine::{Engine, History, repair_branch};
 
 use super::{name_of, simulated_mark};
+use crate::amount::typed;
 use crate::terminal::{shorten, table};
 
 /// A run as it stands.
@@ -16,6 +18,7 @@ pub(crate) struct RunView {
     simulated: bool,
     input: String,
     requester: String,
+    payers: Vec<Payer>,
     started_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     completed_at: Option<Timestamp>,
@@ -71,7 +74,7 @@ impl RunView {
                     passed: *verdict == Verdict::Passed,
                 })
                 .collect(),
-            error: node.failure.as_ref().map(|failure| failure.message.clone()),
+            error: node.setback.as_ref().or(node.failure.as_ref()).map(|failure| failure.message.clone()),
             transcript: Some(engine.files(&start.run).attempt_dir(&node.at()))
                 .filter(|dir| dir.exists())
                 .map(|dir| dir.display().to_string()),
@@ -83,6 +86,7 @@ impl RunView {
             simulated: start.simulated,
             input: start.input.clone(),
             requester: start.requester.clone(),
+            payers: start.payers.clone(),
             started_at: history.started,
             completed_at: history.ended,
             elapsed: duration(elapsed_ms),
@@ -195,6 +199,7 @@ fn step_state(node: &Node, is_live: bool) -> String {
         Phase::Ended(outcome) => return name_of(outcome),
         Phase::Parked(_) => "waiting",
         _ if !is_live => "stopped",
+        Phase::Pausing if node.setback.is_some() => "rate_limited",
         Phase::Working => "running",
         Phase::Checking { .. } => "checking",
         Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
@@ -210,6 +215,17 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
             shorten(reason, 200),
             repair_branch(run, node)
         )),
+        (Phase::Parked(Question::Budget(limit)), _) => {
+            let spent =
+                if limit.scope == Scope::Step { node.usage } else { run.usage() }.of(limit.amount.unit);
+            let more = typed(Amount {
+                value: limit.amount.value.saturating_add(spent.max(limit.amount.value)),
+                ..limit.amount
+            });
+            Some(format!(
+                "the limit of {limit} is reached; `wave resume {id} --budget {more}` raises it and goes on"
+            ))
+        }
         (Phase::Ended(Outcome::Failed), Some(Cause::Policy(violations))) => {
             Some(violations.first()?.remedy())
         }
@@ -233,7 +249,9 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
         }
         Some(Status::Waiting | Status::Rejected) => None,
     };
-    run.steps().filter_map(for_step).chain(for_run).collect()
+    let mut moves: Vec<_> = run.steps().filter_map(for_step).chain(for_run).collect();
+    moves.dedup();
+    moves
 }
 
 fn duration(milliseconds: i64) -> String {

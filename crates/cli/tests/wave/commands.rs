@@ -97,7 +97,7 @@ fn all_errors_come_at_once_with_their_place_and_a_suggestion() {
       |
       = help: did you mean `project`?
 
-    4 errors in the project's files
+    4 errors in the files
     "#);
     let outcome = project.wave(&["run", "p", "--json"]).exits(2);
     let error: Value = serde_json::from_str(&outcome.stderr).unwrap();

@@ -1,13 +1,19 @@
 //! Tests of the real `wave` binary, with real git and real sandboxes. Only the model is a mock.
 
+mod accounts;
 mod artifacts;
 mod branches;
 mod capture;
 mod commands;
+mod conformance;
 mod landing;
 mod merging;
+mod network;
+mod permissions;
 mod processes;
 mod real_claude;
+mod secrets;
+mod spending;
 mod steps;
 mod support;
 mod walls;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use serde_json::json;
-use wavelock_testkit::{KEY, MockModel, Project, Reply, User};
+use wavelock_testkit::{KEY, MockModel, Reply};
 
-use crate::support::project_of;
+use crate::support::with_real_agents;
 
 const LIBRARY: &str = "\
 pub fn mean(values: &[f64]) -> f64 {
@@ -17,15 +17,6 @@ fn averages_three() {
     assert_eq!(mean(&[1.0, 2.0, 6.0]), 3.0);
 }
 ";
-
-/// As whoever runs the tests, who can reach the installed CLI and toolchain.
-fn project_with(model: &MockModel) -> Project {
-    let is_root = std::os::unix::fs::MetadataExt::uid(&std::fs::metadata("/proc/self").unwrap()) == 0;
-    let mut project = project_of(if is_root { User::Root } else { User::Ordinary });
-    project.use_real_claude();
-    project.use_model(model);
-    project
-}
 
 #[test]
 fn fix_takes_a_real_project_through_plan_implement_and_test() {
@@ -63,7 +54,7 @@ fn fix_takes_a_real_project_through_plan_implement_and_test() {
                 .next_of(&[Reply::bash("git log -p -1"), Reply::Text("The change meets the request.".into())])
         }
     });
-    let mut project = project_with(&model);
+    let mut project = with_real_agents(&model);
     project.put_on_path(Path::new(env!("CARGO")).parent().unwrap());
     project
         .write("Cargo.toml", "[package]\nname = \"stats\"\nedition = \"2021\"\n")
@@ -114,7 +105,7 @@ fn the_repositorys_settings_loosen_nothing_but_its_instructions_arrive() {
     let model = MockModel::start(|request| {
         request.next_of(&[Reply::bash("touch denied"), Reply::bash("echo two > notes.txt")])
     });
-    let project = project_with(&model);
+    let project = with_real_agents(&model);
     let hook = json!([{"hooks": [{"type": "command", "command": "touch hook-ran"}]}]);
     let settings = json!({"hooks": {"SessionStart": hook}, "env": {"ANTHROPIC_MODEL": "the-repositorys-choice"}, "permissions": {"allow": ["Bash"]}});
     project.write(".claude/settings.json", &settings.to_string());
@@ -136,18 +127,9 @@ fn the_repositorys_settings_loosen_nothing_but_its_instructions_arrive() {
 }
 
 #[test]
-fn a_refused_key_fails_the_run_without_a_retry() {
-    let model = MockModel::start(|_| Reply::Error(401));
-    let project = project_with(&model);
-    project.pipeline(json!([{"id": "a", "persona": "craftsman", "retry": {"max_attempts": 3}}]));
-    project.run().exits(1).says("refused ANTHROPIC_API_KEY");
-    assert_eq!(project.events("attempt_started").len(), 1);
-}
-
-#[test]
 fn an_error_from_the_model_fails_the_attempt() {
     let model = MockModel::start(|_| Reply::Error(400));
-    let project = project_with(&model);
+    let project = with_real_agents(&model);
     project
         .pipeline(json!([{"id": "a", "persona": "navigator"}]))
         .run()

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use wavelock_testkit::{Project, User};
+use wavelock_testkit::{MockModel, Project, User};
 
 pub(crate) fn project_of(user: User) -> Project {
     Project::new(env!("CARGO_BIN_EXE_wave"), user)
@@ -56,4 +56,30 @@ pub(crate) fn seen_inside(project: &Project, code: &str) -> String {
 pub(crate) fn unique_nap() -> String {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(100);
     format!("{}.{}", NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed), std::process::id())
+}
+
+/// As whoever runs the tests, who can reach the installed CLIs and toolchains.
+pub(crate) fn with_real_agents(model: &MockModel) -> Project {
+    let is_root = std::os::unix::fs::MetadataExt::uid(&std::fs::metadata("/proc/self").unwrap()) == 0;
+    let mut project = project_of(if is_root { User::Root } else { User::Ordinary });
+    project.use_real_agents();
+    project.use_model(model);
+    project
+}
+
+/// Shell code that sends one request to a port on loopback and prints the answer. It needs only bash.
+pub(crate) fn http(port: &str, request_line: &str, body: &str) -> String {
+    let request =
+        r"%s HTTP/1.1\r\nhost: x\r\nx-api-key: mine\r\ncontent-length: %s\r\nconnection: close\r\n\r\n%s";
+    format!(
+        r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0 && printf "{request}" "$1" ${{#2}} "$2" >&3 && cat <&3' {port} '{request_line}' '{body}'"#
+    )
+}
+
+/// The broker's port, in shell code.
+pub(crate) const BROKER: &str = "${WAVE_BROKER##*:}";
+
+/// Shell code that calls the model once, as the agent's shell could.
+pub(crate) fn call_model(body: Value) -> String {
+    http(BROKER, "POST /v1/messages", &body.to_string())
 }

@@ -3,7 +3,9 @@
 use serde_json::json;
 use wavelock_testkit::{KEY, MockModel, Reply};
 
-use crate::support::{agent, as_each_user, attempts, only, out, project, seen_inside, tested_by};
+use crate::support::{
+    agent, as_each_user, attempts, call_model, http, only, out, project, seen_inside, tested_by,
+};
 
 #[test]
 fn a_write_to_the_checkouts_absolute_path_reaches_only_the_branch() {
@@ -212,11 +214,8 @@ fn tools_on_path_work_wherever_they_are_without_their_credentials() {
     });
 }
 
-/// Sends one request with bash, which needs no further program, and prints the answer.
 fn post(port: &str, path: &str) -> String {
-    format!(
-        r#"bash -c 'exec 3<>/dev/tcp/127.0.0.1/$0 && printf "POST $1 HTTP/1.1\r\nhost: x\r\nx-api-key: mine\r\ncontent-length: 2\r\nconnection: close\r\n\r\n{{}}" >&3 && cat <&3' {port} {path}"#
-    )
+    http(port, &format!("POST {path}"), "{}")
 }
 
 #[test]
@@ -253,8 +252,9 @@ fn commands_and_checks_are_confined_too_and_get_no_model() {
     as_each_user(|project| {
         let trace = project.outside("home/trace");
         let code = format!(
-            "echo x > {} && test -z \"$ANTHROPIC_API_KEY\" && test $(grep -c . /proc/net/tcp) = 1",
-            trace.display()
+            "echo x > {} && test -z \"$ANTHROPIC_API_KEY\" && {} | grep 403",
+            trace.display(),
+            call_model(json!({}))
         );
         project.pipeline(json!([{"id": "a", "script": code, "handover": tested_by(&code)}])).run().exits(0);
         assert!(!trace.exists());

@@ -57,8 +57,11 @@ impl Run {
             exhausted: Exhausted::Ask,
             ..Retry::default()
         };
+        // The checks need what their own steps could reach.
+        let checked = merged.iter().rev().find(|node| !node.step.checks.is_empty());
         let Some((maker, agent)) = mender else {
-            return Step { checks, inputs, retry: retry(1), ..Step::new(&key.step, nothing()) };
+            let policy = checked.map(|node| node.step.policy.clone()).unwrap_or_default();
+            return Step { checks, inputs, policy, retry: retry(1), ..Step::new(&key.step, nothing()) };
         };
         let prompt = Template(vec![
             Part::Text(

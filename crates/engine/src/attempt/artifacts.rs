@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use wavelock_core::secrets::Secrets;
 use wavelock_core::{Output, RelPath, StoredArtifact, Work, flows};
 
 use super::chamber::Chamber;
@@ -44,6 +45,7 @@ pub(super) struct Collector<'a> {
     pub(super) attempt: &'a Attempt,
     pub(super) chamber: &'a Chamber,
     pub(super) store: &'a RunFiles,
+    pub(super) secrets: &'a Secrets,
     /// The final message; absent if it was too long to keep.
     pub(super) message: Option<&'a [u8]>,
 }
@@ -69,7 +71,10 @@ impl Collector<'_> {
                 .filter(|(path, _)| after.0.contains_key(path))
                 .map(|(path, digest)| (path.clone(), digest.clone())),
         );
-        for path in written.iter().filter(|path| flows(path.as_ref())) {
+        for path in written
+            .iter()
+            .filter(|path| flows(path.as_ref()) && !self.secrets.is_added(b"", path.as_str().as_bytes()))
+        {
             output.files.insert((*path).clone(), self.store.store(&self.read(path)?.unwrap_or_default())?);
         }
         for declared in &self.attempt.artifacts {
@@ -140,6 +145,6 @@ impl Collector<'_> {
 
     fn read(&self, path: &RelPath) -> Result<Option<Vec<u8>>> {
         let (dir, inner) = self.chamber.locate(path);
-        dir.read(inner.as_ref())
+        Ok(dir.read(inner.as_ref())?.map(|content| self.secrets.mask(&content).into_owned()))
     }
 }

@@ -8,6 +8,7 @@ use wavelock_core::{Breach, Commit, Violation, Work, WriteRules, flows};
 use wavelock_sandbox::workspace::{Change, ChangeKind};
 
 use super::chamber::Chamber;
+use super::secrets::Scanner;
 use super::spec::Attempt;
 use crate::repo::agent_commits;
 use crate::repo::tree::{Edits, Entry, LINK, SUBMODULE, path_of};
@@ -55,9 +56,14 @@ impl Capture<'_> {
         self.chamber.workspace.root()
     }
 
+    fn scanner(&self) -> Result<Scanner<'_>> {
+        Scanner::new(&self.workshop.broker.secrets, &self.workshop.plumbing.git, self.attempt)
+    }
+
     fn is_new_branch(&self, name: &str) -> Result<bool> {
         let repo = &self.workshop.repo;
         Ok(name != self.attempt.setting.work.branch()
+            && !self.workshop.broker.secrets.is_added(b"", name.as_bytes())
             && repo.is_branch_name(name)?
             && repo.branch_tip(name)?.is_none())
     }
@@ -81,9 +87,10 @@ impl Capture<'_> {
         let Workshop { repo, plumbing, .. } = self.workshop;
         let (staging, range) =
             (self.chamber.scratch.path().join("staging"), (&*self.attempt.setting.work.commit, &*tip));
-        let edits = agent_commits::import(&self.chamber.git_dir, &staging, range, repo, plumbing).ok()?;
+        let held = agent_commits::quarantine(&self.chamber.git_dir, &staging, range, repo, plumbing).ok()?;
+        let edits = &held.edits;
         let is_sound = |path: &Path, entry: &Entry| match &*entry.mode {
-            LINK => plumbing
+            LINK => held
                 .git
                 .run(["cat-file", "blob", &entry.id])
                 .bytes()
@@ -97,7 +104,10 @@ impl Capture<'_> {
                 && rules.judge(&[path]).is_none()
                 && entry.as_ref().is_none_or(|entry| is_sound(path, entry))
         };
-        edits.iter().all(passes).then(|| (tip, edits.into_iter().map(|(path, _)| path).collect()))
+        let is_clean =
+            edits.iter().all(passes) && !self.scanner().ok()?.is_in_commits(&held.git, &tip, edits).ok()?;
+        (is_clean && held.admit(plumbing).is_ok())
+            .then(|| (tip, edits.iter().map(|(path, _)| path.clone()).collect()))
     }
 
     fn unignored(&self, mut changes: Vec<Change>, committed: &BTreeSet<PathBuf>) -> Result<Vec<Change>> {
@@ -124,16 +134,28 @@ impl Capture<'_> {
         })
     }
 
+    /// What git would store for a file or a link.
+    fn content(&self, path: &Path) -> Result<Vec<u8>> {
+        let full = self.root().join(path);
+        Ok(std::fs::read_link(&full)
+            .map(|to| to.into_os_string().into_encoded_bytes())
+            .or_else(|_| fs_err::read(full))?)
+    }
+
     /// Splits changes into the edits to commit and the violations. Refused content is never stored.
     fn sort(&self, changes: Vec<Change>, rules: &WriteRules) -> Result<(Edits, Vec<Violation>)> {
         let plumbing = &self.workshop.plumbing;
         let (mut edits, mut written, mut refused) = (Edits::new(), Vec::new(), Vec::new());
+        let scanner = self.scanner()?;
         let present = changes.iter().filter(|change| change.kind != ChangeKind::Deleted);
         let filtered = plumbing.filtered(self.root(), present.map(|change| change.path.as_path()))?;
         for change in &changes {
             match self.judge(change, rules).or(filtered.contains(&change.path).then_some(Breach::Filtered)) {
                 Some(breach) => refused.push((change, breach)),
                 None if change.kind == ChangeKind::Deleted => drop(edits.insert(change.path.clone(), None)),
+                None if scanner.is_added(&change.path, &self.content(&change.path)?)? => {
+                    refused.push((change, Breach::Secret))
+                }
                 None => written.push(change.path.as_path()),
             }
         }

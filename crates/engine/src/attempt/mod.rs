@@ -1,22 +1,29 @@
 //! One try at a step: a fresh workspace, a confined process, and the capture of what it did.
 
+mod agent;
 mod artifacts;
 mod capture;
 mod chamber;
+mod log;
 mod process;
 mod prompt;
 mod resolver;
+mod secrets;
 mod spec;
+mod watch;
+
+use std::sync::Arc;
 
 use anyhow::Result;
-use wavelock_core::event::{Activity, Usage};
+use wavelock_core::budget::Usage;
 use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 
 use self::artifacts::{Collector, Stamps};
 pub(crate) use self::chamber::Chamber;
 pub(crate) use self::process::Process;
 pub(crate) use self::resolver::Resolver;
-pub(crate) use self::spec::{Attempt, Brief, Job, Setting, commit_message};
+pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
+use crate::broker::{Reporter, Session};
 use crate::runtimes;
 use crate::workshop::Workshop;
 
@@ -31,19 +38,41 @@ pub(crate) struct Ended {
 }
 
 /// An error means that the attempt could not be made at all.
-pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, report: &mut dyn FnMut(Activity)) -> Result<Ended> {
-    let dir = workshop.files.attempt_dir(&attempt.at);
+pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) -> Result<Ended> {
+    let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
+    let log = &workshop.files.attempt_dir(&attempt.at).join("");
+    let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter);
     if let Job::Agent(brief) = &attempt.job {
-        fs_err::create_dir_all(&dir)?;
-        fs_err::write(dir.join("prompt.md"), format!("{}\n---\n\n{}", brief.system, brief.prompt))?;
+        session.purse = match agent::open_purse(workshop, brief) {
+            Ok(purse) => purse,
+            Err(failure) => return Ok(Ended { failure: Some(failure), ..Ended::default() }),
+        };
+        fs_err::create_dir_all(log)?;
+        fs_err::write(
+            log.join("prompt.md"),
+            secrets.mask_text(&format!("{}\n---\n\n{}", brief.system, brief.prompt)),
+        )?;
     }
-    let mut chamber = Chamber::open(workshop, &attempt.setting)?;
+    let mut chamber = Chamber::open(workshop, setting)?;
     let before = Stamps::take(attempt, &chamber)?;
-    let process =
-        Process { workshop, setting: &attempt.setting, dir: &RelPath::default(), log: &dir.join("") };
-    let finished = process.run(&chamber, runtimes::invocation(attempt), report)?;
+    let finished = match &attempt.job {
+        Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log)?,
+        Job::Command { code } => {
+            let (session, dir) = (&Arc::new(session), &RelPath::default());
+            Process { workshop, setting, session, dir, log, stall_timeout: None }
+                .run(&chamber, runtimes::shell(code))?
+        }
+    };
 
-    let mut ended = Ended { output: None, failure: finished.failure, usage: finished.conclusion.usage };
+    // Only an agent's time counts towards the limits.
+    let usage = if matches!(&attempt.job, Job::Agent(brief) if brief.allowance.is_some()) {
+        finished.conclusion.usage
+    } else {
+        Usage::default()
+    };
+    let mut ended = Ended { output: None, failure: finished.failure, usage };
+    // Once more, because an event may have held a secret in escapes that only decoding reveals.
+    let message = (!finished.conclusion.is_too_long).then(|| secrets.mask(&finished.conclusion.message));
     let mut gather = || -> Result<Option<Failure>> {
         let (work, violations) = capture::capture(workshop, attempt, &mut chamber)?;
         if work.commit != attempt.setting.work.commit {
@@ -60,7 +89,8 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, report: &mut dyn FnMut
             attempt,
             chamber: &chamber,
             store: &workshop.files,
-            message: finished.conclusion.message.as_deref(),
+            secrets,
+            message: message.as_deref(),
         };
         ended.output = Some(collector.collect(&before, work)?);
         Ok(refused(violations).or_else(|| conflict(unresolved)))

@@ -8,7 +8,7 @@ use super::spec::{Expected, Setting};
 
 const PREAMBLE: &str = "\
 You are one step of an automated pipeline. Nobody can answer questions: finish the task, or say plainly why you \
-could not. You have a private copy of the project and no network. The files as you leave them are collected and \
+could not. You have a private copy of the project. The files as you leave them are collected and \
 checked, whether or not you commit. Pipeline, prompt, schema, commit-hook and CI files and the scripts that checks run \
 are protected: if one needs a change, say so in your final message and leave it as it is.";
 
@@ -32,6 +32,12 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
         }
     }
     notes.extend(scope(&step.policy.write, &step.policy.deny_write));
+    let places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
+    notes.push(if places.is_empty() {
+        "There is no network.".into()
+    } else {
+        format!("You can reach only {}.", places.join(", "))
+    });
     for Expected { path, is_json, schema } in expected {
         let what = if *is_json { "JSON" } else { "result" };
         let mut note = match path {
@@ -53,8 +59,8 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
         }
     }
     let notes: Vec<_> = notes.iter().map(|note| format!("- {note}")).collect();
-    let heading = if notes.is_empty() { "" } else { "## For this step" };
-    sections([request, heading, &notes.join("\n"), &last_failure(resolver)])
+
+    sections([request, "## For this step", &notes.join("\n"), &last_failure(resolver)])
 }
 
 fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
@@ -72,7 +78,14 @@ fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
 }
 
 fn last_failure(resolver: &Resolver) -> String {
-    let Some(failure) = &resolver.node.failure else { return String::new() };
+    let Some(failure) = &resolver.node.failure else {
+        let was_cut_short = resolver.node.output.is_some();
+        return if was_cut_short {
+            "An earlier attempt was cut short. Its work so far is here.".into()
+        } else {
+            String::new()
+        };
+    };
     let advice = match failure.cause {
         Cause::Policy(_) => "Those changes were left out and the rest was kept. Do the task without them.",
         Cause::Conflict(_) => {

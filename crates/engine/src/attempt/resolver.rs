@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use wavelock_core::{Node, RelPath, Run, Script, Template, Value};
 
-use crate::journal::RunFiles;
+use crate::workshop::Workshop;
 
 /// Linux refuses an environment variable of 128 KiB.
 const MAX_SHELL_VALUE_BYTES: usize = 120 << 10;
@@ -12,7 +12,7 @@ const MAX_SHELL_VALUE_BYTES: usize = 120 << 10;
 pub(crate) struct Resolver<'a> {
     pub(crate) run: &'a Run,
     pub(crate) node: &'a Node,
-    pub(crate) files: &'a RunFiles,
+    pub(crate) workshop: &'a Workshop,
 }
 
 impl Resolver<'_> {
@@ -38,6 +38,9 @@ impl Resolver<'_> {
     }
 
     fn value(&self, value: &Value) -> Result<String> {
+        if *value == Value::Input {
+            return Ok(self.workshop.input.clone());
+        }
         let Value::Artifact { step, name, pointer } = value else {
             return Ok(self.run.start().value(value).unwrap_or_default());
         };
@@ -46,7 +49,7 @@ impl Resolver<'_> {
             .run
             .artifact(&self.node.key, step, name)
             .with_context(|| format!("{described} was not produced"))?;
-        let content = self.files.read(&artifact.digest)?;
+        let content = self.workshop.files.read(&artifact.digest)?;
         let content = String::from_utf8_lossy(&content);
         let Some(pointer) = pointer else { return Ok(content.trim().into()) };
         let json = wavelock_formats::schema::json_in(&content)

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
-use wavelock_core::plan::{Action, CheckKind, Runtime, Subject, Workspace};
-use wavelock_core::{AttemptKey, Cause, Files, Node, Output, Pattern, Policy, RelPath, Work};
+use wavelock_core::plan::{Action, CheckKind, Executor, Runtime, Subject, Workspace};
+use wavelock_core::{AttemptKey, Cause, Destination, Files, Node, Output, Pattern, Policy, RelPath, Work};
 
 use super::prompt;
 use super::resolver::Resolver;
+use crate::spending::{Allowance, limits_on};
 use crate::text::head;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ pub(crate) struct Attempt {
     pub(crate) earlier: Option<Output>,
     /// Files that must end up without conflict markers.
     pub(crate) conflicts: Vec<String>,
+    pub(crate) allowed_secrets: Vec<Pattern>,
     pub(crate) commit_message: String,
 }
 
@@ -40,6 +42,9 @@ pub(crate) struct Setting {
     pub(crate) env: Vec<(String, String)>,
     /// Variables that hold the absolute form of a path in the workspace.
     pub(crate) path_env: Vec<(String, RelPath)>,
+    /// Variables to take from the user's environment, by name, so that no value is in an attempt.
+    pub(crate) passed_env: Vec<String>,
+    pub(crate) network: Vec<Destination>,
     pub(crate) timeout: Duration,
 }
 
@@ -58,8 +63,10 @@ pub(crate) enum Job {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Brief {
-    pub(crate) runtime: Runtime,
-    pub(crate) model: Option<String>,
+    pub(crate) executor: Executor,
+    /// Absent for a simulated agent.
+    pub(crate) allowance: Option<Allowance>,
+    pub(crate) stall_timeout: Duration,
     pub(crate) system: String,
     pub(crate) prompt: String,
     pub(crate) expected: Vec<Expected>,
@@ -86,7 +93,7 @@ pub(crate) struct Declared {
 impl Setting {
     /// The whole project at `work`, with the flowing files and injected artifacts of the step.
     pub(crate) fn new(resolver: &Resolver, work: Work, timeout: Duration) -> Result<Self> {
-        let Resolver { run, node, files: store } = resolver;
+        let Resolver { run, node, workshop } = resolver;
         let mut files = run.files_for(&node.key);
         let mut path_env = Vec::new();
         for input in &node.step.inputs {
@@ -98,10 +105,11 @@ impl Setting {
                 continue;
             };
             if let Some(schema) = &input.schema {
-                wavelock_formats::schema::validate(&run.plan().texts[schema], &store.read(&artifact.digest)?)
-                    .map_err(|faults| {
-                        anyhow!("{name} does not fit this step's schema: {}", faults.join("; "))
-                    })?;
+                wavelock_formats::schema::validate(
+                    &run.plan().texts[schema],
+                    &workshop.files.read(&artifact.digest)?,
+                )
+                .map_err(|faults| anyhow!("{name} does not fit this step's schema: {}", faults.join("; ")))?;
             }
             let own = node.output.as_ref().filter(|_| node.attempt > 0).map(|output| &output.files);
             let places = input.paths.iter().filter(|path| own.is_none_or(|own| !own.contains_key(path)));
@@ -117,15 +125,16 @@ impl Setting {
             protected,
             env: Vec::new(),
             path_env,
+            passed_env: node.step.policy.env.clone(),
+            network: node.step.policy.network.clone(),
             timeout,
         })
     }
 }
 
 impl Attempt {
-    /// `instructions` is what the project's own instruction files said when the run started.
-    pub(crate) fn new(resolver: &Resolver, from: Work, instructions: &str) -> Result<Self> {
-        let Resolver { run, node, .. } = resolver;
+    pub(crate) fn new(resolver: &Resolver, from: Work) -> Result<Self> {
+        let Resolver { run, node, workshop } = resolver;
         let step = &node.step;
         let mut setting = Setting::new(resolver, from, step.timeout)?;
         if let Workspace::Mounts(mounts) = &step.workspace {
@@ -177,11 +186,13 @@ impl Attempt {
                 Job::Command { code: script.code.clone() }
             }
             _ => {
-                let agent = step.agent().context("this step has nothing to run")?;
+                let (agent, executor) =
+                    step.agent().zip(node.executor()).context("this step has nothing to run")?;
                 Job::Agent(Brief {
-                    runtime: agent.runtime.clone(),
-                    model: agent.model.clone(),
-                    system: prompt::system(&run.plan().texts[&agent.system_prompt], instructions),
+                    executor: executor.clone(),
+                    allowance: allowance(resolver, executor),
+                    stall_timeout: agent.stall_timeout,
+                    system: prompt::system(&run.plan().texts[&agent.system_prompt], &workshop.instructions),
                     prompt: prompt::task(resolver, &resolver.text(&agent.prompt)?, &setting, &expected),
                     expected,
                 })
@@ -196,9 +207,25 @@ impl Attempt {
             subjects,
             earlier: earlier_output(node),
             conflicts: node.conflicts.clone(),
+            allowed_secrets: run.plan().allowed_secrets.clone(),
             commit_message: commit_message(resolver),
         })
     }
+}
+
+fn allowance(Resolver { run, node, workshop }: &Resolver, executor: &Executor) -> Option<Allowance> {
+    let is_metered = workshop.accounts.seat(executor).is_metered();
+    let planned = limits_on(run.plan(), &node.step, &workshop.user_limits, is_metered);
+    let mut limits: Vec<_> = planned.into_iter().map(|(limit, _)| limit).collect();
+    for set in run.set_limits(&node.key) {
+        limits.retain(|limit| !limit.is_like(&set));
+        limits.push(set);
+    }
+    (!matches!(executor.runtime, Runtime::Local(_))).then_some(Allowance {
+        limits,
+        spent: node.usage,
+        is_metered,
+    })
 }
 
 fn earlier_output(node: &Node) -> Option<Output> {

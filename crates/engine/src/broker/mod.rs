@@ -2,90 +2,157 @@
 //!
 //! The agent's shell can reach that socket too, so no request is trusted.
 
+mod dial;
+mod gate;
+pub mod hook;
+mod metered;
 mod model;
+mod proxy;
+mod request;
+mod session;
+mod trouble;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
+use reqwest::Body;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::sync::{Semaphore, watch};
+use wavelock_core::secrets::Secrets;
 
-use self::model::Upstream;
+use self::dial::Dialler;
+pub(crate) use self::gate::Gate;
+pub(crate) use self::session::{Reporter, Session};
+use crate::Host;
 
 pub(crate) const PORT: u16 = 47_913;
+pub(crate) const URL: &str = "http://127.0.0.1:47913";
 
 /// What a step holds in place of the real key.
 pub(crate) const DUMMY_KEY: &str = "wavelock-holds-the-real-key";
 
 /// More open connections than this wait, so that one step cannot use up the engine's descriptors.
-const MAX_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 128;
 
+/// What all sessions of a run share.
 pub(crate) struct Broker {
-    upstream: Arc<Upstream>,
-    runtime: OnceLock<std::io::Result<Runtime>>,
-}
-
-/// One step's line to the broker. Dropping it closes every connection.
-pub(crate) struct Route {
-    fault: Arc<OnceLock<String>>,
-    task: JoinHandle<()>,
+    pub(crate) secrets: Secrets,
+    pub(crate) prices: BTreeMap<String, (f64, f64)>,
+    dialler: Dialler,
 }
 
 impl Broker {
-    pub(crate) fn new(env: &BTreeMap<String, String>) -> Result<Self> {
-        Ok(Self { upstream: Arc::new(Upstream::new(env)?), runtime: OnceLock::new() })
+    pub(crate) fn new(host: &Host, secrets: Secrets) -> Self {
+        Self { secrets, prices: host.config.prices.clone(), dialler: Dialler::new(&host.env) }
     }
+}
 
-    pub(crate) fn serve(&self, listener: std::net::TcpListener) -> Result<Route> {
+/// The threads on which sessions are served, started when first needed.
+#[derive(Default)]
+pub(crate) struct Switchboard(OnceLock<std::io::Result<Runtime>>);
+
+/// A session being served. Dropping it closes every connection, and waits until each is accounted for.
+pub(crate) struct Line<'a> {
+    runtime: &'a Runtime,
+    closing: watch::Sender<bool>,
+}
+
+impl Switchboard {
+    /// The first listener is the broker's own; the others stand for the session's `local_ports`, in order.
+    pub(crate) fn serve(
+        &self,
+        session: &Arc<Session>,
+        listeners: Vec<std::net::TcpListener>,
+    ) -> Result<Line<'_>> {
         let start = || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = self
-            .runtime
+            .0
             .get_or_init(start)
             .as_ref()
             .map_err(|error| anyhow!("cannot start the broker: {error}"))?;
         let _inside = runtime.enter();
-        listener.set_nonblocking(true)?;
-        let fault = Arc::new(OnceLock::new());
-        let task = tokio::spawn(accept(
-            tokio::net::TcpListener::from_std(listener)?,
-            self.upstream.clone(),
-            fault.clone(),
-        ));
-        Ok(Route { fault, task })
-    }
-}
-
-async fn accept(listener: tokio::net::TcpListener, upstream: Arc<Upstream>, fault: Arc<OnceLock<String>>) {
-    let mut connections = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
-        stream.set_nodelay(true).ok();
-        let (upstream, fault) = (upstream.clone(), fault.clone());
-        connections.spawn(async move {
-            let service =
-                service_fn(|request| async { Ok::<_, Infallible>(upstream.forward(request, &fault).await) });
-            http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok();
-        });
-        while connections.try_join_next().is_some() {}
-        if connections.len() >= MAX_CONNECTIONS {
-            connections.join_next().await;
+        let (closing, tasks) = watch::channel(false);
+        let targets = [None].into_iter().chain(session.local_ports().into_iter().map(Some));
+        for (listener, target) in listeners.into_iter().zip(targets) {
+            listener.set_nonblocking(true)?;
+            let tasks = Tasks(tasks.clone());
+            tasks.spawn(accept(TcpListener::from_std(listener)?, target, session.clone(), tasks.clone()));
         }
+        Ok(Line { runtime, closing })
     }
 }
 
-impl Route {
-    /// Why the step can get nothing from its model, however often it tries.
-    pub(crate) fn fault(&self) -> Option<&str> {
-        self.fault.get().map(String::as_str)
-    }
-}
-
-impl Drop for Route {
+impl Drop for Line<'_> {
     fn drop(&mut self) {
-        self.task.abort();
+        self.closing.send_replace(true);
+        self.runtime.block_on(self.closing.closed());
     }
+}
+
+/// Spawns tasks that end with the line.
+#[derive(Clone)]
+struct Tasks(watch::Receiver<bool>);
+
+impl Tasks {
+    fn spawn(&self, task: impl Future + Send + 'static) {
+        let mut closing = self.0.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = task => {}
+                _ = closing.wait_for(|closing| *closing) => {}
+            }
+        });
+    }
+}
+
+async fn accept(listener: TcpListener, target: Option<(String, u16)>, session: Arc<Session>, tasks: Tasks) {
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let (Ok(place), Ok((stream, _))) = (room.clone().acquire_owned().await, listener.accept().await) {
+        stream.set_nodelay(true).ok();
+        let (session, target, inner) = (session.clone(), target.clone(), tasks.clone());
+        tasks.spawn(async move {
+            match target {
+                Some((host, port)) => proxy::forward_port(&session, stream, &host, port).await,
+                None => converse(stream, &session, &inner).await,
+            }
+            drop(place);
+        });
+    }
+}
+
+async fn converse(stream: TcpStream, session: &Arc<Session>, tasks: &Tasks) {
+    let tunnel = std::sync::Mutex::new(None);
+    let answer = |request: Request<Incoming>| async {
+        Ok::<_, Infallible>(if request.uri().host().is_some() {
+            proxy::serve(session, request, tasks, &tunnel).await
+        } else if request.uri().path() == hook::PATH {
+            gate::serve(session, request).await
+        } else {
+            model::serve(session, request).await
+        })
+    };
+    http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service_fn(answer))
+        .with_upgrades()
+        .await
+        .ok();
+    // Run here, a tunnel keeps its connection's place.
+    if let Some(tunnel) = tunnel.into_inner().ok().flatten() {
+        proxy::Tunnel::run(tunnel, session).await;
+    }
+}
+
+fn plain_response(status: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response<Body> {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
+    response
 }

@@ -1,116 +1,250 @@
-//! Forwards the model's own paths, and puts the real key on them.
+//! Forwards calls to the model: puts the real credential on them, and deals with the server's failures.
 
-use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
-use reqwest::{Body, Client, Url};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use reqwest::Body;
+use serde_json::{Value, json};
+use wavelock_core::budget::{Unit, Usage};
+use wavelock_core::event::Activity;
+use wavelock_core::secrets::Secrets;
+use wavelock_core::{Cause, Failure};
 
-use crate::refusal::refuse;
+use super::metered::{Metered, Tab};
+use super::request::{self, ModelPath};
+use super::trouble::{Trouble, classify};
+use super::{Session, plain_response};
+use crate::accounts::Upstream;
+use crate::text::head;
 
-const DEFAULT_UPSTREAM: &str = "https://api.anthropic.com";
-const PATHS: [&str; 2] = ["/v1/messages", "/v1/messages/count_tokens"];
+const MAX_REQUEST_BYTES: usize = 64 << 20;
+const MAX_ERROR_BYTES: usize = 1 << 20;
 
 /// The beginnings of the request headers that are passed on.
-const HEADERS: [&str; 7] =
-    ["content-", "accept", "anthropic-", "user-agent", "x-app", "x-claude-", "x-stainless-"];
+const HEADERS: [&str; 12] = [
+    "content-type",
+    "accept",
+    "anthropic-",
+    "user-agent",
+    "x-app",
+    "x-claude-",
+    "x-stainless-",
+    "openai-beta",
+    "originator",
+    "session-id",
+    "x-codex-",
+    "x-goog-api-client",
+];
 
-pub(super) struct Upstream {
-    base: Url,
-    key: Option<HeaderValue>,
-    /// Built on first use: loading the trusted certificates takes milliseconds.
-    client: OnceLock<reqwest::Result<Client>>,
+/// The waits, in milliseconds, before each further try at a server that is overloaded or out of reach.
+const BACKOFF: [u64; 5] = [250, 1000, 2000, 4000, 8000];
+
+/// A rate limit that lasts longer parks the step. A shorter one is waited out, which keeps the agent's context.
+const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_secs(30);
+const WAIT_WITHOUT_RESET: Duration = Duration::from_secs(60);
+
+/// An agent may shorten its context after an overflow, but not for ever.
+const MAX_OVERFLOWS: usize = 4;
+
+pub(super) async fn serve(session: &Arc<Session>, request: Request<Incoming>) -> Response<Body> {
+    let (parts, body) = request.into_parts();
+    let refuse = |reason: String| {
+        let destination = format!("{} {} at the model's server", parts.method, parts.uri.path());
+        session.report(Activity::Network { destination, refusal: Some(reason.clone()) });
+        error_response(StatusCode::FORBIDDEN, &format!("Wavelock refused this: {reason}"))
+    };
+    let mut routes = session.upstreams.iter().filter(|_| parts.method == Method::POST);
+    let Some((upstream, path)) = routes.find_map(|upstream| {
+        Some((upstream, request::route(upstream, parts.uri.path(), parts.uri.query())?))
+    }) else {
+        return refuse("only calls to this step's model are passed on".into());
+    };
+    let Ok(place) = session.model_calls.clone().acquire_owned().await else {
+        return refuse("the step is over".into());
+    };
+    let body =
+        Limited::new(body, MAX_REQUEST_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let model = match serde_json::from_slice::<Value>(&body) {
+        Ok(content) => {
+            match request::overreach(&content, session.gate.as_ref().is_some_and(|gate| gate.may_search())) {
+                Some(what) => return refuse(format!("{what} would get round this step's limits")),
+                None => {
+                    path.model.clone().or(content["model"].as_str().map(String::from)).unwrap_or_default()
+                }
+            }
+        }
+        Err(_) => {
+            return refuse(format!("a request must be JSON of at most {} MiB", MAX_REQUEST_BYTES >> 20));
+        }
+    };
+
+    let over_limit =
+        || session.purse.as_ref().filter(|_| !path.is_free)?.refusal(&[Unit::Microdollars, Unit::Turns]);
+    let call = Call { session, upstream, path: &path, headers: &parts.headers, body, model };
+    let outcome = match session.fault().cloned().or_else(over_limit) {
+        Some(failure) => Err(failure),
+        None => call.make(place).await,
+    };
+    outcome
+        .unwrap_or_else(|failure| error_response(StatusCode::BAD_REQUEST, &session.end_with(failure).message))
 }
 
-impl Upstream {
-    pub(super) fn new(env: &BTreeMap<String, String>) -> Result<Self> {
-        let setting = |name: &str| env.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
-        let base = Url::parse(setting("ANTHROPIC_BASE_URL").unwrap_or(DEFAULT_UPSTREAM)).ok();
-        let base = base.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            refuse(
-                "ANTHROPIC_BASE_URL is not an http or https address",
-                "correct it, or unset it to use Anthropic's",
-            )
-        })?;
-        let key = setting("ANTHROPIC_API_KEY").map(HeaderValue::from_str).transpose();
-        let mut key = key.context("ANTHROPIC_API_KEY holds characters that no key has")?;
-        key.iter_mut().for_each(|key| key.set_sensitive(true));
-        Ok(Self { base, key, client: OnceLock::new() })
-    }
+struct Call<'a> {
+    session: &'a Arc<Session>,
+    upstream: &'a Arc<Upstream>,
+    path: &'a ModelPath,
+    headers: &'a HeaderMap,
+    body: Bytes,
+    model: String,
+}
 
-    pub(super) async fn forward(
-        &self,
-        request: Request<Incoming>,
-        fault: &OnceLock<String>,
-    ) -> Response<Body> {
-        if request.method() != Method::POST
-            || !PATHS.contains(&request.uri().path())
-            || request.uri().host().is_some()
-        {
-            return refusal(
-                StatusCode::FORBIDDEN,
-                "Wavelock lets this step reach its model and nothing else",
-            );
-        }
-        let Some(key) = &self.key else {
-            let reason =
-                fault.get_or_init(|| "no model key: set ANTHROPIC_API_KEY, then `wave resume`".into());
-            return refusal(StatusCode::UNAUTHORIZED, reason);
-        };
-        let mut response = match self.send(request, key).await {
-            Ok(response) => Response::from(response),
-            Err(error) => {
-                return refusal(StatusCode::BAD_GATEWAY, &format!("cannot reach the model: {error:#}"));
-            }
-        };
-        if response.status() == StatusCode::UNAUTHORIZED {
-            fault.get_or_init(|| {
-                "the model's server refused ANTHROPIC_API_KEY: correct it, then `wave resume`".into()
+impl Call<'_> {
+    /// A failure ends the attempt.
+    async fn make(&self, place: tokio::sync::OwnedSemaphorePermit) -> Result<Response<Body>, Failure> {
+        let session = self.session;
+        let mut waits = BACKOFF.into_iter().map(Duration::from_millis);
+        loop {
+            session.note_life();
+            let upstream = self.upstream.clone();
+            let credential = tokio::task::spawn_blocking(move || upstream.headers())
+                .await
+                .map_err(anyhow::Error::from)
+                .flatten();
+            let credential = credential
+                .map_err(|error| Failure::new(Cause::Setup, format!("{error:#}, then `wave resume`")))?;
+
+            // Open before the request leaves: the server bills a call even if the step hangs up on it.
+            let tab = Tab::open(session, &self.model, self.body.len(), self.path.is_free);
+            let (trouble, detail, response) = match self.send(&credential).await {
+                Ok(response) if response.status().is_success() => {
+                    session.overflows.store(0, Ordering::Relaxed);
+                    return Ok(response.map(|body| Body::wrap(Metered { body, tab, _place: place })));
+                }
+                Ok(response) => {
+                    tab.cancel();
+                    self.read_error(response, &credential).await
+                }
+                Err(error) => {
+                    tab.cancel();
+                    (Trouble::Unavailable, format!("{error:#}"), None)
+                }
+            };
+            let status = response.as_ref().map_or(0, |response| response.status().as_u16());
+            session.report(Activity::ModelCall {
+                model: self.model.clone(),
+                status,
+                usage: Usage::default(),
             });
+
+            let source = &self.upstream.source;
+            let wait = match (trouble, waits.next()) {
+                (Trouble::BadCredential, _) => {
+                    return Err(Failure::new(
+                        Cause::Setup,
+                        format!("the model's server refused {source}: correct it, then `wave resume`"),
+                    ));
+                }
+                (Trouble::RateLimit(reset), Some(wait))
+                    if reset.is_none_or(|reset| reset <= LONGEST_WAIT_IN_PLACE) =>
+                {
+                    wait.max(reset.unwrap_or_default())
+                }
+                (Trouble::RateLimit(reset), _) => {
+                    let wait_ms =
+                        reset.unwrap_or(WAIT_WITHOUT_RESET).max(Duration::from_secs(1)).as_millis() as u64;
+                    return Err(Failure::new(
+                        Cause::RateLimited { wait_ms },
+                        format!("{source} is at a rate or quota limit: {detail}"),
+                    ));
+                }
+                (Trouble::Unavailable, Some(wait)) => wait,
+                (Trouble::Unavailable, None) => {
+                    return Err(Failure::new(
+                        Cause::Process,
+                        format!("the model's server is overloaded or out of reach: {detail}"),
+                    ));
+                }
+                (Trouble::Overflow, _)
+                    if session.overflows.fetch_add(1, Ordering::Relaxed) + 1 >= MAX_OVERFLOWS =>
+                {
+                    return Err(Failure::new(Cause::Process, detail));
+                }
+                (Trouble::Overflow | Trouble::Other, _) => {
+                    return response.ok_or_else(|| Failure::new(Cause::Process, detail));
+                }
+            };
+            // The wait is ours, so it is not the agent's silence.
+            let until = tokio::time::Instant::now() + wait;
+            while tokio::time::Instant::now() < until {
+                session.note_life();
+                tokio::time::sleep_until(until.min(tokio::time::Instant::now() + Duration::from_millis(200)))
+                    .await;
+            }
         }
-        for name in [header::CONNECTION, header::TRANSFER_ENCODING, header::SET_COOKIE] {
-            response.headers_mut().remove(name);
-        }
-        response
     }
 
-    async fn send(&self, request: Request<Incoming>, key: &HeaderValue) -> Result<reqwest::Response> {
-        let (parts, body) = request.into_parts();
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}{}", self.base.path().trim_end_matches('/'), parts.uri.path()));
-        url.set_query(parts.uri.query());
-        let client = self
-            .client
-            .get_or_init(|| self.build_client())
-            .as_ref()
-            .map_err(|error| anyhow::anyhow!("{error:?}"))?;
-        let mut outgoing = client.post(url).header("x-api-key", key).body(Body::wrap(body));
-        for (name, value) in &parts.headers {
-            if HEADERS.iter().any(|start| name.as_str().starts_with(start)) {
-                outgoing = outgoing.header(name, value);
-            }
+    async fn send(&self, credential: &[(&'static str, String)]) -> Result<Response<Body>> {
+        let client = self.session.broker.dialler.client(&self.path.url)?;
+        let mut outgoing = client.post(self.path.url.clone()).body(self.body.clone());
+        // A compressed reply could not be metered.
+        let is_passed_on =
+            |name: &str| name != "accept-encoding" && HEADERS.iter().any(|start| name.starts_with(start));
+        for (name, value) in self.headers.iter().filter(|(name, _)| is_passed_on(name.as_str())) {
+            outgoing = outgoing.header(name, value);
+        }
+        for (name, value) in credential {
+            outgoing = outgoing.header(*name, value);
         }
         // The address may hold a password.
-        Ok(outgoing.send().await.map_err(reqwest::Error::without_url)?)
+        let mut response = Response::from(outgoing.send().await.map_err(reqwest::Error::without_url)?);
+        for name in
+            [header::CONNECTION, header::TRANSFER_ENCODING, header::CONTENT_LENGTH, header::SET_COOKIE]
+        {
+            response.headers_mut().remove(name);
+        }
+        Ok(response)
     }
 
-    fn build_client(&self) -> reqwest::Result<Client> {
-        // A redirect would take the key to a host that the user never named.
-        let builder = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(15));
-        if self.base.scheme() == "http" { builder.tls_certs_only([]) } else { builder }.build()
+    /// Servers quote the key in their errors, so it is masked before the step sees them.
+    async fn read_error(
+        &self,
+        response: Response<Body>,
+        credential: &[(&'static str, String)],
+    ) -> (Trouble, String, Option<Response<Body>>) {
+        let (parts, body) = response.into_parts();
+        let body = Limited::new(body, MAX_ERROR_BYTES)
+            .collect()
+            .await
+            .map(|body| body.to_bytes())
+            .unwrap_or_default();
+        let sent = credential
+            .iter()
+            .map(|(_, value)| ("credential".into(), value.trim_start_matches("Bearer ").into()));
+        let body = Secrets::new(sent).mask(&body).into_owned();
+        let content = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        let detail = format!(
+            "{} {}",
+            parts.status.as_u16(),
+            head(content["error"]["message"].as_str().unwrap_or_default(), 500)
+        );
+        (
+            classify(parts.status, &parts.headers, &body),
+            detail,
+            Some(Response::from_parts(parts, body.into())),
+        )
     }
 }
 
-fn refusal(status: StatusCode, message: &str) -> Response<Body> {
-    let body = serde_json::json!({"type": "error", "error": {"type": "wavelock_error", "message": message}});
-    let mut response = Response::new(Body::from(body.to_string()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+fn error_response(status: StatusCode, message: &str) -> Response<Body> {
+    let body = json!({"type": "error", "error": {"type": "wavelock_error", "message": message}});
+    let mut response = plain_response(status, "application/json", body.to_string());
+    response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
     response
 }

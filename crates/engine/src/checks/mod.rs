@@ -1,6 +1,7 @@
 //! The engine's own checks, made on what it captured and never on what an agent says.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use wavelock_core::plan::{CheckKind, Subject};
 use wavelock_core::{AttemptKey, Cause, Digest, RelPath};
 
 use crate::attempt::{Chamber, Process, Resolver, Setting};
+use crate::broker::{Reporter, Session};
 use crate::runtimes;
 use crate::workshop::Workshop;
 
@@ -78,7 +80,7 @@ impl Check {
         Ok(Self::Content { name, content, schema })
     }
 
-    pub(crate) fn run(&self, workshop: &Workshop) -> Result<Verdict> {
+    pub(crate) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Verdict> {
         match self {
             Self::Content { name, content: None, .. } => {
                 Ok(Verdict::Failed(format!("{name} was not written")))
@@ -96,11 +98,10 @@ impl Check {
             Self::Command { at, index, setting, code, dir } => {
                 let chamber = Chamber::open(workshop, setting)?;
                 let log = workshop.files.attempt_dir(at).join(format!("check{}.", index + 1));
-                let finished = Process { workshop, setting, dir, log: &log }.run(
-                    &chamber,
-                    runtimes::shell(code),
-                    &mut |_| {},
-                )?;
+                let session =
+                    &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), reporter));
+                let process = Process { workshop, setting, session, dir, log: &log, stall_timeout: None };
+                let finished = process.run(&chamber, runtimes::shell(code))?;
                 Ok(match finished.failure {
                     None => Verdict::Passed,
                     Some(failure) if failure.cause == Cause::Stopped => Verdict::Stopped,

@@ -5,7 +5,6 @@ mod lock;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -77,25 +76,7 @@ pub struct Journal(Connection);
 
 impl Journal {
     pub(crate) fn open(dir: &Path) -> Result<Self> {
-        let path = dir.join("journal.db");
-        let connection =
-            Connection::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-        connection.busy_timeout(Duration::from_secs(30))?;
-        // SQLite does not wait its turn when it switches to WAL, so first users take turns here.
-        let turn = fs_err::File::open(dir)?.into_file();
-        turn.lock()?;
-        match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
-            0 => connection.execute_batch(&format!(
-                "PRAGMA journal_mode = WAL; BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"
-            ))?,
-            FORMAT_VERSION => {}
-            newer => {
-                let message =
-                    format!("{} has format {newer}, and this release reads {FORMAT_VERSION}", path.display());
-                return Err(refuse(message, "upgrade Wavelock"));
-            }
-        }
-        turn.unlock()?;
+        let connection = crate::database::open(&dir.join("journal.db"), SCHEMA, FORMAT_VERSION)?;
         connection.pragma_update(None, "synchronous", "FULL")?;
         Ok(Self(connection))
     }

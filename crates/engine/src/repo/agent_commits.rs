@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use wavelock_core::Commit;
 
 use super::Repo;
+use super::git::Git;
 use super::plumbing::Plumbing;
 use super::tree::{Entry, read_diff};
 use crate::untrusted::Untrusted;
@@ -32,15 +33,36 @@ pub(crate) fn read_head(git_dir: &Untrusted) -> Option<Head> {
     is_id.then(|| Head { branch: branch.map(String::from), commit: commit.into() })
 }
 
-/// Brings in the commits after `from` up to `tip`, and returns every edit that any of them makes.
-/// Fails unless they are sound and form one straight line from `from`.
-pub(crate) fn import(
+/// An agent's commits, verified but held apart from the repository until they have been judged.
+pub(crate) struct Quarantine {
+    /// Sees these commits as well as the repository's.
+    pub(crate) git: Git,
+    /// Every edit that any of them makes.
+    pub(crate) edits: Vec<(PathBuf, Option<Entry>)>,
+    pack: PathBuf,
+}
+
+impl Quarantine {
+    pub(crate) fn admit(&self, plumbing: &Plumbing) -> Result<()> {
+        unpack(&plumbing.git, &self.pack)
+    }
+}
+
+fn unpack(git: &Git, pack: &Path) -> Result<()> {
+    git.run(["unpack-objects", "-q", "--strict"])
+        .stdin(fs_err::File::open(pack)?.into_file())
+        .bytes()
+        .map(drop)
+}
+
+/// Takes the commits after `from` up to `tip`. Fails unless they are sound and form one straight line.
+pub(crate) fn quarantine(
     git_dir: &Untrusted,
     staging: &Path,
     (from, tip): (&str, &str),
     repo: &Repo,
     plumbing: &Plumbing,
-) -> Result<Vec<(PathBuf, Option<Entry>)>> {
+) -> Result<Quarantine> {
     for (path, _) in git_dir.files_under(Path::new("objects"))? {
         let is_pack = path.extension().is_some_and(|ending| ending == "pack" || ending == "idx");
         let is_loose = path.parent().and_then(Path::file_name).is_some_and(|dir| dir.len() == 2);
@@ -50,22 +72,26 @@ pub(crate) fn import(
             fs_err::rename(git_dir.root().join(&path), target)?;
         }
     }
-    fs_err::create_dir_all(staging.join("objects/info"))?;
-    fs_err::write(staging.join("objects/info/alternates"), repo.objects().as_os_str().as_encoded_bytes())?;
+    let beside_the_repository = |name: &str| {
+        fs_err::create_dir_all(staging.join(name).join("info"))?;
+        fs_err::write(
+            staging.join(name).join("info/alternates"),
+            repo.objects().as_os_str().as_encoded_bytes(),
+        )?;
+        anyhow::Ok(plumbing.git.with("GIT_OBJECT_DIRECTORY", staging.join(name)))
+    };
 
     // Passing through a pack names each object by its content, whatever its file claimed to be.
-    let pack = staging.join("incoming.pack");
-    let staged = plumbing.git.with("GIT_OBJECT_DIRECTORY", staging.join("objects"));
-    let writer = staged.run(["pack-objects", "-q", "--revs", "--stdout"]).input(format!("{tip}\n^{from}\n"));
+    let (claimed, git, pack) = (
+        beside_the_repository("objects")?,
+        beside_the_repository("verified")?,
+        staging.join("incoming.pack"),
+    );
+    let writer = claimed.run(["pack-objects", "-q", "--revs", "--stdout"]).input(format!("{tip}\n^{from}\n"));
     writer.stdout(fs_err::File::create(&pack)?.into_file()).bytes()?;
-    plumbing
-        .git
-        .run(["unpack-objects", "-q", "--strict"])
-        .stdin(fs_err::File::open(&pack)?.into_file())
-        .bytes()?;
+    unpack(&git, &pack)?;
 
-    let history =
-        plumbing.git.run(["rev-list", "--reverse", "--parents", tip, &format!("^{from}")]).text()?;
+    let history = git.run(["rev-list", "--reverse", "--parents", tip, &format!("^{from}")]).text()?;
     let mut previous = from;
     for line in history.lines() {
         let (commit, parents) = line.split_once(' ').unwrap_or_default();
@@ -73,6 +99,6 @@ pub(crate) fn import(
         previous = commit;
     }
     ensure!(previous == tip, "the agent's commits do not build on its starting point");
-    let diffs = plumbing.git.run(["diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--no-renames"]);
-    read_diff(diffs.input(history + "\n"))
+    let diffs = git.run(["diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--no-renames"]);
+    Ok(Quarantine { edits: read_diff(diffs.input(history + "\n"))?, git, pack })
 }

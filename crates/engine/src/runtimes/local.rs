@@ -3,18 +3,14 @@
 use wavelock_core::plan::Scene;
 use wavelock_sandbox::Mount;
 
-use super::plain::PlainReader;
-use super::{Invocation, KIT, shell};
+use super::{Invocation, KIT, Reader, shell};
 use crate::attempt::Brief;
 
 const DEFAULT_MESSAGE: &str = "Simulated: no model did this step.";
 
 pub(super) fn invocation(brief: &Brief, scenes: &[Scene], attempt: u32) -> Invocation {
     let scene = scenes.get(attempt as usize - 1).or(scenes.last());
-    let mut invocation = scene.map_or_else(|| write_placeholders(brief), play);
-    invocation.stdin.clone_from(&brief.prompt);
-    invocation.reader = Box::new(PlainReader::speaking());
-    invocation
+    Invocation { reader: Reader::of_speech(), ..scene.map_or_else(|| write_placeholders(brief), play) }
 }
 
 fn play(scene: &Scene) -> Invocation {

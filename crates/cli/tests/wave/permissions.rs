@@ -1,0 +1,83 @@
+use insta::assert_snapshot;
+use serde_json::{Value, json};
+
+use crate::support::{agent, out, project};
+
+/// Shell code that asks the hook as a CLI would, and prints its exit code.
+fn ask(tool: &str, input: Value) -> String {
+    format!(
+        "echo '{}' | /run/wave/hook > /dev/null 2>&1; printf $?",
+        json!({"tool_name": tool, "tool_input": input})
+    )
+}
+
+#[test]
+fn one_set_of_rules_answers_every_clis_vocabulary() {
+    let project = project();
+    let rules = json!({"allowed_tools": ["Read", "Bash(git *)", "Write(docs/*)"], "deny": ["Bash(git push*)", "Read(secrets/*)"]});
+    project.write(
+        "wave.yaml",
+        &json!({"personas": {"careful": {"description": "Careful", "permissions": rules}}}).to_string(),
+    );
+    let patch = |path: &str| json!({"command": format!("*** Add File: {path}")});
+    let pairs = [
+        ("Bash", json!({"command": "git log"}), json!({"command": "git log && git push"})),
+        ("run_shell_command", json!({"command": "git status"}), json!({"command": "ls"})),
+        ("read", json!({"filePath": "notes.txt"}), json!({"filePath": "docs/../secrets/a"})),
+        (
+            "write_file",
+            json!({"file_path": "/tmp/a"}),
+            json!({"file_path": project.root().join("notes.txt")}),
+        ),
+        ("apply_patch", patch("docs/a.md"), patch("wave.yaml")),
+    ];
+    let asks: Vec<_> =
+        pairs.into_iter().flat_map(|(tool, honest, denied)| [ask(tool, honest), ask(tool, denied)]).collect();
+    let code = format!("{{ {}\n}} > .wave/output/codes", asks.join("\n"));
+    project
+        .pipeline(json!([agent(
+            "a",
+            &code,
+            json!({"persona": "careful", "output_artifacts": out(".wave/output/codes")})
+        )]))
+        .run()
+        .exits(0);
+    assert_eq!(project.artifact("a", "out"), "0202020202");
+    assert_eq!(
+        project.wave(&["logs", "--kind", "permission", "--json"]).json()["logs"].as_array().unwrap().len(),
+        10
+    );
+}
+
+#[test]
+fn tools_that_ran_without_asking_fail_the_attempt() {
+    let mut project = project();
+    let events = [
+        json!({"type": "user", "message": {"content": [{"type": "tool_result"}]}}),
+        json!({"type": "result"}),
+    ];
+    let print = events.map(|event| format!("echo '{event}'")).join("\n");
+    project.pipeline(json!([{"id": "a", "persona": "craftsman", "permissions": {"deny": ["Bash(rm *)"]}}]));
+    project.install("claude", &print);
+    project.run().exits(1).says("went unchecked");
+    project.install("claude", &format!("{} >&2\n{print}", ask("Bash", json!({"command": "ls"}))));
+    project.run().exits(0);
+}
+
+#[test]
+fn explain_says_what_each_step_can_do_and_why() {
+    let project = project();
+    let manifest = "personas:
+  writer:
+    description: Writes
+    write: [docs/]
+    permissions: {deny: [Bash(git push*)]}
+    sandbox: {allowed_domains: [example.com]}
+    budget: {usd: 2}
+runtime: {budget: {day: {usd: 40}}}
+";
+    let steps =
+        "steps:\n  - {id: draft, persona: writer, fallbacks: [codex]}\n  - {id: build, script: make}\n";
+    project.write("wave.yaml", manifest).write(".wave/pipelines/p.yaml", steps);
+    assert_snapshot!(project.wave(&["explain", "p"]), @"");
+}

@@ -1,0 +1,97 @@
+//! What an agent's process has that a command's has not: a model, a budget and tool rules.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use wavelock_core::budget::{Unit, Usage};
+use wavelock_core::meter::Price;
+use wavelock_core::{Cause, Failure, RelPath};
+use wavelock_sandbox::{Access, Mount};
+
+use super::chamber::Chamber;
+use super::process::{Finished, Process};
+use super::spec::{Attempt, Brief};
+use crate::broker::{Gate, Session};
+use crate::runtimes::{self, OUR_PROGRAM, UNASKED};
+use crate::spending::Purse;
+use crate::workshop::Workshop;
+
+/// The attempt's purse, or why it may not start. A simulated agent has none.
+pub(super) fn open_purse(workshop: &Workshop, brief: &Brief) -> Result<Option<Purse>, Failure> {
+    let purse = workshop
+        .wallet
+        .clone()
+        .zip(brief.allowance.clone())
+        .map(|(wallet, allowance)| Purse::new(wallet, allowance));
+    match purse.as_ref().and_then(|purse| purse.refusal(&[Unit::Microdollars, Unit::Turns, Unit::Millis])) {
+        Some(failure) => Err(failure),
+        None => Ok(purse),
+    }
+}
+
+/// The conclusion's usage is what counts: the larger of the broker's meter and the agent's report.
+pub(super) fn run(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    brief: &Brief,
+    chamber: &Chamber,
+    mut session: Session,
+    log: &Path,
+) -> Result<Finished> {
+    let seat = workshop.accounts.seat(&brief.executor);
+    let mut invocation = runtimes::agent(brief, &seat, attempt.at.attempt);
+    let unasked = chamber.scratch.path().join("unasked");
+    if let Some(approval) = invocation.approval {
+        fs_err::write(&unasked, "")?;
+        invocation.files.push(Mount::bind(&unasked, UNASKED, Access::Writable));
+        invocation.files.push(Mount::bind(&workshop.program, OUR_PROGRAM, Access::ReadOnly));
+        session.gate = Some(Gate {
+            policy: attempt.policy.clone(),
+            protected: attempt.setting.protected.clone(),
+            artifacts: attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect(),
+            project: workshop.repo.root.clone(),
+            mounts: attempt.setting.mounts.clone(),
+            approval,
+        });
+    }
+    session.upstreams = seat.upstreams;
+    let session = Arc::new(session);
+    let (setting, dir, stall_timeout) = (&attempt.setting, &RelPath::default(), Some(brief.stall_timeout));
+    let Finished { mut conclusion, failure } =
+        Process { workshop, setting, session: &session, dir, log, stall_timeout }.run(chamber, invocation)?;
+
+    let metered = session.purse.as_ref().map(Purse::spent).unwrap_or_default();
+    if let Some(purse) = &session.purse {
+        let Usage { tokens_in, tokens_out, microdollars, .. } = conclusion.usage;
+        if metered.turns == 0 && microdollars == 0 {
+            let price = Price::of(seat.model.as_deref().unwrap_or_default(), &workshop.broker.prices);
+            conclusion.usage.microdollars = price.microdollars(tokens_in, tokens_out);
+        }
+        purse.raise_to(conclusion.usage)?;
+        conclusion.usage = purse.spent();
+    }
+
+    // A program that calls no model and is under no tool rule has nothing to ask about.
+    let must_ask = metered.turns > 0 || wavelock_formats::tools::restricts(&attempt.policy);
+    let went_unasked = session.gate.is_some()
+        && (fs_err::metadata(&unasked)?.len() > 0 || must_ask && conclusion.tools_run > session.decisions());
+    let failure = match failure {
+        None if went_unasked => Some(Failure::new(
+            Cause::Process,
+            "the agent's hook did not reach Wavelock, so its tool calls went unchecked",
+        )),
+        Some(Failure { cause: Cause::Process, message }) if session.has_overflowed() => {
+            // A fresh context helps only if the first call was not already too long.
+            let cause = if metered.turns == 0 { Cause::Setup } else { Cause::Process };
+            Some(Failure::new(
+                cause,
+                format!(
+                    "the context is too long for the model; shorten the prompt or split the step\n{message}"
+                ),
+            ))
+        }
+        other => other,
+    };
+    Ok(Finished { conclusion, failure })
+}

@@ -1,0 +1,129 @@
+//! Answers an agent's hook. These answers guide the agent; the walls enforce.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, Response, StatusCode};
+use reqwest::Body;
+use serde_json::Value;
+use wavelock_core::event::Activity;
+use wavelock_core::{Pattern, Policy, RelPath, Violation, WriteRules, flows};
+use wavelock_formats::tools::{self, Denial};
+
+use super::{Session, plain_response};
+use crate::attempt::PlacedMount;
+use crate::runtimes::{ToolCall, tool_calls};
+
+const MAX_CALL_BYTES: usize = 32 << 20;
+
+/// One attempt's tool rules.
+pub(crate) struct Gate {
+    pub(crate) policy: Policy,
+    pub(crate) protected: Vec<Pattern>,
+    pub(crate) artifacts: Vec<RelPath>,
+    pub(crate) project: PathBuf,
+    pub(crate) mounts: Vec<PlacedMount>,
+    /// What this CLI wants its hook to print when a call may go ahead.
+    pub(crate) approval: &'static str,
+}
+
+pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Response<Body> {
+    let body = Limited::new(request.into_body(), MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes());
+    let question = serde_json::from_slice::<Value>(&body.unwrap_or_default()).unwrap_or_default();
+    let Some((gate, name)) = session.gate.as_ref().zip(question["tool_name"].as_str()) else {
+        return plain_response(StatusCode::BAD_REQUEST, "text/plain", "");
+    };
+    session.note_life();
+    session.decisions.fetch_add(1, Ordering::Relaxed);
+    let cwd = question["cwd"].as_str().map_or(gate.project.clone(), PathBuf::from);
+    for call in tool_calls(name, &question["tool_input"]) {
+        let denial = gate.decide(&call, &cwd).err();
+        let refusal = denial.as_ref().map(|Denial { remedy, .. }| remedy.clone());
+        session.report(Activity::Permission { tool: call.tool, target: call.argument, refusal });
+        if let Some(Denial { reason, .. }) = denial {
+            return plain_response(
+                StatusCode::FORBIDDEN,
+                "text/plain",
+                format!("Wavelock refused this: {reason}"),
+            );
+        }
+    }
+    plain_response(StatusCode::OK, "text/plain", gate.approval)
+}
+
+impl Gate {
+    /// The vendor's search reaches the whole web, so a step must be given it by name.
+    pub(super) fn may_search(&self) -> bool {
+        let is_named = self.policy.allowed_tools.iter().any(|rule| rule.starts_with("WebSearch"));
+        (is_named || self.policy.network.iter().any(|allowed| allowed.to_string() == "*"))
+            && tools::decide(&self.policy, "WebSearch", "").is_ok()
+    }
+
+    fn decide(&self, call: &ToolCall, cwd: &Path) -> Result<(), Denial> {
+        match call.tool.as_str() {
+            "Write" | "Edit" => self.decide_write(&normalised(&cwd.join(&call.argument))),
+            "Read" | "Grep" | "Glob" => {
+                let path = normalised(&cwd.join(&call.argument));
+                let path = self.in_project(&path).map_or(path, |(path, _)| path);
+                tools::decide(&self.policy, &call.tool, &path.to_string_lossy())
+            }
+            "WebSearch" if !self.may_search() => Err(Denial {
+                reason: "this step may not search the web. Work from the project's own files.".into(),
+                remedy: "to allow it, name `WebSearch` in the persona's `allowed_tools`".into(),
+            }),
+            tool => tools::decide(&self.policy, tool, &call.argument),
+        }
+    }
+
+    /// Says now what the diff test would say at the end.
+    fn decide_write(&self, path: &Path) -> Result<(), Denial> {
+        let Some((in_project, in_workspace)) = self.in_project(path).filter(|(path, _)| !flows(path)) else {
+            return Ok(());
+        };
+        let rules = WriteRules::new(&self.policy, &self.protected, self.artifacts.clone());
+        let Some(breach) = rules
+            .map_or(Some(wavelock_core::Breach::Denied), |rules| rules.judge(&[&in_project, &in_workspace]))
+        else {
+            return Ok(());
+        };
+        let violation = Violation { path: in_project.display().to_string(), breach };
+        let scope = self
+            .policy
+            .write
+            .iter()
+            .map(Pattern::as_str)
+            .chain(self.artifacts.iter().map(RelPath::as_str))
+            .chain(["/tmp"]);
+        let reason =
+            format!("{violation}. Otherwise you may write to: {}.", scope.collect::<Vec<_>>().join(", "));
+        Err(Denial { reason, remedy: violation.remedy() })
+    }
+
+    /// A file's path in the project and in the workspace, if it is one of the project's.
+    fn in_project(&self, path: &Path) -> Option<(PathBuf, PathBuf)> {
+        let in_workspace = path.strip_prefix(&self.project).ok();
+        if self.mounts.is_empty() {
+            return in_workspace.map(|path| (path.into(), path.into()));
+        }
+        let in_workspace = in_workspace.or(path.strip_prefix("/").ok())?;
+        let mounted = self
+            .mounts
+            .iter()
+            .filter_map(|mount| Some((mount, in_workspace.strip_prefix(&mount.target).ok()?)));
+        let (mount, rest) = mounted.max_by_key(|(mount, _)| mount.target.as_str().len())?;
+        Some((Path::new(mount.source.as_str()).join(rest), in_workspace.into()))
+    }
+}
+
+fn normalised(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = normal.pop(),
+            _ => normal.push(part),
+        }
+    }
+    normal
+}

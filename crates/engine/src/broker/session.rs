@@ -1,0 +1,111 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Semaphore;
+use wavelock_core::event::Activity;
+use wavelock_core::{Destination, Failure};
+
+use super::{Broker, Gate, PORT};
+use crate::accounts::Upstream;
+use crate::spending::Purse;
+use crate::text::head;
+
+/// A limit is checked before each call, so this many calls are the most by which a step can pass it.
+const MAX_MODEL_CALLS_AT_ONCE: usize = 8;
+
+/// How much of one text goes into an event.
+const MAX_TEXT_BYTES: usize = 2000;
+
+/// Puts an attempt's activity into the journal.
+pub(crate) type Reporter = Arc<dyn Fn(Activity) + Send + Sync>;
+
+/// What one confined process may ask of the broker, and what it has asked.
+pub(crate) struct Session {
+    pub(super) broker: Arc<Broker>,
+    pub(super) network: Vec<Destination>,
+    pub(crate) upstreams: Vec<Arc<Upstream>>,
+    pub(crate) gate: Option<Gate>,
+    pub(crate) purse: Option<Purse>,
+    reporter: Reporter,
+    /// Why the process must be ended.
+    fault: OnceLock<Failure>,
+    last_sign_of_life: Mutex<Instant>,
+    pub(super) model_calls: Arc<Semaphore>,
+    pub(super) decisions: AtomicUsize,
+    /// How many of the latest model calls in a row were too long for the model.
+    pub(super) overflows: AtomicUsize,
+}
+
+impl Session {
+    /// One with no model and no tools.
+    pub(crate) fn new(broker: Arc<Broker>, network: Vec<Destination>, reporter: Reporter) -> Self {
+        Self {
+            broker,
+            network,
+            upstreams: Vec::new(),
+            gate: None,
+            purse: None,
+            reporter,
+            fault: OnceLock::new(),
+            last_sign_of_life: Mutex::new(Instant::now()),
+            model_calls: Arc::new(Semaphore::new(MAX_MODEL_CALLS_AT_ONCE)),
+            decisions: AtomicUsize::new(0),
+            overflows: AtomicUsize::new(0),
+        }
+    }
+
+    /// The ports of this machine that appear on the step's loopback.
+    pub(crate) fn local_ports(&self) -> Vec<(String, u16)> {
+        let named = self.network.iter().filter_map(Destination::local_port).filter(|(_, port)| *port != PORT);
+        let by_port: std::collections::BTreeMap<_, _> = named.map(|(host, port)| (port, host)).collect();
+        by_port.into_iter().map(|(port, host)| (host.into(), port)).collect()
+    }
+
+    /// Texts are masked before they are cut, so that no part of a secret is left.
+    pub(crate) fn report(&self, mut activity: Activity) {
+        let texts = match &mut activity {
+            Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
+                vec![text]
+            }
+            Activity::Tool { name, target } => vec![name, target],
+            Activity::Permission { tool, target, refusal } => {
+                [tool, target].into_iter().chain(refusal).collect()
+            }
+            Activity::Network { destination, refusal } => [destination].into_iter().chain(refusal).collect(),
+        };
+        for text in texts {
+            *text = head(&self.broker.secrets.mask_text(text), MAX_TEXT_BYTES);
+        }
+        (self.reporter)(activity);
+    }
+
+    /// The first reason given is the one that stands.
+    pub(crate) fn end_with(&self, failure: Failure) -> &Failure {
+        self.fault.get_or_init(|| failure)
+    }
+
+    pub(crate) fn fault(&self) -> Option<&Failure> {
+        self.fault.get()
+    }
+
+    pub(crate) fn note_life(&self) {
+        *self.last_sign_of_life.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+    }
+
+    pub(crate) fn silence(&self) -> Duration {
+        self.last_sign_of_life.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
+
+    pub(crate) fn is_calling_model(&self) -> bool {
+        self.model_calls.available_permits() < MAX_MODEL_CALLS_AT_ONCE
+    }
+
+    pub(crate) fn decisions(&self) -> usize {
+        self.decisions.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.overflows.load(Ordering::Relaxed) > 0
+    }
+}

@@ -1,0 +1,118 @@
+//! Turns a process's stdout into what the engine needs.
+
+use serde_json::Value;
+use wavelock_core::budget::Usage;
+use wavelock_core::event::Activity;
+
+use super::vocabulary::tool_calls;
+use crate::text::head;
+use crate::untrusted::MAX_FILE_BYTES;
+
+#[derive(Debug, Default)]
+pub(crate) struct Conclusion {
+    pub(crate) message: Vec<u8>,
+    /// The message was over the limit, and was not kept.
+    pub(crate) is_too_long: bool,
+    /// The stream's final event has come, and nothing since.
+    pub(crate) is_final: bool,
+    pub(crate) error: Option<String>,
+    /// The agent got over an error for which its CLI still exits with 1.
+    pub(crate) has_recovered: bool,
+    /// By the agent's own report.
+    pub(crate) usage: Usage,
+    pub(crate) tools_run: usize,
+    /// Found since the engine last took them.
+    pub(crate) activities: Vec<Activity>,
+}
+
+impl Conclusion {
+    pub(super) fn said(&mut self, text: &str) {
+        self.message = text.into();
+        self.activities.push(Activity::Said(text.into()));
+    }
+
+    pub(super) fn called(&mut self, name: &str, input: &Value) {
+        let calls = tool_calls(name, input).into_iter();
+        self.activities.extend(calls.map(|call| Activity::Tool { name: call.tool, target: call.argument }));
+    }
+
+    pub(super) fn failed(&mut self, reason: &str) {
+        self.error = Some(format!("the agent reported an error: {}", head(reason, 2000)));
+    }
+}
+
+/// By default, all of stdout is the final message.
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// For a stream of JSON lines: what one event means.
+    interpret: Option<fn(&Value, &mut Conclusion)>,
+    /// Plain output that is an agent's is reported as its words.
+    speaks: bool,
+    /// The current line, or all plain output.
+    pending: Vec<u8>,
+    overflowed: bool,
+    pub(crate) conclusion: Conclusion,
+}
+
+impl Reader {
+    pub(super) fn of_events(interpret: fn(&Value, &mut Conclusion)) -> Self {
+        Self { interpret: Some(interpret), ..Self::default() }
+    }
+
+    pub(super) fn of_speech() -> Self {
+        Self { speaks: true, ..Self::default() }
+    }
+
+    pub(crate) fn reads_events(&self) -> bool {
+        self.interpret.is_some()
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        let Some(interpret) = self.interpret else { return self.keep(bytes) };
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.keep(piece);
+            if piece.ends_with(b"\n") {
+                if let Some(Ok(event)) =
+                    self.pending.starts_with(b"{").then(|| serde_json::from_slice(&self.pending))
+                {
+                    interpret(&event, &mut self.conclusion);
+                }
+                self.pending.clear();
+                self.overflowed = false;
+            }
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Conclusion {
+        if self.reads_events() {
+            self.feed(b"\n");
+            if !self.conclusion.is_final {
+                self.conclusion.error.get_or_insert("the agent ended without its final event".into());
+            }
+            return self.conclusion;
+        }
+        if self.speaks && !self.pending.is_empty() {
+            self.conclusion
+                .activities
+                .push(Activity::Said(head(&String::from_utf8_lossy(&self.pending), 2000)));
+        }
+        Conclusion { message: self.pending, is_too_long: self.overflowed, ..self.conclusion }
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.overflowed |= (self.pending.len() + bytes.len()) as u64 > MAX_FILE_BYTES;
+        if self.overflowed { self.pending = Vec::new() } else { self.pending.extend_from_slice(bytes) }
+    }
+}
+
+pub(super) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(super) fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}
+
+pub(super) fn microdollars(dollars: &Value) -> u64 {
+    (dollars.as_f64().unwrap_or_default() * 1e6).round() as u64
+}

@@ -1,0 +1,128 @@
+//! Counts what agents spend, and says when a limit is reached.
+
+mod ledger;
+mod raise;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use wavelock_core::budget::{Limit, Scope, Unit, Usage};
+use wavelock_core::plan::{Plan, Step};
+use wavelock_core::{Cause, Failure};
+
+use self::ledger::Ledger;
+pub(crate) use self::raise::raise;
+use crate::Engine;
+
+const DEFAULT_RUN: Limit = Limit::new(Scope::Run, Unit::Microdollars, 25_000_000);
+const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
+
+/// Every limit on a step, with where it comes from. The defaults apply where calls are billed one by one.
+pub fn limits_on(plan: &Plan, step: &Step, users: &[Limit], is_metered: bool) -> Vec<(Limit, &'static str)> {
+    let limits_the_day =
+        plan.limits.iter().any(|limit| (limit.scope, limit.amount.unit) == (Scope::Day, Unit::Microdollars));
+    let defaults = [Some(DEFAULT_RUN), Some(DEFAULT_DAY).filter(|_| !limits_the_day)]
+        .into_iter()
+        .flatten()
+        .filter(|_| is_metered);
+    let set = [(users, "your config.yaml"), (&plan.limits, "wave.yaml"), (&step.policy.limits, "the step")];
+    let mut limits: Vec<_> =
+        set.iter().flat_map(|(limits, source)| limits.iter().map(|limit| (*limit, *source))).collect();
+    let unset: Vec<_> =
+        defaults.filter(|default| !limits.iter().any(|(limit, _)| limit.is_like(default))).collect();
+    limits.extend(unset.into_iter().map(|limit| (limit, "the default on an API key")));
+    limits
+}
+
+/// What one attempt may spend.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Allowance {
+    pub(crate) limits: Vec<Limit>,
+    /// By the step's earlier attempts.
+    pub(crate) spent: Usage,
+    pub(crate) is_metered: bool,
+}
+
+/// One run's spending.
+pub(crate) struct Wallet {
+    project: String,
+    books: Mutex<(Usage, Ledger)>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Wallet {
+    pub(crate) fn open(engine: &Engine, spent: Usage) -> Result<Self> {
+        Ok(Self {
+            project: engine.project_id(),
+            books: Mutex::new((spent, Ledger::open(&engine.host.state)?)),
+        })
+    }
+
+    /// How much has been used of what `limit` limits, given what the step has used.
+    pub(crate) fn used(&self, limit: &Limit, by_step: Usage) -> Result<u64> {
+        let (run, ledger) = &*locked(&self.books);
+        let usage = match limit.scope {
+            Scope::Step => by_step,
+            Scope::Run => *run,
+            Scope::Day => ledger.today(Some(&self.project))?,
+            Scope::UserDay => ledger.today(None)?,
+        };
+        Ok(usage.of(limit.amount.unit))
+    }
+}
+
+/// One attempt's spending.
+pub(crate) struct Purse {
+    wallet: Arc<Wallet>,
+    allowance: Allowance,
+    spent: Mutex<Usage>,
+}
+
+impl Purse {
+    pub(crate) fn new(wallet: Arc<Wallet>, allowance: Allowance) -> Self {
+        Self { wallet, allowance, spent: Mutex::default() }
+    }
+
+    pub(crate) fn spent(&self) -> Usage {
+        *locked(&self.spent)
+    }
+
+    pub(crate) fn charge(&self, usage: Usage) -> Result<()> {
+        *locked(&self.spent) += usage;
+        let (run, ledger) = &mut *locked(&self.wallet.books);
+        *run += usage;
+        ledger.add(&self.wallet.project, self.allowance.is_metered, usage)
+    }
+
+    /// Charges whatever `total` has beyond what was charged so far.
+    pub(crate) fn raise_to(&self, total: Usage) -> Result<()> {
+        self.charge(total.combine(self.spent(), u64::saturating_sub))
+    }
+
+    /// Why no more may be spent in these units. Books that cannot be read are such a reason.
+    pub(crate) fn refusal(&self, units: &[Unit]) -> Option<Failure> {
+        let spent = self.spent();
+        let by_step = Usage {
+            microdollars: spent.microdollars.saturating_add(self.allowance.spent.microdollars),
+            ..spent
+        };
+        self.allowance.limits.iter().filter(|limit| units.contains(&limit.amount.unit)).find_map(|limit| {
+            let cause = match self.wallet.used(limit, by_step) {
+                Ok(used) if used < limit.amount.value => return None,
+                Ok(_) if (limit.scope, limit.amount.unit) == (Scope::Step, Unit::Turns) => Cause::Process,
+                Ok(_) => Cause::OverBudget(*limit),
+                Err(error) => {
+                    return Some(Failure::new(
+                        Cause::Setup,
+                        format!("cannot read today's spending: {error:#}"),
+                    ));
+                }
+            };
+            Some(Failure::new(cause, format!("reached the limit of {limit}")))
+        })
+    }
+}
