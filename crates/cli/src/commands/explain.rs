@@ -56,7 +56,11 @@ impl Args {
                     .iter()
                     .filter_map(Pattern::as_path)
                     .filter(|path| engine.root().join(path).exists());
-                let present: Vec<_> = present.map(String::from).collect();
+                let present: Vec<_> = present.collect();
+                let outermost = present.iter().filter(|path| {
+                    !present.iter().any(|other| other != *path && path.below(other).is_some())
+                });
+                let present: Vec<_> = outermost.map(ToString::to_string).collect();
                 format!(
                     "{}No step may change {}, or add hook or CI files.",
                     steps.iter().map(section).collect::<String>(),

@@ -56,7 +56,7 @@ fn tool_results(model: &MockModel) -> Vec<String> {
 }
 
 fn an_edit_lands_and_the_key_is_invisible(cli: &str) {
-    let search = "echo searched; env; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | sort -u | grep KEY; grep -rsoh 'made-up-key[a-z-]*' /run/wave/*.json /etc ~ /tmp";
+    let search = "env; cat /run/wave/opencode.json; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | sort -u | grep KEY; grep -rsoh 'made-up-key[a-z-]*' /etc ~ /tmp";
     let model = replying(vec![
         Reply::bash(search),
         Reply::write("new.txt", "made\n"),
@@ -137,8 +137,8 @@ fn replies_stream_through_as_they_arrive(cli: &str) {
     // The agent's shell makes a call of its own, whose end the mock holds back until it has seen the start.
     let path = if cli == "claude" { "messages" } else { "chat/completions" };
     let read_start = format!(
-        r#"curl -sN "http://$WAVE_BROKER/v1/{path}" -d '{{"stream": true, "messages": [], "model": "held"}}' > /tmp/reply &
-        until grep -q data: /tmp/reply; do sleep 0.05; done; echo the start arrived; grep -c 'the end' /tmp/reply"#
+        r#"curl -sN "http://$WAVE_BROKER/v1/{path}" -d '{{"stream": true, "messages": [], "model": "held"}}' > /tmp/reply 2>&1 &
+        until grep -q data: /tmp/reply; do sleep 0.05; done; echo the start arrived; grep -cE 'message_stop|DONE' /tmp/reply"#
     );
     let gate = Gate::default();
     let model = MockModel::start(move |request| match request.tool_results().len() {
@@ -150,12 +150,7 @@ fn replies_stream_through_as_they_arrive(cli: &str) {
         }
     });
     one_step(cli, &model, json!({})).run().exits(0);
-    assert!(
-        tool_results(&model)[0].contains("the start arrived\\n0")
-            || tool_results(&model)[0].contains("the start arrived\n0"),
-        "{:?}",
-        tool_results(&model)
-    );
+    assert!(tool_results(&model)[0].contains("the start arrived\\n0"), "{:?}", tool_results(&model));
 }
 
 fn a_bad_key_fails_at_once(cli: &str) {
@@ -246,4 +241,31 @@ fn a_long_prompt_arrives_whole(cli: &str) {
     let prompt: String = (0..62_500).map(|number| format!("w{number:06} ")).collect();
     one_step(cli, &model, json!({"exec": {"source": prompt}})).run().exits(0);
     assert!(model.requests()[0].body.contains(prompt.trim_end()));
+}
+
+#[test]
+fn opencode_works_over_each_vendors_own_protocol() {
+    for (name, path) in
+        [("anthropic/claude-sonnet-4-6", "/v1/messages"), ("google/gemini-2.5-pro", "/v1beta/models/gemini")]
+    {
+        let model = replying(vec![Reply::Tool(
+            "bash",
+            json!({"command": "echo two > notes.txt", "description": "Edit"}),
+        )]);
+        let project = one_step("opencode", &model, json!({"model": name}));
+        project.run().exits(0);
+        assert_eq!(project.result("notes.txt"), "two");
+        assert!(model.requests().iter().all(|request| request.path.starts_with(path)));
+    }
+}
+
+#[test]
+fn an_agent_that_gets_over_an_overflow_succeeds() {
+    let calls = AtomicUsize::new(0);
+    let model = MockModel::start(move |_| match calls.fetch_add(1, Ordering::Relaxed) {
+        0 => Reply::bash("echo two > notes.txt"),
+        1 => Reply::ContextOverflow,
+        _ => Reply::Text("Done.".into()),
+    });
+    one_step("opencode", &model, json!({})).run().exits(0);
 }

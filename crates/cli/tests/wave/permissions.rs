@@ -79,5 +79,26 @@ runtime: {budget: {day: {usd: 40}}}
     let steps =
         "steps:\n  - {id: draft, persona: writer, fallbacks: [codex]}\n  - {id: build, script: make}\n";
     project.write("wave.yaml", manifest).write(".wave/pipelines/p.yaml", steps);
-    assert_snapshot!(project.wave(&["explain", "p"]), @"");
+    assert_snapshot!(project.wave(&["explain", "p"]), @r#"
+    exit: 0
+    --- stdout
+    draft
+      runs   claude                         paid for by ANTHROPIC_API_KEY
+      then   codex                          paid for by OPENAI_API_KEY
+      write  docs                           persona writer, wave.yaml:4
+      tools  deny Bash(git push*)           persona writer, wave.yaml:5
+      reach  example.com                    persona writer, wave.yaml:6
+      spend  $2.00 for the step             persona writer, wave.yaml:7
+      spend  30 minutes for each attempt    the default
+      spend  $40.00 a day for this project  wave.yaml
+      spend  $25.00 for the run             the default on an API key
+
+    build
+      write  everything that is not protected  the default
+      reach  nothing                           no `sandbox.allowed_domains`
+      spend  30 minutes for each attempt       the default
+
+    No step may change .wave/pipelines, wave.yaml, or add hook or CI files.
+    --- stderr
+    "#);
 }

@@ -95,6 +95,9 @@ pub(super) fn write_call(request: &Request, path: &str, content: &str) -> Reply 
             shell_call(request, &format!("apply_patch <<'EOF'\n{patch}EOF\n"))
         }
         Cli::Codex => Reply::Tool("apply_patch", patch.into()),
+        Cli::Opencode if offers(request, &["apply_patch"]) => {
+            Reply::Tool("apply_patch", json!({"patchText": patch}))
+        }
         Cli::Opencode => Reply::Tool("write", json!({"filePath": path, "content": content})),
         Cli::Gemini => Reply::Tool("write_file", json!({"file_path": path, "content": content})),
     }
