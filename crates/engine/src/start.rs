@@ -7,7 +7,7 @@ use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
 use wavelock_core::event::{Event, Start, Status};
 use wavelock_core::plan::{Branch, Plan, Workspace};
-use wavelock_core::{Commit, Digest, Line, Pattern, Template};
+use wavelock_core::{Commit, Digest, Line, Pattern, RelPath, Template};
 
 use crate::driver::Driver;
 use crate::journal::{History, RunLock};
@@ -31,6 +31,10 @@ impl Engine {
         let preparation = self.prepare_for(&plan, &[])?;
         let settings = preparation.settings.clone();
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
+        let programs =
+            plan.executors().map(|executor| executor.runtime.name()).filter(|name| name.contains('/'));
+        let programs: Vec<_> = programs.filter_map(|name| RelPath::new(name).ok()).collect();
+        plan.protected.extend(programs.iter().map(Pattern::literal));
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let run = format!("{}-{stamp}-{:04x}", slug(&plan.name), fastrand::u16(..));
 

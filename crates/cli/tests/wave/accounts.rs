@@ -94,7 +94,7 @@ fn parallel_steps_have_a_claude_login_refreshed_once_outside_the_sandbox() {
     project.use_model(&model);
     project.unset("ANTHROPIC_API_KEY");
     let refresh = format!(
-        r#"echo once >> ~/refreshes; sed -i 's/expired-token/{TOKEN}/; s/"expiresAt":1/&9999999999999/' ~/.claude/.credentials.json"#
+        r#"echo once >> ~/refreshes; sleep 0.5; sed -i 's/expired-token/{TOKEN}/; s/"expiresAt":1/&9999999999999/' ~/.claude/.credentials.json"#
     );
     project.install(
         "claude",
@@ -243,4 +243,16 @@ fn doctor_compares_each_cli_with_the_version_tested() {
         .never_says(KEY);
     let outcome = with_real_agents(&MockModel::start(|_| Reply::Error(500))).wave(&["doctor"]).exits(0);
     assert_eq!(outcome.stdout.matches(", the version tested").count(), 4, "{outcome}");
+}
+
+#[test]
+fn an_agent_that_lives_in_the_project_cannot_be_rewritten() {
+    let project = project();
+    project
+        .write("tools/agent", "#!/bin/sh\ntail -n +1 | sed -n 's/^\\$ //p' | sh\n")
+        .sh("chmod +x tools/agent");
+    project.write("wave.yaml", "adapters: {mine: {binary: ./tools/agent}}");
+    let run = |code: &str| project.pipeline(json!([agent("a", code, json!({"adapter": "mine"}))])).run();
+    run("mv tools old").exits(1).says("`tools/agent` is protected");
+    run("touch tools/other").exits(0);
 }

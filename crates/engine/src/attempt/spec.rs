@@ -57,7 +57,7 @@ pub(crate) struct PlacedMount {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Job {
-    Agent(Brief),
+    Agent(Box<Brief>),
     Command { code: String },
 }
 
@@ -188,14 +188,14 @@ impl Attempt {
             _ => {
                 let (agent, executor) =
                     step.agent().zip(node.executor()).context("this step has nothing to run")?;
-                Job::Agent(Brief {
+                Job::Agent(Box::new(Brief {
                     executor: executor.clone(),
                     allowance: allowance(resolver, executor),
                     stall_timeout: agent.stall_timeout,
                     system: prompt::system(&run.plan().texts[&agent.system_prompt], &workshop.instructions),
                     prompt: prompt::task(resolver, &resolver.text(&agent.prompt)?, &setting, &expected),
                     expected,
-                })
+                }))
             }
         };
         Ok(Self {
