@@ -1,7 +1,7 @@
 #!/bin/sh
 # Speaks Claude Code's stream format. Runs each line of its prompt that starts with "$ ".
 # Those lines can read $PROMPT and $SYSTEM, and set SAY (JSON string content) and FAILED.
-PROMPT=/tmp/prompt SAY=done FAILED=false
+PROMPT=/tmp/prompt SAY="done" FAILED=false
 while [ $# -gt 0 ]; do
     case $1 in
         --version) echo "0.0.0 (stand-in)" && exit ;;
