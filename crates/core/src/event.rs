@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::{Answer, Hold, Question, Witness};
 use crate::budget::{Limit, Usage};
+use crate::evidence::Evidence;
 use crate::plan::Account;
 use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
@@ -53,6 +55,7 @@ pub enum Event {
         index: usize,
         kind: String,
         verdict: Verdict,
+        evidence: Option<Evidence>,
     },
     RetryScheduled {
         at: AttemptKey,
@@ -76,8 +79,8 @@ pub enum Event {
     },
     Answered {
         at: AttemptKey,
-        by: String,
         answer: Answer,
+        witness: Witness,
     },
     /// `work` is given only where no attempt supplied it.
     StepEnded {
@@ -123,6 +126,8 @@ pub struct Start {
     pub input: String,
     pub requester: String,
     pub simulated: bool,
+    /// Gates that declare a default take it without asking.
+    pub auto_approve: bool,
     pub sandbox: String,
     pub payers: Vec<Payer>,
     pub launch_branch: Option<String>,
@@ -187,6 +192,8 @@ pub enum Activity {
         status: u16,
         usage: Usage,
     },
+    /// What a reviewer took beyond its metered calls.
+    Spent(Usage),
     Notice(String),
 }
 
@@ -196,25 +203,15 @@ pub enum Verdict {
     Passed,
     /// A check that could not run has failed too.
     Failed(String),
+    /// It passed, but in a way that needs a person. The agent is told once, and then the change is held.
+    Doubtful(Hold),
+    /// A reviewer refused, with these findings.
+    Refused(String),
+    /// A reviewer gave no verdict, for this reason.
+    Undecided(String),
+    /// It must wait for a rate limit or a budget.
+    Postponed(Failure),
     Stopped,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Question {
-    Approve(String),
-    /// No agent could mend the work, for this reason.
-    Repair(String),
-    /// The step cannot go on within this limit.
-    Budget(Limit),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    /// Go on from this commit. The step's checks still run on it.
-    Proceed(Commit),
-    Refuse(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,11 @@
 //! Plans, policies, events and the run state machine. Nothing here does I/O.
 
+pub mod approval;
 pub mod budget;
 mod destination;
 mod digest;
 pub mod event;
+pub mod evidence;
 mod key;
 pub mod meter;
 pub mod plan;

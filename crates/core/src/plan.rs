@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::Gate;
 use crate::budget::Limit;
+use crate::evidence::{Mutation, TestRules};
 use crate::{Digest, Pattern, Policy, RelPath, Script, Template};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +56,10 @@ impl Plan {
 
     /// Every executor that a step may come to use.
     pub fn executors(&self) -> impl Iterator<Item = &Executor> {
-        self.all_steps().into_iter().filter_map(Step::agent).flat_map(|agent| &agent.executors)
+        self.all_steps()
+            .into_iter()
+            .flat_map(|step| step.agent().into_iter().chain(step.reviews().map(|review| &review.agent)))
+            .flat_map(|agent| &agent.executors)
     }
 
     /// Whether any agent's work may be played by the local runtime instead of a model.
@@ -103,6 +108,13 @@ impl Step {
         }
     }
 
+    pub fn reviews(&self) -> impl Iterator<Item = &Review> {
+        self.checks.iter().filter_map(|check| match &check.kind {
+            CheckKind::Review(review) => Some(&**review),
+            _ => None,
+        })
+    }
+
     pub fn agent(&self) -> Option<&Agent> {
         match &self.action {
             Action::Agent(agent) => Some(agent),
@@ -116,10 +128,7 @@ impl Step {
 pub enum Action {
     Agent(Agent),
     Command(Script),
-    /// Waits for a person.
-    Gate {
-        question: String,
-    },
+    Gate(Gate),
     /// Runs a sub-plan, and hands on the merged work of its steps.
     Expand {
         steps: Vec<Arc<Step>>,
@@ -278,7 +287,24 @@ pub enum CheckKind {
         script: Script,
         dir: RelPath,
         timeout: Duration,
+        rules: TestRules,
     },
+    /// On the files that the run has changed.
+    Mutation {
+        mutation: Mutation,
+        timeout: Duration,
+    },
+    Review(Box<Review>),
+}
+
+/// Another persona's judgement of a step's work. Nothing that it changes is kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    /// Its prompt is the criteria, and may be empty.
+    pub agent: Agent,
+    /// Tools, network and limits. It may write nothing.
+    pub policy: Policy,
+    pub timeout: Duration,
 }
 
 impl CheckKind {
@@ -287,13 +313,15 @@ impl CheckKind {
             Self::JsonSchema { .. } => "json_schema",
             Self::NonEmptyFile { .. } => "non_empty_file",
             Self::TestSuite { .. } => "test_suite",
+            Self::Mutation { .. } => "mutation",
+            Self::Review(_) => "review",
         }
     }
 
     pub fn subject(&self) -> Option<&Subject> {
         match self {
             Self::JsonSchema { subject, .. } | Self::NonEmptyFile { subject } => Some(subject),
-            Self::TestSuite { .. } => None,
+            Self::TestSuite { .. } | Self::Mutation { .. } | Self::Review(_) => None,
         }
     }
 }

@@ -47,6 +47,8 @@ pub struct Policy {
     pub write: Vec<Pattern>,
     /// Beats `write`.
     pub deny_write: Vec<Pattern>,
+    /// Protected paths that the step's `write` list names. A change to one is held.
+    pub lifted: Vec<Pattern>,
     /// Tool rules as the user wrote them, such as `Bash(git log*)`. Empty allows every tool.
     pub allowed_tools: Vec<String>,
     pub denied_tools: Vec<String>,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::Hold;
 use crate::budget::Limit;
 use crate::{Digest, RelPath, Violation};
 
@@ -70,6 +71,8 @@ pub struct Output {
     /// Other files that the step's checks read.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub subjects: Files,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
     /// The end of the final message.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
@@ -82,6 +85,7 @@ impl Output {
             files: Files::new(),
             artifacts: BTreeMap::new(),
             subjects: Files::new(),
+            holds: Vec::new(),
             message: String::new(),
         }
     }
@@ -112,6 +116,12 @@ pub enum Cause {
     Policy(Vec<Violation>),
     /// The step's check with this index.
     Check(usize),
+    /// A check found a change that will be held. Telling the agent so does not use up an attempt.
+    Doubt,
+    /// Nor do a reviewer's findings.
+    Review,
+    /// A person sent the work back.
+    SentBack,
     /// These files could not be merged.
     Conflict(Vec<String>),
     /// Something that another attempt cannot mend, such as a refused key or a missing program.

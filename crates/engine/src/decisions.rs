@@ -34,7 +34,8 @@ impl Engine {
 
     pub(crate) fn require_consent(&self, plan: &Plan) -> Result<()> {
         for step in plan.all_steps() {
-            for place in step.policy.network.iter().filter(|place| place.is_private()) {
+            let policies = [&step.policy].into_iter().chain(step.reviews().map(|review| &review.policy));
+            for place in policies.flat_map(|policy| &policy.network).filter(|place| place.is_private()) {
                 let wish = format!(
                     "step `{}` asks to reach {place}, on this machine or its private network",
                     step.id

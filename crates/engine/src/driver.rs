@@ -8,14 +8,15 @@ use std::thread::Scope;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Unit};
-use wavelock_core::event::{Activity, Event, Question, Verdict};
+use wavelock_core::event::{Activity, Event, Verdict};
 use wavelock_core::secrets::Secrets;
 use wavelock_core::{AttemptKey, Cause, Effect, Failure, Output, Phase, Run, Work};
 
 use crate::attempt::{self, Attempt, Ended, Resolver};
 use crate::broker::Reporter;
-use crate::checks::Check;
+use crate::checks::{Check, Judged};
 use crate::journal::{Entry, History, Journal, RunLock};
 use crate::repair::repair_branch;
 use crate::workshop::Workshop;
@@ -108,6 +109,9 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         };
         match effect {
             Effect::Attempt { at, from } => {
+                crate::checks::prepare(&resolver(&at)?, self.reporter(&at))
+                    .into_iter()
+                    .for_each(|work| drop(self.scope.spawn(move || work(workshop))));
                 let (attempt, reporter) = (Attempt::new(&resolver(&at)?, from), self.reporter(&at));
                 self.spawn(
                     move || attempt::run(workshop, &attempt?, reporter),
@@ -125,10 +129,11 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 let reporter = self.reporter(&at);
                 self.spawn(
                     move || check?.run(workshop, reporter),
-                    move |verdict| {
-                        let verdict = verdict
-                            .unwrap_or_else(|error| Verdict::Failed(format!("it could not run: {error:#}")));
-                        Event::CheckEnded { at, index, kind, verdict }
+                    move |judged| {
+                        let could_not_run =
+                            |error| Verdict::Failed(format!("it could not run: {error:#}")).into();
+                        let Judged { verdict, evidence } = judged.unwrap_or_else(could_not_run);
+                        Event::CheckEnded { at, index, kind, verdict, evidence }
                     },
                 );
             }
@@ -200,7 +205,11 @@ fn masked(mut event: Event, secrets: &Secrets) -> Event {
             failure: Some(Failure { message, cause: Cause::Policy(violations) }), ..
         } => violations.iter_mut().map(|violation| &mut violation.path).chain([message]).collect(),
         Event::AttemptEnded { failure: Some(Failure { message, .. }), .. }
-        | Event::CheckEnded { verdict: Verdict::Failed(message), .. } => vec![message],
+        | Event::CheckEnded {
+            verdict: Verdict::Failed(message) | Verdict::Refused(message) | Verdict::Undecided(message),
+            ..
+        } => vec![message],
+        Event::CheckEnded { verdict: Verdict::Doubtful(hold), .. } => hold.details.iter_mut().collect(),
         _ => Vec::new(),
     };
     texts.into_iter().for_each(|text| *text = secrets.mask_text(text));

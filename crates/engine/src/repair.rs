@@ -1,7 +1,8 @@
 //! A merge that no agent could mend waits on a branch, for a person to commit the fix.
 
 use anyhow::Result;
-use wavelock_core::event::{Answer, Event, Question};
+use wavelock_core::approval::{Answer, Question, Witness};
+use wavelock_core::event::Event;
 use wavelock_core::{Node, Phase, Run};
 
 use crate::refusal::refuse;
@@ -36,7 +37,11 @@ pub(crate) fn answers(repo: &Repo, run: &Run, person: &str) -> Result<Vec<Event>
             ));
         }
         repo.pin(&run.start().run, &tip)?;
-        answers.push(Event::Answered { at: node.at(), by: person.into(), answer: Answer::Proceed(tip) });
+        answers.push(Event::Answered {
+            at: node.at(),
+            answer: Answer::Mended(tip),
+            witness: Witness { by: person.into(), ..Witness::default() },
+        });
     }
     Ok(answers)
 }

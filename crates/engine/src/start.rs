@@ -23,6 +23,8 @@ pub struct Request {
     pub base: Option<String>,
     /// Limits for the run, in place of the plan's.
     pub budget: Vec<Amount>,
+    /// Gates that declare a default take it without asking.
+    pub auto_approve: bool,
 }
 
 impl Engine {
@@ -57,6 +59,7 @@ impl Engine {
             payers: preparation.accounts.payers(),
             requester: settings.person(),
             simulated: plan.is_simulated(),
+            auto_approve: request.auto_approve,
             sandbox: "namespaces".into(),
             launch_branch: self.repo.current_branch()?,
             head,

@@ -56,7 +56,10 @@ impl Args {
         context.tell(OPENING);
         let engine = context.engine()?;
         let plan = context.project(&engine)?.compile("fix", &Options::default())?;
-        let driver = engine.start(plan, Request { input: REQUEST.into(), base: None, budget: Vec::new() })?;
+        let driver = engine.start(
+            plan,
+            Request { input: REQUEST.into(), base: None, budget: Vec::new(), auto_approve: false },
+        )?;
         let exit = Exit::from(drive(&context, driver)?.run.status());
         if exit == Exit::Done && !context.json {
             context.tell("");

@@ -118,7 +118,7 @@ fn rules_of(context: &Context, engine: &Engine, plan: &Plan, step: &Step) -> Vec
     rules.extend(stated(Topic::Spending, "spend"));
     if let Some(first) = executors.first().filter(|executor| !matches!(executor.runtime, Runtime::Local(_))) {
         let is_metered = engine.payers_for(first).map_or(true, |(_, is_metered)| is_metered);
-        let shared = limits_on(plan, step, &context.host.config.limits, is_metered)
+        let shared = limits_on(plan, &step.policy, &context.host.config.limits, is_metered)
             .into_iter()
             .filter(|(limit, _)| limit.scope != Scope::Step);
         rules.extend(shared.map(|(limit, why)| rule("spend", limit, why)));

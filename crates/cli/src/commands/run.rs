@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// The run's limit, in place of the project's: dollars, or as in 200turns or 90min
     #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
     budget: Vec<Amount>,
+    /// Let gates that declare a default take it. That is recorded as automatic, and releases no hold
+    #[arg(long)]
+    auto_approve: bool,
 }
 
 fn minutes(text: &str) -> Result<Duration, &'static str> {
@@ -77,7 +80,10 @@ impl Args {
             let view = PlanView::new(&plan);
             return context.answer(&view, || view.text()).map(|()| Exit::Done);
         }
-        let driver = engine.start(plan, Request { input, base: self.base, budget: self.budget })?;
+        let driver = engine.start(
+            plan,
+            Request { input, base: self.base, budget: self.budget, auto_approve: self.auto_approve },
+        )?;
         Ok(drive_and_conclude(context, &engine, driver)?.run.status().into())
     }
 }

@@ -1,8 +1,9 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
+use wavelock_core::approval::{Answer, Question};
 use wavelock_core::budget::Usage;
-use wavelock_core::event::{Activity, Answer, Event, Outcome, Question, Status, Verdict};
+use wavelock_core::event::{Activity, Event, Outcome, Status, Verdict};
 use wavelock_core::plan::OnCheckFailure;
 use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
@@ -39,7 +40,7 @@ impl Kind {
                 Activity::Tool { .. } => Self::Tool,
                 Activity::Permission { .. } => Self::Permission,
                 Activity::Network { .. } => Self::Network,
-                Activity::ModelCall { .. } => Self::Cost,
+                Activity::ModelCall { .. } | Activity::Spent(_) => Self::Cost,
             },
             Event::AttemptEnded { failure: None, usage, .. } if usage.microdollars > 0 => Self::Cost,
             Event::CheckStarted { .. } | Event::CheckEnded { .. } => Self::Check,
@@ -89,7 +90,8 @@ impl LogLine {
     pub(crate) fn is_telling(&self) -> bool {
         let is_gathering =
             self.step_id.as_ref().is_some_and(|id| id.starts_with("+result") && !id.ends_with("+merge"));
-        !self.message.is_empty() && !is_gathering
+        !self.message.is_empty()
+            && (!is_gathering || matches!(self.event, Event::Parked { .. } | Event::Answered { .. }))
     }
 
     pub(crate) fn is_refusal(&self) -> bool {
@@ -212,6 +214,7 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
                 Activity::ModelCall { model, status, .. } => {
                     format!("the server of {model} answered {status}")
                 }
+                Activity::Spent(usage) => format!("the reviewer reported a further {}", cost(usage)),
                 Activity::Notice(text) => text.clone(),
             },
         ),
@@ -230,8 +233,20 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         }
         Event::AttemptEnded { .. } => ("captured", String::new()),
         Event::CheckStarted { kind, .. } => ("validating", format!("check {kind} started")),
-        Event::CheckEnded { kind, verdict: Verdict::Passed, .. } => {
-            ("contract_passed", format!("check {kind} passed"))
+        Event::CheckEnded { kind, verdict: Verdict::Passed, evidence, .. } => {
+            let learned = evidence.as_ref().map(|evidence| format!(": {}", evidence.summary));
+            ("contract_passed", format!("check {kind} passed{}", learned.unwrap_or_default()))
+        }
+        Event::CheckEnded { kind, verdict: Verdict::Doubtful(hold), .. } => (
+            "contract_doubtful",
+            format!("check {kind} found {}:\n{}", hold.kind.title(), hold.details.join("\n")),
+        ),
+        Event::CheckEnded { verdict: Verdict::Refused(findings), .. } => {
+            ("review_failed", format!("the reviewer refused: {findings}"))
+        }
+        Event::CheckEnded { verdict: Verdict::Undecided(reason), .. } => ("review_failed", reason.clone()),
+        Event::CheckEnded { verdict: Verdict::Postponed(setback), .. } => {
+            ("stopped", setback.message.clone())
         }
         Event::CheckEnded { kind, verdict: Verdict::Stopped, .. } => {
             ("stopped", format!("check {kind} stopped"))
@@ -251,14 +266,19 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         }
         Event::Expanded { .. } => ("expanded", "started".into()),
         Event::Rerouted { to, .. } => ("rerouted", format!("goes back to {to}")),
-        Event::Parked { question: Question::Approve(text) | Question::Repair(text), .. } => {
+        Event::Parked { question: Question::Repair(text), .. } => {
             ("waiting", format!("needs a person: {text}"))
         }
-        Event::Answered { by, answer: Answer::Proceed(commit), .. } => {
-            ("answered", format!("{by} lets it go on from {commit:.12}"))
-        }
-        Event::Answered { by, answer: Answer::Refuse(reason), .. } => {
-            ("answered", format!("{by} refused: {reason}"))
+        Event::Parked { .. } => ("waiting", "waits for a person's approval".into()),
+        Event::Answered { answer, witness, .. } => {
+            let by = if witness.automatic { "automatically".into() } else { format!("by {}", witness.by) };
+            let (what, note) = match answer {
+                Answer::Approve { note } => ("approved".into(), note.as_str()),
+                Answer::SendBack { to, note } => (format!("sent back to {to}"), note.as_str()),
+                Answer::Refuse(reason) => ("rejected".into(), reason.as_str()),
+                Answer::Mended(commit) => (format!("mended in {commit:.12}"), ""),
+            };
+            ("answered", format!("{what} {by}{}{note}", if note.is_empty() { "" } else { ": " }))
         }
         Event::StepEnded { outcome: Outcome::Blocked, .. } => {
             ("skipped", "skipped: a step that it needs did not complete".into())

@@ -1,7 +1,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
+use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Scope};
-use wavelock_core::event::{Outcome, Payer, Question, Status, Verdict};
+use wavelock_core::event::{Outcome, Payer, Status, Verdict};
 use wavelock_core::{Cause, Node, Phase, Run};
 use wavelock_engine::{Engine, History, repair_branch};
 
@@ -71,7 +72,7 @@ impl RunView {
             checks: (node.step.checks.iter().zip(&node.verdicts))
                 .map(|(check, verdict)| CheckView {
                     kind: check.kind.name(),
-                    passed: *verdict == Verdict::Passed,
+                    passed: matches!(verdict, Verdict::Passed | Verdict::Doubtful(_)),
                 })
                 .collect(),
             error: node.setback.as_ref().or(node.failure.as_ref()).map(|failure| failure.message.clone()),
@@ -202,7 +203,7 @@ fn step_state(node: &Node, is_live: bool) -> String {
         Phase::Pausing if node.setback.is_some() => "rate_limited",
         Phase::Working => "running",
         Phase::Checking { .. } => "checking",
-        Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
+        Phase::Returning(_) | Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
     }
     .into()
 }

@@ -3,10 +3,14 @@
 use std::time::Duration;
 
 use super::{Effect, Phase, Run, Stage};
+use crate::approval::Question;
 use crate::budget::Usage;
-use crate::event::{Activity, Answer, Event, Outcome, Question, Status, Verdict};
+use crate::event::{Activity, Event, Outcome, Status, Verdict};
 use crate::plan::{Action, Exhausted, OnCheckFailure};
-use crate::{AttemptKey, Cause, Failure, Output, Work};
+use crate::{AttemptKey, Cause, Failure, Output};
+
+/// After this many refusals by a reviewer, a person decides.
+const REVIEW_ROUNDS: u32 = 2;
 
 impl Run {
     /// Takes in an event that is in the journal, and returns the work it calls for.
@@ -60,6 +64,11 @@ impl Run {
             (node.phase, node.attempt) = (Phase::Working, at.attempt);
             (node.metered, node.setback) = (Usage::default(), None);
             node.verdicts.clear();
+            node.evidence.clear();
+            // They were given for work that is now being changed.
+            if !std::mem::take(&mut node.approvals).is_empty() {
+                self.withdraw_releases();
+            }
             return Some(Effect::Attempt { at: at.clone(), from: from.clone() });
         }
         // A late result, or an answer to a question that no longer stands, changes nothing.
@@ -71,6 +80,7 @@ impl Run {
                 node.usage += *usage;
                 node.metered += *usage;
             }
+            (Event::Activity { activity: Activity::Spent(usage), .. }, _) => node.usage += *usage,
             (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working) => {
                 node.usage += usage.combine(node.metered, u64::saturating_sub);
                 if let Some(output) = output {
@@ -82,15 +92,19 @@ impl Run {
                 node.phase = Phase::Checking { next: *check, running: true };
                 return Some(Effect::Check { at: at.clone(), index: *check });
             }
-            (Event::CheckEnded { index: check, verdict, .. }, Phase::Checking { running: true, .. }) => {
+            (
+                Event::CheckEnded { index: check, verdict, evidence, .. },
+                Phase::Checking { running: true, .. },
+            ) => {
+                node.evidence.extend(evidence.clone().map(|evidence| (*check, evidence)));
                 self.end_check(index, *check, verdict);
             }
             (Event::RetryScheduled { delay_ms, .. }, _) => {
                 node.phase = Phase::Pausing;
-                node.fallbacks += usize::from(node.has_fallback());
+                node.fallbacks += usize::from(node.has_fallback() && node.postponed.is_none());
                 return Some(Effect::Sleep { at: at.clone(), delay: Duration::from_millis(*delay_ms) });
             }
-            (Event::RetryDue { .. }, Phase::Pausing) => node.phase = Phase::Ready,
+            (Event::RetryDue { .. }, Phase::Pausing) => node.phase = node.take_up(),
             (Event::Expanded { .. }, _) => self.expand(index),
             (Event::Rerouted { to, .. }, _) => self.reroute(index, *self.index.get(&at.key.sibling(to))?),
             (Event::Parked { question, work, .. }, _) => {
@@ -100,17 +114,9 @@ impl Run {
                 node.phase = Phase::Parked(question.clone());
                 return Some(Effect::Ask { at: at.clone() });
             }
-            (Event::Answered { answer: Answer::Proceed(commit), .. }, Phase::Parked(_)) => {
-                let work = Work { commit: commit.clone(), ..node.work()?.clone() };
-                node.verdicts.clear();
-                self.record(index, Output::of(work));
-                self.end_attempt(index, None);
-            }
-            (Event::Answered { answer: Answer::Refuse(_), .. }, Phase::Parked(_)) => {
-                node.phase = Phase::Ended(Outcome::Failed);
-                self.stopping = Some(Status::Rejected);
-                self.status = self.status.and(self.stopping);
-                return Some(Effect::StopWork);
+            (Event::Answered { answer, witness, .. }, Phase::Parked(question)) => {
+                let question = question.clone();
+                return self.take_answer(index, question, answer, witness);
             }
             (Event::StepEnded { outcome, work, .. }, _) => {
                 node.phase = Phase::Ended(*outcome);
@@ -126,8 +132,9 @@ impl Run {
         None
     }
 
-    fn record(&mut self, index: usize, output: Output) {
+    pub(super) fn record(&mut self, index: usize, output: Output) {
         let node = &mut self.nodes[index];
+        output.holds.iter().for_each(|hold| node.hold(hold));
         let built_on = match (node.work(), &node.merge) {
             (Some(work), _) => vec![work.commit.clone()],
             (None, Some((_, parts))) => parts.iter().map(|part| part.commit.clone()).collect(),
@@ -138,7 +145,7 @@ impl Run {
         (node.output, node.output_time) = (Some(output), self.clock);
     }
 
-    fn end_attempt(&mut self, index: usize, failure: Option<Failure>) {
+    pub(super) fn end_attempt(&mut self, index: usize, failure: Option<Failure>) {
         let node = &mut self.nodes[index];
         match failure {
             None => (node.phase, node.failure) = (Phase::Checking { next: 0, running: false }, None),
@@ -158,16 +165,39 @@ impl Run {
 
     fn end_check(&mut self, index: usize, check: usize, verdict: &Verdict) {
         let node = &mut self.nodes[index];
-        if *verdict != Verdict::Stopped {
+        if !matches!(verdict, Verdict::Stopped | Verdict::Postponed(_)) {
             node.verdicts.push(verdict.clone());
         }
+        let has_maker = node.step.agent().is_some() && node.merge.is_none();
         let next = match (verdict, node.step.checks[check].on_failure) {
             (Verdict::Stopped, _) => check,
+            (Verdict::Postponed(setback), _) => {
+                (node.phase, node.setback, node.postponed) =
+                    (Phase::Failing, Some(setback.clone()), Some(check));
+                return;
+            }
+            (Verdict::Doubtful(hold), _) if has_maker && !node.was_warned => {
+                let failure = Failure::new(Cause::Doubt, hold.details.join("\n"));
+                (node.phase, node.failure, node.was_warned) = (Phase::Ready, Some(failure), true);
+                return;
+            }
+            (Verdict::Doubtful(hold), _) => {
+                node.hold(hold);
+                check + 1
+            }
             (Verdict::Passed, _) | (_, OnCheckFailure::Warn) => check + 1,
             (_, OnCheckFailure::SkipRest) => node.step.checks.len(),
             (Verdict::Failed(reason), OnCheckFailure::Fail) => {
                 let message = format!("check {} failed: {reason}", node.step.checks[check].kind.name());
                 return self.end_attempt(index, Some(Failure::new(Cause::Check(check), message)));
+            }
+            (Verdict::Refused(findings) | Verdict::Undecided(findings), OnCheckFailure::Fail) => {
+                node.refusals += 1;
+                let goes_back =
+                    has_maker && node.refusals < REVIEW_ROUNDS && matches!(verdict, Verdict::Refused(_));
+                node.phase = if goes_back { Phase::Ready } else { Phase::Failing };
+                node.failure = Some(Failure::new(Cause::Review, findings));
+                return;
             }
         };
         node.phase = Phase::Checking { next, running: false };
@@ -197,12 +227,15 @@ impl Run {
         for index in self.dependents(target) {
             let node = &mut self.nodes[index];
             // Merges and the steps of an expansion are made anew on the next visit.
-            if node.merge.is_some() || node.key.path.len() > depth {
+            if node.merge.is_some() || node.gathers || node.key.path.len() > depth {
+                node.approvals.clear();
                 node.phase = Phase::Ended(Outcome::Skipped);
             } else {
                 node.reopen();
             }
         }
+        self.ungather();
+        self.withdraw_releases();
         let target = &mut self.nodes[target];
         (target.sent_back_by, target.failure) = (Some(from), failure);
     }
@@ -226,12 +259,18 @@ impl Run {
                 .for_each(|node| node.phase = Phase::Ready);
             return;
         }
+        let had_failed = self.status == Some(Status::Failed);
         (self.stopping, self.status, self.error) = (None, None, None);
         self.abandon_publishing();
         for node in &mut self.nodes {
             node.phase = match node.phase {
-                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_)) => Phase::Ready,
-                Phase::Failing if node.setback.is_some() => Phase::Ready,
+                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_)) => node.take_up(),
+                Phase::Failing if node.setback.is_some() => node.take_up(),
+                // Its own failure was overtaken by another step's.
+                Phase::Failing if had_failed && node.merge.is_none() => {
+                    node.failures = 0;
+                    Phase::Ready
+                }
                 Phase::Checking { next, .. } => Phase::Checking { next, running: false },
                 // Asked again, in case the crash came before the question reached anyone.
                 Phase::Parked(Question::Repair(_)) => Phase::Failing,

@@ -3,7 +3,8 @@
 use super::inputs::Input;
 use super::{Node, Phase, Run, Stage};
 use crate::Cause;
-use crate::event::{Event, Outcome, Question, Status};
+use crate::approval::Question;
+use crate::event::{Event, Outcome, Status};
 use crate::plan::{Action, Exhausted};
 
 impl Run {
@@ -40,6 +41,11 @@ impl Run {
                 kind: node.step.checks[next].kind.name().into(),
             }),
             Phase::Failing => self.after_failure(node),
+            Phase::Returning(target) => self.reroute_to(node, target),
+            Phase::Parked(Question::Gate) => match &node.step.action {
+                Action::Gate(gate) => self.automatic_answer(node, gate),
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -63,11 +69,10 @@ impl Run {
             Action::Agent(_) | Action::Command(_) => {
                 has_room.then(|| Event::AttemptStarted { at: node.next_attempt(), from })
             }
-            Action::Gate { question } => Some(Event::Parked {
-                at: node.at(),
-                question: Question::Approve(question.clone()),
-                work: from,
-            }),
+            Action::Gate(_) => Some(Event::Parked { at: node.at(), question: Question::Gate, work: from }),
+            _ if node.gathers && self.has_open_holds(self.index[&node.key]) => {
+                Some(Event::Parked { at: node.at(), question: Question::Holds, work: from })
+            }
             Action::Expand { steps } if node.children.is_none() && !steps.is_empty() => {
                 Some(Event::Expanded { at: node.at() })
             }
@@ -87,12 +92,19 @@ impl Run {
                 });
             }
             Some(Cause::RateLimited { wait_ms }) => {
-                let delay_ms = if node.has_fallback() { 0 } else { *wait_ms };
+                let delay_ms = if node.has_fallback() && node.postponed.is_none() { 0 } else { *wait_ms };
                 return Some(Event::RetryScheduled { at: node.at(), delay_ms });
             }
             _ => {}
         }
         let (retry, failure) = (&node.step.retry, node.failure.as_ref()?);
+        if failure.cause == Cause::Review {
+            let question = Question::Review {
+                check: node.verdicts.len().saturating_sub(1),
+                findings: failure.message.clone(),
+            };
+            return Some(Event::Parked { at: node.at(), question, work: node.work()?.clone() });
+        }
         if node.failures < retry.max_attempts && failure.cause != Cause::Setup {
             let delay_ms = retry.delay_before(node.failures + 1).as_millis() as u64;
             return Some(Event::RetryScheduled { at: node.at(), delay_ms });
@@ -120,6 +132,10 @@ impl Run {
         if self.nodes[target].visit >= self.nodes[target].step.max_visits {
             return Some(Event::StepEnded { at: node.at(), outcome: Outcome::Failed, work: None });
         }
+        self.reroute_to(node, target)
+    }
+
+    fn reroute_to(&self, node: &Node, target: usize) -> Option<Event> {
         let settled = self.dependents(target).into_iter().all(|index| !self.nodes[index].is_in_flight());
         settled.then(|| Event::Rerouted { at: node.at(), to: self.nodes[target].key.step.clone() })
     }

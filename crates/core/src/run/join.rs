@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Node, Run};
+use crate::evidence::TestPhase;
 use crate::plan::{Action, Agent, Check, CheckKind, Exhausted, Retry, Step};
 use crate::{AttemptKey, Part, StepKey, Template, Value, Work};
 
@@ -41,7 +42,9 @@ impl Run {
         let (mut checks, mut inputs): (Vec<Check>, _) = (Vec::new(), Vec::new());
         for step in merged.iter().map(|node| &node.step) {
             for check in &step.checks {
-                if matches!(check.kind, CheckKind::TestSuite { .. }) && !checks.contains(check) {
+                // Tests that were meant to fail are not expected to on the merge.
+                let is_repeatable = matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase != Some(TestPhase::Red));
+                if is_repeatable && !checks.contains(check) {
                     checks.push(check.clone());
                     inputs.extend(step.inputs.iter().cloned());
                 }
@@ -87,7 +90,8 @@ impl Run {
         let mut lines: Vec<(String, Vec<usize>)> = Vec::new();
         let mut unnamed = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
-            let counts = node.is_completed() && node.merge.is_none() && node.key.path.is_empty();
+            let counts =
+                node.is_completed() && node.merge.is_none() && !node.gathers && node.key.path.is_empty();
             let Some(name) = node.work().filter(|_| counts).map(|work| &work.line.name) else { continue };
             match lines.iter_mut().find(|(known, _)| known == name) {
                 Some((_, members)) => members.push(index),
@@ -104,6 +108,8 @@ impl Run {
             let key = StepKey { path: Vec::new(), step: id.clone() };
             let mut node = Node::new(key, Arc::new(Step::new(id, nothing())), needs);
             node.gathers = true;
+            // A new visit, so that an answer given to an earlier gathering cannot count for this one.
+            node.visit = self.node(&node.key).map_or(1, |earlier| earlier.visit + 1);
             self.add_node(node);
         }
     }

@@ -4,6 +4,7 @@
 //! [`Run::apply`] folds it into the state and returns the effect to carry out, whose result comes back
 //! as another event. Reading a stored run uses `apply` alone, so it never depends on today's decisions.
 
+mod answers;
 mod apply;
 mod decide;
 mod inputs;
@@ -138,7 +139,8 @@ impl Run {
         let passed = |node: &Node| {
             let mut results = node.step.checks.iter().zip(&node.verdicts);
             results.any(|(check, verdict)| {
-                matches!(check.kind, CheckKind::TestSuite { .. }) && *verdict == Verdict::Passed
+                matches!(check.kind, CheckKind::TestSuite { .. })
+                    && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
             })
         };
         self.nodes.iter().any(|node| node.work().is_some_and(|work| work.commit == commit) && passed(node))

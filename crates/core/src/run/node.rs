@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::approval::{Approval, Hold, Question};
 use crate::budget::Usage;
-use crate::event::{Outcome, Question, Verdict};
+use crate::event::{Outcome, Verdict};
+use crate::evidence::Evidence;
 use crate::plan::{Executor, Step};
 use crate::{AttemptKey, Failure, Output, StepKey, Work};
 
@@ -21,6 +24,8 @@ pub enum Phase {
     /// Between attempts.
     Pausing,
     Parked(Question),
+    /// A person sent the work back to the node with this index, which reopens once all after it is still.
+    Returning(usize),
     Ended(Outcome),
 }
 
@@ -41,6 +46,18 @@ pub struct Node {
     pub failure: Option<Failure>,
     /// The latest attempt's checks, in order.
     pub verdicts: Vec<Verdict>,
+    /// What those checks learned, by their index.
+    pub evidence: BTreeMap<usize, Evidence>,
+    pub holds: Vec<Hold>,
+    /// How many of `holds`, from the first, a person has released.
+    pub released: usize,
+    pub approvals: Vec<Approval>,
+    /// How often a reviewer has refused in this visit.
+    pub refusals: u32,
+    /// The agent has been told that its change will be held.
+    pub(super) was_warned: bool,
+    /// The check to take up again after a setback.
+    pub(super) postponed: Option<usize>,
     /// For a merge: the files that must end up without conflict markers.
     pub conflicts: Vec<String>,
     pub usage: Usage,
@@ -78,6 +95,13 @@ impl Node {
             output: None,
             failure: None,
             verdicts: Vec::new(),
+            evidence: BTreeMap::new(),
+            holds: Vec::new(),
+            released: 0,
+            approvals: Vec::new(),
+            refusals: 0,
+            was_warned: false,
+            postponed: None,
             conflicts: Vec::new(),
             usage: Usage::default(),
             setback: None,
@@ -135,12 +159,24 @@ impl Node {
         }
     }
 
+    /// Where it goes on after a wait.
+    pub(super) fn take_up(&mut self) -> Phase {
+        match self.postponed.take() {
+            Some(next) => {
+                self.setback = None;
+                Phase::Checking { next, running: false }
+            }
+            None => Phase::Ready,
+        }
+    }
+
     /// Makes it wait for another visit. Its output stays, for the steps that run before it again.
     pub(super) fn reopen(&mut self) {
         let visited = self.phase != Phase::Waiting || self.children.is_some();
         *self = Self {
             visit: self.visit + u32::from(visited),
             output: self.output.take(),
+            holds: std::mem::take(&mut self.holds),
             output_time: self.output_time,
             usage: self.usage,
             ..Self::new(self.key.clone(), self.step.clone(), std::mem::take(&mut self.needs))

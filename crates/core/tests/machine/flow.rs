@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use wavelock_core::event::{Answer, Event, Outcome, Status};
+use wavelock_core::approval::{Answer, Gate, Witness};
+use wavelock_core::event::{Event, Outcome, Status};
 use wavelock_core::plan::{Action, Exhausted, Retry, Route, Step};
 use wavelock_core::{Cause, Phase};
 
@@ -12,7 +13,7 @@ fn retried(step: Step, max_attempts: u32, exhausted: Exhausted) -> Step {
 
 fn answer_question(world: &mut World, answer: Answer) {
     let at = world.run.steps().find(|node| matches!(node.phase, Phase::Parked(_))).unwrap().at();
-    world.feed(Event::Answered { at, by: "a person".into(), answer });
+    world.feed(Event::Answered { at, answer, witness: Witness::default() });
     world.feed(Event::RunResumed);
 }
 
@@ -77,7 +78,7 @@ fn a_merge_is_checked_then_mended_by_an_agent_then_by_a_person() {
     world.answer("c+merge", Some(Cause::Process));
     assert_eq!(world.run.status(), Some(Status::Waiting));
 
-    answer_question(&mut world, Answer::Proceed("by hand".into()));
+    answer_question(&mut world, Answer::Mended("by hand".into()));
     assert_eq!(world.under_way(), ["c+merge"], "the person's commit is checked too");
     world.succeed_in_everything();
     assert_eq!(world.result(), "by hand c");
@@ -117,7 +118,7 @@ fn a_sub_plan_runs_under_its_own_path_and_hands_on_its_merged_work() {
 #[test]
 fn a_gate_stays_shut_across_a_resume_and_a_refusal_is_final() {
     let parked = || {
-        let gate = Step { action: Action::Gate { question: "Ship?".into() }, ..step("gate", &["a"]) };
+        let gate = Step { action: Action::Gate(Gate::default()), ..step("gate", &["a"]) };
         let mut world = World::new(vec![step("a", &[]), gate, step("z", &["gate"])], 1);
         world.succeed_in_everything();
         world.crash_and_resume(world.journal.len());
@@ -125,7 +126,7 @@ fn a_gate_stays_shut_across_a_resume_and_a_refusal_is_final() {
         world
     };
     let mut world = parked();
-    answer_question(&mut world, Answer::Proceed("start a".into()));
+    answer_question(&mut world, Answer::Approve { note: String::new() });
     world.succeed_in_everything();
     assert_eq!(world.result(), "start a z");
 

@@ -20,8 +20,12 @@ pub(crate) fn step(id: &str, needs: &[&str]) -> Step {
 }
 
 pub(crate) fn tested(step: Step) -> Step {
-    let kind =
-        CheckKind::TestSuite { script: Script::default(), dir: RelPath::default(), timeout: step.timeout };
+    let kind = CheckKind::TestSuite {
+        script: Script::default(),
+        dir: RelPath::default(),
+        timeout: step.timeout,
+        rules: Default::default(),
+    };
     Step { checks: vec![Check { kind, on_failure: OnCheckFailure::Fail }], ..step }
 }
 
@@ -42,6 +46,7 @@ impl World {
             input: String::new(),
             requester: String::new(),
             simulated: false,
+            auto_approve: false,
             sandbox: String::new(),
             payers: Vec::new(),
             launch_branch: None,
@@ -108,7 +113,7 @@ impl World {
             }
             Effect::Check { at, index } => {
                 let verdict = failure.map_or(Verdict::Passed, |failure| Verdict::Failed(failure.message));
-                Event::CheckEnded { at, index, kind: String::new(), verdict }
+                Event::CheckEnded { at, index, kind: String::new(), verdict, evidence: None }
             }
             Effect::Sleep { at, .. } => Event::RetryDue { at },
             Effect::Publish(results) => Event::Published { results },

@@ -11,8 +11,8 @@ use wavelock_sandbox::{Access, Mount};
 
 use super::chamber::Chamber;
 use super::process::{Finished, Process};
-use super::spec::{Attempt, Brief};
-use crate::broker::{Gate, Session};
+use super::spec::{Attempt, Brief, Job};
+use crate::broker::{Gate, Reporter, Session};
 use crate::runtimes::{self, OUR_PROGRAM, UNASKED};
 use crate::spending::Purse;
 use crate::workshop::Workshop;
@@ -28,6 +28,29 @@ pub(super) fn open_purse(workshop: &Workshop, brief: &Brief) -> Result<Option<Pu
         Some(failure) => Err(failure),
         None => Ok(purse),
     }
+}
+
+/// Runs an agent for its final message alone, and also returns what it took beyond its metered calls.
+pub(crate) fn consult(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    reporter: Reporter,
+    log: &Path,
+) -> Result<(String, Option<Failure>, Usage)> {
+    let Job::Agent(brief) = &attempt.job else { anyhow::bail!("only an agent can be consulted") };
+    let mut session = Session::new(workshop.broker.clone(), attempt.setting.network.clone(), reporter);
+    session.purse = match open_purse(workshop, brief) {
+        Ok(purse) => purse,
+        Err(failure) => return Ok((String::new(), Some(failure), Usage::default())),
+    };
+    let Finished { conclusion, failure, metered } =
+        run(workshop, attempt, brief, &Chamber::open(workshop, &attempt.setting)?, session, log)?;
+    let unmetered = brief
+        .allowance
+        .as_ref()
+        .map(|_| conclusion.usage.combine(metered, u64::saturating_sub))
+        .unwrap_or_default();
+    Ok((workshop.broker.secrets.mask_text(&String::from_utf8_lossy(&conclusion.message)), failure, unmetered))
 }
 
 /// The conclusion's usage is what counts: the larger of the broker's meter and the agent's report.
@@ -58,10 +81,9 @@ pub(super) fn run(
     session.upstreams = seat.upstreams;
     let session = Arc::new(session);
     let (setting, dir, stall_timeout) = (&attempt.setting, &RelPath::default(), Some(brief.stall_timeout));
-    let Finished { mut conclusion, failure } =
+    let Finished { mut conclusion, failure, metered } =
         Process { workshop, setting, session: &session, dir, log, stall_timeout }.run(chamber, invocation)?;
 
-    let metered = session.purse.as_ref().map(Purse::spent).unwrap_or_default();
     if let Some(purse) = &session.purse {
         let Usage { tokens_in, tokens_out, microdollars, .. } = conclusion.usage;
         if metered.turns == 0 && microdollars == 0 {
@@ -93,5 +115,5 @@ pub(super) fn run(
         }
         other => other,
     };
-    Ok(Finished { conclusion, failure })
+    Ok(Finished { conclusion, failure, metered })
 }

@@ -18,9 +18,11 @@ use anyhow::Result;
 use wavelock_core::budget::Usage;
 use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 
+pub(crate) use self::agent::consult;
 use self::artifacts::{Collector, Stamps};
 pub(crate) use self::chamber::Chamber;
 pub(crate) use self::process::Process;
+pub(crate) use self::prompt::quoted;
 pub(crate) use self::resolver::Resolver;
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
 use crate::broker::{Reporter, Session};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use wavelock_core::budget::Usage;
 use wavelock_core::{Cause, Failure, RelPath};
 use wavelock_sandbox::{Confined, Ending, Jail};
 
@@ -18,6 +19,8 @@ use crate::workshop::Workshop;
 pub(crate) struct Finished {
     pub(crate) conclusion: Conclusion,
     pub(crate) failure: Option<Failure>,
+    /// The part of the conclusion's usage that the broker has reported.
+    pub(crate) metered: Usage,
 }
 
 pub(crate) struct Process<'a> {
@@ -72,7 +75,15 @@ impl Process<'_> {
                 explained(Cause::Process, format!("exited with code {code}: {error}"))
             }
         };
-        Ok(Finished { conclusion, failure })
+        Ok(Finished {
+            conclusion,
+            failure,
+            metered: session
+                .purse
+                .as_ref()
+                .map(|purse| Usage { millis: 0, ..purse.spent() })
+                .unwrap_or_default(),
+        })
     }
 
     /// Of two values for one name, the later stands.

@@ -91,6 +91,11 @@ fn last_failure(resolver: &Resolver) -> String {
         Cause::Conflict(_) => {
             "Resolve each conflict and remove any markers. What you leave unchanged goes to a person."
         }
+        Cause::Doubt => {
+            "If you can do the task without that, put the tests back. If it is right, leave it and say why: a person will decide."
+        }
+        Cause::Review => "A reviewer refused the work, which is still here. Deal with each finding.",
+        Cause::SentBack => "A person sent the work back with this note. The work is still here.",
         _ => "The work so far is still here. Fix the cause.",
     };
     let said =
@@ -100,7 +105,7 @@ fn last_failure(resolver: &Resolver) -> String {
 }
 
 /// Quoted, so that output cannot pass for our own instructions.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     text.lines().map(|line| format!("> {line}")).collect::<Vec<_>>().join("\n")
 }
 

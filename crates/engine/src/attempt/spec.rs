@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
-use wavelock_core::plan::{Action, CheckKind, Executor, Runtime, Subject, Workspace};
+use wavelock_core::plan::{Action, CheckKind, Executor, Review, Runtime, Subject, Workspace};
 use wavelock_core::{AttemptKey, Cause, Destination, Files, Node, Output, Pattern, Policy, RelPath, Work};
 
 use super::prompt;
@@ -133,6 +133,41 @@ impl Setting {
 }
 
 impl Attempt {
+    /// A reviewer's look at `work`. It hands nothing on.
+    pub(crate) fn for_review(
+        resolver: &Resolver,
+        review: &Review,
+        work: Work,
+        prompt: String,
+    ) -> Result<Self> {
+        let Review { agent, policy, timeout } = review;
+        let executor = agent.executors[0].clone();
+        let mut setting = Setting::new(resolver, work, *timeout)?;
+        (setting.network, setting.passed_env) = (policy.network.clone(), policy.env.clone());
+        let brief = Brief {
+            allowance: allowance(resolver, policy, &executor),
+            executor,
+            stall_timeout: agent.stall_timeout,
+            system: prompt::system(
+                &resolver.run.plan().texts[&agent.system_prompt],
+                &resolver.workshop.instructions,
+            ),
+            prompt,
+            expected: Vec::new(),
+        };
+        Ok(Self {
+            at: resolver.node.at(),
+            setting,
+            job: Job::Agent(Box::new(brief)),
+            policy: policy.clone(),
+            artifacts: Vec::new(),
+            subjects: Vec::new(),
+            earlier: None,
+            conflicts: Vec::new(),
+            allowed_secrets: Vec::new(),
+            commit_message: String::new(),
+        })
+    }
     pub(crate) fn new(resolver: &Resolver, from: Work) -> Result<Self> {
         let Resolver { run, node, workshop } = resolver;
         let step = &node.step;
@@ -190,7 +225,7 @@ impl Attempt {
                     step.agent().zip(node.executor()).context("this step has nothing to run")?;
                 Job::Agent(Box::new(Brief {
                     executor: executor.clone(),
-                    allowance: allowance(resolver, executor),
+                    allowance: allowance(resolver, &step.policy, executor),
                     stall_timeout: agent.stall_timeout,
                     system: prompt::system(&run.plan().texts[&agent.system_prompt], &workshop.instructions),
                     prompt: prompt::task(resolver, &resolver.text(&agent.prompt)?, &setting, &expected),
@@ -213,9 +248,13 @@ impl Attempt {
     }
 }
 
-fn allowance(Resolver { run, node, workshop }: &Resolver, executor: &Executor) -> Option<Allowance> {
+fn allowance(
+    Resolver { run, node, workshop }: &Resolver,
+    policy: &Policy,
+    executor: &Executor,
+) -> Option<Allowance> {
     let is_metered = workshop.accounts.seat(executor).is_metered();
-    let planned = limits_on(run.plan(), &node.step, &workshop.user_limits, is_metered);
+    let planned = limits_on(run.plan(), policy, &workshop.user_limits, is_metered);
     let mut limits: Vec<_> = planned.into_iter().map(|(limit, _)| limit).collect();
     for set in run.set_limits(&node.key) {
         limits.retain(|limit| !limit.is_like(&set));

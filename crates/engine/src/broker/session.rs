@@ -68,6 +68,7 @@ impl Session {
             Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
                 vec![text]
             }
+            Activity::Spent(_) => Vec::new(),
             Activity::Tool { name, target } => vec![name, target],
             Activity::Permission { tool, target, refusal } => {
                 [tool, target].into_iter().chain(refusal).collect()

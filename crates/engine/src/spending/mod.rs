@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use wavelock_core::budget::{Limit, Scope, Unit, Usage};
-use wavelock_core::plan::{Plan, Step};
-use wavelock_core::{Cause, Failure};
+use wavelock_core::plan::Plan;
+use wavelock_core::{Cause, Failure, Policy};
 
 use self::ledger::Ledger;
 pub(crate) use self::raise::raise;
@@ -19,14 +19,19 @@ const DEFAULT_RUN: Limit = Limit::new(Scope::Run, Unit::Microdollars, 25_000_000
 const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
 
 /// Every limit on a step, with where it comes from. The defaults apply where calls are billed one by one.
-pub fn limits_on(plan: &Plan, step: &Step, users: &[Limit], is_metered: bool) -> Vec<(Limit, &'static str)> {
+pub fn limits_on(
+    plan: &Plan,
+    policy: &Policy,
+    users: &[Limit],
+    is_metered: bool,
+) -> Vec<(Limit, &'static str)> {
     let limits_the_day =
         plan.limits.iter().any(|limit| (limit.scope, limit.amount.unit) == (Scope::Day, Unit::Microdollars));
     let defaults = [Some(DEFAULT_RUN), Some(DEFAULT_DAY).filter(|_| !limits_the_day)]
         .into_iter()
         .flatten()
         .filter(|_| is_metered);
-    let set = [(users, "your config.yaml"), (&plan.limits, "wave.yaml"), (&step.policy.limits, "the step")];
+    let set = [(users, "your config.yaml"), (&plan.limits, "wave.yaml"), (&policy.limits, "the step")];
     let mut limits: Vec<_> =
         set.iter().flat_map(|(limits, source)| limits.iter().map(|limit| (*limit, *source))).collect();
     let unset: Vec<_> =

@@ -1,8 +1,9 @@
 //! A person's raising of a limit that has parked a run.
 
 use anyhow::Result;
+use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Limit, Scope};
-use wavelock_core::event::{Event, Question};
+use wavelock_core::event::Event;
 use wavelock_core::{Phase, Run};
 
 use crate::refusal::refuse;

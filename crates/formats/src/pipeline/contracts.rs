@@ -145,7 +145,7 @@ impl Compiler<'_> {
             }
         }
         let timeout = node.get("timeout").duration().filter(|own| !own.is_zero()).unwrap_or(timeout);
-        Some(CheckKind::TestSuite { script, dir, timeout })
+        Some(CheckKind::TestSuite { script, dir, timeout, rules: Default::default() })
     }
 
     fn test_dir(&mut self, node: &Node, scope: &Scope, mounts: &[Mount]) -> Option<RelPath> {

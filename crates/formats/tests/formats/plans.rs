@@ -128,7 +128,10 @@ fn contracts_find_their_subjects() {
     let describe = |kind: &CheckKind| match kind {
         CheckKind::JsonSchema { subject, schema } => format!("{subject:?} fits {}", plan.texts[schema]),
         CheckKind::NonEmptyFile { subject } => format!("{subject:?} is not empty"),
-        CheckKind::TestSuite { script, dir, timeout } => format!("{} in {dir} for {timeout:?}", script.code),
+        CheckKind::Mutation { .. } | CheckKind::Review(_) => String::new(),
+        CheckKind::TestSuite { script, dir, timeout, .. } => {
+            format!("{} in {dir} for {timeout:?}", script.code)
+        }
     };
     let checks = plan.steps.iter().flat_map(|step| &step.checks);
     let checks: String =

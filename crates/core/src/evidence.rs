@@ -1,0 +1,42 @@
+//! What the engine learned from running a project's tests.
+
+use serde::{Deserialize, Serialize};
+
+/// What a `test_suite` check asks beyond an exit code.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestRules {
+    /// Tests that already failed on the run's starting commit may go on failing.
+    pub tolerate_base_failures: bool,
+    /// The step may change tests without a hold. The record says so.
+    pub may_rewrite_tests: bool,
+    pub phase: Option<TestPhase>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestPhase {
+    /// The step adds tests, and the engine must see them fail.
+    Red,
+    /// The tests that this earlier step added must be unchanged, and pass.
+    Green { red: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mutation {
+    /// `cargo-mutants`, `stryker` or `mutmut`; found from the project if absent.
+    pub tool: Option<String>,
+    /// The share of mutants that the tests must catch, in percent.
+    pub threshold: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// One line for people and for the record.
+    pub summary: String,
+}
+
+impl Evidence {
+    pub fn saying(summary: String) -> Self {
+        Self { summary }
+    }
+}
