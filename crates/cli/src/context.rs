@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 use wavelock_engine::{Engine, Host, refuse};
-use wavelock_formats::Project;
+use wavelock_formats::{Project, UserConfig};
 
 use crate::terminal::{ask, can_ask, note, print};
 
@@ -37,7 +37,7 @@ impl Context {
             program: std::env::current_exe()?,
             cache: ours("XDG_CACHE_HOME", ".cache")?,
             state: ours("XDG_STATE_HOME", ".local/state")?,
-            config: wavelock_formats::user_config(&config_file)?,
+            config: UserConfig::default(),
             config_file,
             ask: can_ask().then_some(ask),
             env,
@@ -47,6 +47,12 @@ impl Context {
 
     pub(crate) fn engine(&self) -> Result<Engine> {
         Engine::open(&self.dir, self.host.clone())
+    }
+
+    /// With the user's own configuration. Only commands that need it read it, so a typo cannot disable `cancel`.
+    pub(crate) fn configured(&self) -> Result<Self> {
+        let config = wavelock_formats::user_config(&self.host.config_file)?;
+        Ok(Self { host: Host { config, ..self.host.clone() }, ..self.clone() })
     }
 
     /// The project's files are at the top of the checkout, wherever in it we are.

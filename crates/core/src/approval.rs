@@ -85,6 +85,8 @@ pub enum Question {
     Repair(String),
     /// The step cannot go on within this limit.
     Budget(Limit),
+    /// The account has no credit, or its rate limit keeps coming back.
+    Quota(String),
 }
 
 impl Question {

@@ -107,7 +107,7 @@ impl Violation {
         let path = &self.path;
         match self.breach {
             Breach::OutOfScope => {
-                format!("to allow it, add `Write({path})` to the persona's `allowed_tools`")
+                format!("to allow it, add `{path}` to the step's `write` list")
             }
             Breach::Secret => {
                 format!("if it is a reviewed fixture, add `{path}` to `runtime.secrets.allowed_files`")

@@ -126,9 +126,9 @@ pub enum Cause {
     Conflict(Vec<String>),
     /// Something that another attempt cannot mend, such as a refused key or a missing program.
     Setup,
-    /// The model's server takes no more calls for this long. This does not use up an attempt.
+    /// The model's server takes no more calls for this long, or until someone pays. This uses up no attempt.
     RateLimited {
-        wait_ms: u64,
+        wait_ms: Option<u64>,
     },
     /// Nor does reaching a limit that a person can raise.
     OverBudget(Limit),

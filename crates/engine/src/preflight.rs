@@ -165,9 +165,14 @@ impl Engine {
                 .into_iter()
                 .try_for_each(|program| probe.find(program))?;
             self.require_consent(plan)?;
+            let accounts = Accounts::resolve(self, plan.executors(), earlier)?;
+            plan.all_steps()
+                .into_iter()
+                .filter_map(|step| step.agent())
+                .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             Ok(Preparation {
                 view: probe.view,
-                accounts: Accounts::resolve(self, plan.executors(), earlier)?,
+                accounts,
                 secrets: self.host.secrets(),
                 settings: settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
             })

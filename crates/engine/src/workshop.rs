@@ -8,7 +8,7 @@ use wavelock_core::event::Start;
 use wavelock_sandbox::workspace::{Pool, Workspaces};
 use wavelock_sandbox::{HostView, Stop};
 
-use crate::accounts::{Accounts, CREDENTIAL_VARIABLES, credential_values};
+use crate::accounts::{Accounts, passable_env};
 use crate::broker::{Broker, Switchboard};
 use crate::journal::RunFiles;
 use crate::preflight::Preparation;
@@ -57,13 +57,7 @@ impl Workshop {
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
-        let credentials = credential_values(host);
-        let is_credential = |name: &str, value: &str| {
-            CREDENTIAL_VARIABLES.contains(&name)
-                || credentials.iter().any(|(_, secret)| secret.len() >= 8 && value.contains(secret))
-        };
-        let mut passable_env = host.env.clone();
-        passable_env.retain(|name, value| !is_credential(name, value));
+        let passable_env = passable_env(host);
         Ok(Self {
             run: start.run.clone(),
             input: start.input.clone(),

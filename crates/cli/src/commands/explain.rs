@@ -114,7 +114,10 @@ fn rules_of(context: &Context, engine: &Engine, plan: &Plan, step: &Step) -> Vec
             "no `sandbox.allowed_domains`",
         ));
     }
-    rules.extend(stated(Topic::Environment, "env"));
+    rules.extend(stated(Topic::Environment, "env").map(|passed| match engine.withholds(&passed.rule) {
+        true => rule("env", format!("not {}", passed.rule), "a model's credential stays in the broker"),
+        false => passed,
+    }));
     rules.extend(stated(Topic::Spending, "spend"));
     if let Some(first) = executors.first().filter(|executor| !matches!(executor.runtime, Runtime::Local(_))) {
         let is_metered = engine.payers_for(first).map_or(true, |(_, is_metered)| is_metered);

@@ -65,19 +65,19 @@ impl Command {
         match self {
             Self::Init(args) => args.run(context),
             Self::Validate(args) => args.run(context),
-            Self::Explain(args) => args.run(context),
+            Self::Explain(args) => args.run(&context.configured()?),
             Self::Allow(args) => args.run(context),
-            Self::Run(args) => args.run(context),
+            Self::Run(args) => args.run(&context.configured()?),
             Self::Status(args) => args.run(context),
             Self::Logs(args) => args.run(context),
             Self::Artifacts(args) => args.run(context),
             Self::Diff(args) => args.run(context),
             Self::List(args) => args.run(context),
-            Self::Resume(args) => args.run(context),
+            Self::Resume(args) => args.run(&context.configured()?),
             Self::Cancel(args) => args.run(context),
             Self::Land(args) => args.run(context),
             Self::Clean(args) => args.run(context),
-            Self::Doctor(args) => args.run(context),
+            Self::Doctor(args) => args.run(&context.configured()?),
             Self::Demo(args) => args.run(context),
         }
     }

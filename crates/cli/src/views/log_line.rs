@@ -266,7 +266,7 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         }
         Event::Expanded { .. } => ("expanded", "started".into()),
         Event::Rerouted { to, .. } => ("rerouted", format!("goes back to {to}")),
-        Event::Parked { question: Question::Repair(text), .. } => {
+        Event::Parked { question: Question::Repair(text) | Question::Quota(text), .. } => {
             ("waiting", format!("needs a person: {text}"))
         }
         Event::Parked { .. } => ("waiting", "waits for a person's approval".into()),

@@ -216,6 +216,9 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
             shorten(reason, 200),
             repair_branch(run, node)
         )),
+        (Phase::Parked(Question::Quota(reason)), _) => {
+            Some(format!("{}; once that is dealt with, `wave resume {id}`", shorten(reason, 300)))
+        }
         (Phase::Parked(Question::Budget(limit)), _) => {
             let spent =
                 if limit.scope == Scope::Step { node.usage } else { run.usage() }.of(limit.amount.unit);
@@ -228,7 +231,7 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
             ))
         }
         (Phase::Ended(Outcome::Failed), Some(Cause::Policy(violations))) => {
-            Some(violations.first()?.remedy())
+            Some(format!("{}, and start a new run", violations.first()?.remedy()))
         }
         _ => None,
     };

@@ -256,3 +256,36 @@ fn an_agent_that_lives_in_the_project_cannot_be_rewritten() {
     run("mv tools old").exits(1).says("`tools/agent` is protected");
     run("touch tools/other").exits(0);
 }
+
+#[test]
+fn a_fallback_without_an_account_is_refused_at_the_start() {
+    let mut project = project();
+    project.install("gemini", "");
+    project.pipeline(json!([agent("a", "true", json!({"fallbacks": ["gemini"]}))])).run().exits(0);
+    project.unset("GEMINI_API_KEY");
+    project.run().exits(2).says("the fallback `gemini` has no key");
+}
+
+#[test]
+fn a_codex_login_goes_to_another_server_only_if_the_user_says_so() {
+    let mut project = project();
+    project.unset("OPENAI_API_KEY");
+    project.set("OPENAI_BASE_URL", "https://other.invalid/v1");
+    project.write_at(
+        &project.outside("home/.codex/auth.json"),
+        &json!({"tokens": {"access_token": TOKEN}}).to_string(),
+    );
+    project.pipeline(step_on("codex")).wave(&["explain", "p"]).says("with no key");
+    project
+        .write("wave.yaml", "adapters: {codex: {account: login}}")
+        .wave(&["explain", "p"])
+        .says("login, at https://other.invalid");
+}
+
+#[test]
+fn a_fault_in_the_users_configuration_stops_only_what_needs_it() {
+    let project = project();
+    project.write_at(&project.outside("home/.config/wavelock/config.yaml"), "budgte: 1");
+    project.pipeline(only("true")).run().exits(2).says("did you mean `budget`");
+    project.wave(&["status"]).exits(0);
+}

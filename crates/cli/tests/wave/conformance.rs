@@ -269,3 +269,46 @@ fn an_agent_that_gets_over_an_overflow_succeeds() {
     });
     one_step("opencode", &model, json!({})).run().exits(0);
 }
+
+#[test]
+fn claude_gets_the_users_model_and_headers_and_no_background_tasks() {
+    let model = replying(Vec::new());
+    let mut project = one_step("claude", &model, json!({}));
+    project.set("ANTHROPIC_MODEL", "house-model");
+    project.write_at(
+        &project.outside("home/.claude/settings.json"),
+        r#"{"env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: blue"}}"#,
+    );
+    project.write_at(
+        &project.outside("home/.config/wavelock/config.yaml"),
+        "prices: {house: {input: 0, output: 0}}",
+    );
+    project.run().exits(0);
+    let request = &model.requests()[0];
+    assert!(request.body.contains(r#""model":"house-model""#) && request.headers["x-team"] == "blue");
+    assert!(!request.body.contains(r#""run_in_background":{"#));
+    assert_eq!(project.status()["cost_usd"], 0.0, "the user's price beats the CLI's guess");
+}
+
+#[test]
+fn codex_keeps_its_own_headers_and_is_parked_by_an_error_inside_a_stream() {
+    let error = json!({"code": "rate_limit_exceeded", "message": "Please try again in 1h0m0s. Thanks"});
+    let event = format!(
+        "event: response.failed\ndata: {}\n\n",
+        json!({"type": "response.failed", "response": {"error": error}})
+    );
+    let model = MockModel::start(move |_| Reply::Raw(200, event.clone()));
+    let project = one_step("codex", &model, json!({}));
+    let mut run = project.spawn(&["run", "p", "x"]);
+    eventually("the step is parked", || !project.events("retry_scheduled").is_empty());
+    run.kill().and_then(|()| run.wait()).unwrap();
+    assert_eq!(
+        (project.events("retry_scheduled")[0]["delay_ms"].take(), project.status()["cost_usd"].take()),
+        (3_600_000.into(), 0.0.into())
+    );
+    let headers = &model.requests()[0].headers;
+    assert!(
+        headers.contains_key("thread-id") && headers.keys().any(|name| name.starts_with("x-openai-")),
+        "{headers:?}"
+    );
+}

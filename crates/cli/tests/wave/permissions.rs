@@ -83,8 +83,8 @@ runtime: {budget: {day: {usd: 40}}}
     exit: 0
     --- stdout
     draft
-      runs   claude                         paid for by ANTHROPIC_API_KEY
-      then   codex                          paid for by OPENAI_API_KEY
+      runs   claude                         paid for by ANTHROPIC_API_KEY, at http://127.0.0.1:1
+      then   codex                          paid for by OPENAI_API_KEY, at http://127.0.0.1:1
       write  docs                           persona writer, wave.yaml:4
       tools  deny Bash(git push*)           persona writer, wave.yaml:5
       reach  example.com                    persona writer, wave.yaml:6

@@ -101,3 +101,10 @@ fn the_agent_gets_the_request_as_it_was_typed() {
     project.wave(&["run", "p", PASSWORD]).exits(0);
     assert_eq!(project.artifact("a", "out").trim(), PASSWORD.len().to_string());
 }
+
+#[test]
+fn a_placeholder_key_is_an_ordinary_word() {
+    let mut project = project();
+    project.set("OPENAI_API_KEY", "anything");
+    project.pipeline(only("echo handle anything > notes.txt")).run().exits(0);
+}

@@ -171,3 +171,18 @@ fn an_agent_that_lingers_after_its_final_event_is_stopped_and_its_work_kept() {
     project.pipeline(only(&format!("echo two > notes.txt; trap 'sleep {nap}' EXIT"))).run().exits(0);
     assert_eq!((project.result("notes.txt"), is_running(&nap)), ("two".into(), false));
 }
+
+#[test]
+fn an_account_without_credit_waits_for_a_person_and_nothing_is_dropped_in_silence() {
+    let model = MockModel::start(|_| {
+        Reply::Raw(400, r#"{"error": {"message": "Your credit balance is too low"}}"#.into())
+    });
+    let mut project = project();
+    project.use_model(&model);
+    let code =
+        format!("grep '^> refused' $PROMPT > notes.txt || {{ touch other; {}; }}", call_model(json!({})));
+    project.pipeline(json!([agent("a", &code, json!({"write": ["notes.txt"]}))]));
+    project.run().exits(43).says("credit balance is too low").says("`other` is outside");
+    project.wave(&["resume"]).exits(0);
+    assert!(project.result("notes.txt").contains("`other` is outside"));
+}

@@ -115,7 +115,7 @@ fn a_read_only_persona_can_build_but_not_change_files_through_its_shell() {
         run("sed -i s/one/two/ notes.txt")
             .exits(1)
             .says("`notes.txt` is outside this step's write scope")
-            .says("`Write(notes.txt)`");
+            .says("add `notes.txt` to the step's `write` list");
         assert_eq!(project.changed(), [""; 0]);
         run("echo x > new.txt; git add -A; git commit -qm Sneak").exits(1).says("`new.txt` is outside");
         run("mkdir build; echo x > build/out; sed -i s/absent/x/ notes.txt; echo fine > .wave/output/review.md").exits(0);

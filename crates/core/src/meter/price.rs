@@ -86,6 +86,12 @@ impl Price {
         }
     }
 
+    /// Whether the user has given this model's price, which then beats any CLI's guess.
+    pub fn is_users(model: &str, own: &BTreeMap<String, (f64, f64)>) -> bool {
+        let unpriced = own.keys().map(|prefix| (prefix.clone(), (0.0, 0.0))).collect();
+        Self::of(model, &unpriced).microdollars(1_000_000, 0) == 0
+    }
+
     fn built_in(name: &str) -> Option<Self> {
         let end = SUFFIXES.iter().filter_map(|suffix| name.find(suffix)).min().unwrap_or(name.len());
         // Gateways write `claude-opus-4.1`.

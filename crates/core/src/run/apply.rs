@@ -101,6 +101,7 @@ impl Run {
             }
             (Event::RetryScheduled { delay_ms, .. }, _) => {
                 node.phase = Phase::Pausing;
+                node.waits += u32::from(node.setback.is_some() && *delay_ms > 0);
                 node.fallbacks += usize::from(node.has_fallback() && node.postponed.is_none());
                 return Some(Effect::Sleep { at: at.clone(), delay: Duration::from_millis(*delay_ms) });
             }
@@ -263,8 +264,11 @@ impl Run {
         (self.stopping, self.status, self.error) = (None, None, None);
         self.abandon_publishing();
         for node in &mut self.nodes {
+            node.waits = 0;
             node.phase = match node.phase {
-                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_)) => node.take_up(),
+                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_) | Question::Quota(_)) => {
+                    node.take_up()
+                }
                 Phase::Failing if node.setback.is_some() => node.take_up(),
                 // Its own failure was overtaken by another step's.
                 Phase::Failing if had_failed && node.merge.is_none() => {

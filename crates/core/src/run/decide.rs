@@ -7,6 +7,9 @@ use crate::approval::Question;
 use crate::event::{Event, Outcome, Status};
 use crate::plan::{Action, Exhausted};
 
+/// Each wait for a reset means a new start that is paid for, so after this many a person decides.
+const MAX_WAITS: u32 = 3;
+
 impl Run {
     /// The next event to journal and apply, or nothing if the run must wait for an effect or has ended.
     pub fn decide(&self) -> Option<Event> {
@@ -92,8 +95,17 @@ impl Run {
                 });
             }
             Some(Cause::RateLimited { wait_ms }) => {
-                let delay_ms = if node.has_fallback() && node.postponed.is_none() { 0 } else { *wait_ms };
-                return Some(Event::RetryScheduled { at: node.at(), delay_ms });
+                // An account without credit is for a person to deal with, and no reason to bill another.
+                let falls_back = wait_ms.is_some() && node.has_fallback() && node.postponed.is_none();
+                return Some(match wait_ms.filter(|_| node.waits < MAX_WAITS) {
+                    _ if falls_back => Event::RetryScheduled { at: node.at(), delay_ms: 0 },
+                    Some(delay_ms) => Event::RetryScheduled { at: node.at(), delay_ms },
+                    None => Event::Parked {
+                        at: node.at(),
+                        question: Question::Quota(node.setback.as_ref()?.message.clone()),
+                        work: node.work()?.clone(),
+                    },
+                });
             }
             _ => {}
         }

@@ -58,6 +58,8 @@ pub struct Node {
     pub(super) was_warned: bool,
     /// The check to take up again after a setback.
     pub(super) postponed: Option<usize>,
+    /// How often it has waited for a reset since the run was last started.
+    pub(super) waits: u32,
     /// For a merge: the files that must end up without conflict markers.
     pub conflicts: Vec<String>,
     pub usage: Usage,
@@ -102,6 +104,7 @@ impl Node {
             refusals: 0,
             was_warned: false,
             postponed: None,
+            waits: 0,
             conflicts: Vec::new(),
             usage: Usage::default(),
             setback: None,

@@ -146,3 +146,17 @@ fn a_cancel_waits_for_work_to_stop_and_uses_no_attempt() {
     world.succeed_in_everything();
     assert_eq!(world.run.status(), Some(Status::Completed));
 }
+
+#[test]
+fn a_rate_limit_that_keeps_coming_back_ends_at_a_person() {
+    let mut world = World::new(vec![step("a", &[])], 1);
+    for _ in 0..3 {
+        world.answer("a", Some(Cause::RateLimited { wait_ms: Some(60_000) }));
+        world.answer("a", None);
+    }
+    world.answer("a", Some(Cause::RateLimited { wait_ms: Some(60_000) }));
+    assert_eq!(world.run.status(), Some(Status::Waiting));
+    world.feed(Event::RunResumed);
+    world.succeed_in_everything();
+    assert_eq!(world.run.status(), Some(Status::Completed));
+}

@@ -36,6 +36,14 @@ const UNBROKERED: [(&str, &str, &str); 3] = [
     (GOOGLE, "GOOGLE_GENAI_USE_VERTEXAI", "Google Vertex AI"),
 ];
 
+const MODEL_SETTINGS: [&str; 5] = [
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+];
+
 pub(super) struct Discovery<'a> {
     host: &'a Host,
     /// The user's own settings for Claude Code, whose `env` may choose its provider.
@@ -142,9 +150,7 @@ impl<'a> Discovery<'a> {
                             Credential::Headers(vec![("authorization", format!("Bearer {key}"))]);
                         Upstream { credential, source: "Codex's auth.json".into(), ..upstream }
                     }
-                    (Credential::Missing(_), None) if upstream.is_custom && self.login(OPENAI)?.is_none() => {
-                        keyless(upstream)
-                    }
+                    (Credential::Missing(_), None) if upstream.is_custom => keyless(upstream),
                     _ => upstream,
                 }
             }
@@ -232,6 +238,19 @@ impl<'a> Discovery<'a> {
         if protocol == Protocol::OpenAi && base.path() == "/" {
             base.set_path("/v1");
         }
+        let for_claude = matches!(protocol, Protocol::Anthropic | Protocol::Bedrock { .. });
+        let setting = |name: &str| {
+            self.variable(name)
+                .or(self.claude_settings["model"].as_str().filter(|_| name == MODEL_SETTINGS[0]))
+                .filter(|_| for_claude)
+        };
+        let cli_settings =
+            MODEL_SETTINGS.into_iter().filter_map(|name| Some((name, setting(name)?.into()))).collect();
+        let headers = setting("ANTHROPIC_CUSTOM_HEADERS")
+            .unwrap_or_default()
+            .lines()
+            .filter_map(|line| line.split_once(':'));
+        let extra_headers = headers.map(|(name, value)| (name.trim().into(), value.trim().into())).collect();
         let (is_custom, credential) =
             (named.is_some() || variable.is_empty(), Credential::Headers(Vec::new()));
         Ok(Upstream {
@@ -241,6 +260,8 @@ impl<'a> Discovery<'a> {
             is_custom,
             credential,
             source: String::new(),
+            extra_headers,
+            cli_settings,
         })
     }
 
@@ -265,7 +286,7 @@ impl<'a> Discovery<'a> {
 }
 
 fn keyless(upstream: Upstream) -> Upstream {
-    let source = format!("the server at {}, with no key", upstream.base.origin().ascii_serialization());
+    let source = "nobody, with no key".into();
     Upstream { credential: Credential::Headers(Vec::new()), source, ..upstream }
 }
 

@@ -4,14 +4,14 @@ mod discover;
 mod login;
 mod upstream;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
 use wavelock_core::event::Payer;
 use wavelock_core::plan::{Account, Executor, Runtime};
 
-pub(crate) use self::discover::CREDENTIAL_VARIABLES;
-use self::discover::{ANTHROPIC, Discovery, GOOGLE, OPENAI};
+use self::discover::{ANTHROPIC, CREDENTIAL_VARIABLES, Discovery, GOOGLE, OPENAI};
 pub(crate) use self::upstream::{Credential, Protocol, Upstream};
 use crate::refusal::refuse;
 use crate::{Engine, Host};
@@ -63,6 +63,22 @@ impl Accounts {
         self.0.iter().find(|(known, _)| known == executor).map(|(_, seat)| seat.clone()).unwrap_or_default()
     }
 
+    /// A fallback is needed when things have already gone wrong, which is too late to find it has no account.
+    pub(crate) fn check_fallbacks(&self, executors: &[Executor]) -> Result<()> {
+        let missing = |executor: &Executor| match &self.seat(executor).upstreams.first()?.credential {
+            Credential::Missing(hint) => {
+                Some(refuse(format!("the fallback `{}` has no key or login", executor.runtime.name()), hint))
+            }
+            _ => None,
+        };
+        match executors.split_first() {
+            Some((first, rest)) if missing(first).is_none() => {
+                rest.iter().find_map(missing).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn payers(&self) -> Vec<Payer> {
         let mut payers = Vec::new();
         for payer in
@@ -84,6 +100,24 @@ pub fn available_accounts(host: &Host) -> Vec<Payer> {
 /// The values of all of those, by name, to be masked.
 pub(crate) fn credential_values(host: &Host) -> Vec<(String, String)> {
     Discovery::new(host).everything().flat_map(|upstream| upstream.secret_values()).collect()
+}
+
+/// The user's environment, less every model's credential under whatever name.
+pub(crate) fn passable_env(host: &Host) -> BTreeMap<String, String> {
+    let credentials = credential_values(host);
+    let mut env = host.env.clone();
+    env.retain(|name, value| {
+        !CREDENTIAL_VARIABLES.contains(&name.as_str())
+            && !credentials.iter().any(|(_, secret)| value.contains(secret))
+    });
+    env
+}
+
+impl Engine {
+    /// Whether this variable is set, but kept from steps whatever a project asks.
+    pub fn withholds(&self, variable: &str) -> bool {
+        self.host.env.contains_key(variable) && !passable_env(&self.host).contains_key(variable)
+    }
 }
 
 fn seat(engine: &Engine, discovery: &Discovery, executor: &Executor, earlier: &[Payer]) -> Result<Seat> {
@@ -172,7 +206,12 @@ fn choose(
         });
     }
     let key = discovery.vendor_key(provider)?;
+    // Codex itself ignores OPENAI_BASE_URL, so a login is not sent to another machine unless the user says so.
+    let is_here =
+        |login: &Upstream| matches!(login.base.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
+    let login = login.filter(|login| provider != OPENAI || !login.is_custom || is_here(login));
     match (&key.credential, login) {
+        (Credential::Headers(none), Some(login)) if none.is_empty() && pinned.is_none() => Ok(login),
         (Credential::Missing(hint), _) if pinned.is_some() => {
             Err(refuse(format!("`{cli}` is to use a key, but there is none"), hint))
         }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use reqwest::Url;
 use wavelock_core::event::Payer;
 use wavelock_core::plan::Account;
+use wavelock_core::secrets::Secrets;
 
 use super::login::Login;
 
@@ -35,6 +36,10 @@ pub(crate) struct Upstream {
     pub(crate) credential: Credential,
     /// Where the credential comes from, in words.
     pub(crate) source: String,
+    /// Headers that the user's gateway asks for.
+    pub(crate) extra_headers: Vec<(String, String)>,
+    /// The user's choice of models, as variables for the vendor's CLI.
+    pub(crate) cli_settings: Vec<(&'static str, String)>,
 }
 
 impl Upstream {
@@ -48,7 +53,10 @@ impl Upstream {
             Credential::Login(_) => Account::Login,
             Credential::Missing(_) => return None,
         };
-        Some(Payer { provider: self.provider.clone(), account, source: self.source.clone() })
+        let server = self.base.origin().ascii_serialization();
+        let source =
+            if self.is_custom { format!("{}, at {server}", self.source) } else { self.source.clone() };
+        Some(Payer { provider: self.provider.clone(), account, source })
     }
 
     /// May block while a login is refreshed.
@@ -70,6 +78,13 @@ impl Upstream {
             Credential::Login(login) => login.secret_values(),
             Credential::Missing(_) => Vec::new(),
         };
-        values.into_iter().map(|value| (format!("{} credential", self.provider), value)).collect()
+        // A placeholder such as `anything` is no secret, and masking it would spoil ordinary text.
+        let is_secret =
+            |value: &String| !Secrets::in_environment(&[("KEY".into(), value.clone())].into()).is_empty();
+        values
+            .into_iter()
+            .filter(is_secret)
+            .map(|value| (format!("{} credential", self.provider), value))
+            .collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use wavelock_core::budget::{Unit, Usage};
@@ -86,7 +87,9 @@ pub(super) fn run(
 
     if let Some(purse) = &session.purse {
         let Usage { tokens_in, tokens_out, microdollars, .. } = conclusion.usage;
-        if metered.turns == 0 && microdollars == 0 {
+        if session.priced_by_user.load(Ordering::Relaxed) {
+            conclusion.usage.microdollars = 0;
+        } else if metered.turns == 0 && microdollars == 0 {
             let price = Price::of(seat.model.as_deref().unwrap_or_default(), &workshop.broker.prices);
             conclusion.usage.microdollars = price.microdollars(tokens_in, tokens_out);
         }

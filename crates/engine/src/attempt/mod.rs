@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use wavelock_core::budget::Usage;
+use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 
 pub(crate) use self::agent::consult;
@@ -43,7 +44,7 @@ pub(crate) struct Ended {
 pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) -> Result<Ended> {
     let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
     let log = &workshop.files.attempt_dir(&attempt.at).join("");
-    let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter);
+    let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone());
     if let Job::Agent(brief) = &attempt.job {
         session.purse = match agent::open_purse(workshop, brief) {
             Ok(purse) => purse,
@@ -104,6 +105,12 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
         // Both matter to the next attempt: why the process failed, and what was left out of its work.
         (Some(own), Some(found)) if matches!(own.cause, Cause::Process | Cause::Timeout) => {
             Some(Failure::new(found.cause, format!("{}\n{}", found.message, own.message)))
+        }
+        // The attempt was only put off, so this is said to the user now and to the agent when it goes on.
+        (Some(own), Some(found)) => {
+            reporter(Activity::Notice(found.message.clone()));
+            ended.output.iter_mut().for_each(|output| output.message = secrets.mask_text(&found.message));
+            Some(own)
         }
         (own, found) => own.or(found),
     };

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use wavelock_core::budget::Usage;
+use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Failure, RelPath};
 use wavelock_sandbox::{Confined, Ending, Jail};
 
@@ -56,6 +57,9 @@ impl Process<'_> {
         drop(line);
 
         let (conclusion, tails) = watch.finish()?;
+        if ending == Ending::Terminated && session.fault().is_none() {
+            session.report(Activity::Notice("stopped the agent, which stayed after its final event".into()));
+        }
         let explained =
             |cause, reason: String| Some(Failure::new(cause, [vec![reason], tails].concat().join("\n")));
         let failure = match (ending, session.fault(), &conclusion.error) {

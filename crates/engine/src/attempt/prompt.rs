@@ -1,7 +1,7 @@
 //! The text that we put around a persona and a step's prompt. What changes least comes first.
 
 use wavelock_core::plan::CheckKind;
-use wavelock_core::{Cause, Pattern};
+use wavelock_core::{Cause, Output, Pattern};
 
 use super::resolver::Resolver;
 use super::spec::{Expected, Setting};
@@ -79,12 +79,10 @@ fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
 
 fn last_failure(resolver: &Resolver) -> String {
     let Some(failure) = &resolver.node.failure else {
-        let was_cut_short = resolver.node.output.is_some();
-        return if was_cut_short {
-            "An earlier attempt was cut short. Its work so far is here.".into()
-        } else {
-            String::new()
+        let note = |output: &Output| {
+            sections(["An earlier attempt was cut short. Its work so far is here.", &quoted(&output.message)])
         };
+        return resolver.node.output.as_ref().map(note).unwrap_or_default();
     };
     let advice = match failure.cause {
         Cause::Policy(_) => "Those changes were left out and the rest was kept. Do the task without them.",

@@ -19,7 +19,7 @@ use wavelock_core::{Cause, Failure};
 
 use super::metered::{Metered, Tab};
 use super::request::{self, ModelPath};
-use super::trouble::{Trouble, classify};
+use super::trouble::{self, LONGEST_WAIT_IN_PLACE, Trouble, classify};
 use super::{Session, plain_response};
 use crate::accounts::Upstream;
 use crate::text::head;
@@ -28,7 +28,7 @@ const MAX_REQUEST_BYTES: usize = 64 << 20;
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
 /// The beginnings of the request headers that are passed on.
-const HEADERS: [&str; 12] = [
+const HEADERS: [&str; 16] = [
     "content-type",
     "accept",
     "anthropic-",
@@ -40,14 +40,16 @@ const HEADERS: [&str; 12] = [
     "originator",
     "session-id",
     "x-codex-",
+    "x-openai-",
+    "thread-id",
+    "x-client-request-id",
+    "x-session-id",
     "x-goog-api-client",
 ];
 
 /// The waits, in milliseconds, before each further try at a server that is overloaded or out of reach.
 const BACKOFF: [u64; 5] = [250, 1000, 2000, 4000, 8000];
 
-/// A rate limit that lasts longer parks the step. A shorter one is waited out, which keeps the agent's context.
-const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_secs(30);
 const WAIT_WITHOUT_RESET: Duration = Duration::from_secs(60);
 
 /// An agent may shorten its context after an overflow, but not for ever.
@@ -148,7 +150,10 @@ impl Call<'_> {
                 (Trouble::BadCredential, _) => {
                     return Err(Failure::new(
                         Cause::Setup,
-                        format!("the model's server refused {source}: correct it, then `wave resume`"),
+                        format!(
+                            "the model's server refused {source} ({detail}): {}, then `wave resume`",
+                            if self.upstream.is_login() { "log in again" } else { "correct it" }
+                        ),
                     ));
                 }
                 (Trouble::RateLimit(reset), Some(wait))
@@ -157,13 +162,9 @@ impl Call<'_> {
                     wait.max(reset.unwrap_or_default())
                 }
                 (Trouble::RateLimit(reset), _) => {
-                    let wait_ms =
-                        reset.unwrap_or(WAIT_WITHOUT_RESET).max(Duration::from_secs(1)).as_millis() as u64;
-                    return Err(Failure::new(
-                        Cause::RateLimited { wait_ms },
-                        format!("{source} is at a rate or quota limit: {detail}"),
-                    ));
+                    return Err(trouble::put_off(reset.or(Some(WAIT_WITHOUT_RESET)), &detail));
                 }
+                (Trouble::OutOfCredit, _) => return Err(trouble::put_off(None, &detail)),
                 (Trouble::Unavailable, Some(wait)) => wait,
                 (Trouble::Unavailable, None) => {
                     return Err(Failure::new(
@@ -197,6 +198,9 @@ impl Call<'_> {
         let is_passed_on =
             |name: &str| name != "accept-encoding" && HEADERS.iter().any(|start| name.starts_with(start));
         for (name, value) in self.headers.iter().filter(|(name, _)| is_passed_on(name.as_str())) {
+            outgoing = outgoing.header(name, value);
+        }
+        for (name, value) in &self.upstream.extra_headers {
             outgoing = outgoing.header(name, value);
         }
         for (name, value) in credential {

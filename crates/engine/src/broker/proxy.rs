@@ -1,9 +1,10 @@
 //! An HTTP proxy that reaches a step's allowed destinations and nothing else.
 
 use std::net::SocketAddr;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::upgrade::OnUpgrade;
@@ -11,7 +12,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use reqwest::Body;
-use tokio::io::copy_bidirectional;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use wavelock_core::event::Activity;
 use wavelock_core::is_public;
@@ -29,16 +30,33 @@ enum Way {
 pub(super) struct Tunnel(OnUpgrade, TcpStream);
 
 impl Tunnel {
-    pub(super) async fn run(mut self, session: &Session) {
+    pub(super) async fn run(self, session: &Session) {
         if let Ok(step) = self.0.await {
-            copy_bidirectional(&mut TokioIo::new(step), &mut self.1).await.ok();
-            session.note_life();
+            join(TokioIo::new(step), self.1, session).await;
         }
     }
 }
 
+/// Carries bytes both ways. Each is a sign of life, so a long quiet download is not a stall.
+async fn join(step: impl AsyncRead + AsyncWrite, outside: TcpStream, session: &Session) {
+    async fn carry(
+        mut from: impl AsyncRead + Unpin,
+        mut to: impl AsyncWrite + Unpin,
+        session: &Session,
+    ) -> std::io::Result<()> {
+        let mut buffer = vec![0; 32 << 10];
+        while let count @ 1.. = from.read(&mut buffer).await? {
+            session.note_life();
+            to.write_all(&buffer[..count]).await?;
+        }
+        to.shutdown().await
+    }
+    let ((from_step, to_step), (from_outside, to_outside)) = (tokio::io::split(step), outside.into_split());
+    tokio::try_join!(carry(from_step, to_outside, session), carry(from_outside, to_step, session)).ok();
+}
+
 pub(super) async fn serve(
-    session: &Session,
+    session: &Arc<Session>,
     request: Request<Incoming>,
     tasks: &Tasks,
     tunnel: &Mutex<Option<Tunnel>>,
@@ -72,7 +90,14 @@ pub(super) async fn serve(
             Response::new(Body::default())
         })
     } else {
-        relay(&way, request, tasks).await
+        let session = session.clone();
+        let note = move |frame| {
+            session.note_life();
+            frame
+        };
+        relay(&way, request, tasks)
+            .await
+            .map(|response| response.map(|body| Body::wrap(body.map_frame(note))))
     };
     response.unwrap_or_else(|error| {
         text(StatusCode::BAD_GATEWAY, format!("Cannot reach {host}:{port}: {error:#}"))
@@ -80,11 +105,11 @@ pub(super) async fn serve(
 }
 
 /// Serves a port of this machine that appears on the step's own loopback.
-pub(super) async fn forward_port(session: &Session, mut step: TcpStream, host: &str, port: u16) {
+pub(super) async fn forward_port(session: &Session, step: TcpStream, host: &str, port: u16) {
     if let Ok(way) = admit(session, "https", host, port).await
-        && let Ok(mut outside) = open(&way, host, port).await
+        && let Ok(outside) = open(&way, host, port).await
     {
-        copy_bidirectional(&mut step, &mut outside).await.ok();
+        join(step, outside, session).await;
     }
 }
 
@@ -128,7 +153,7 @@ async fn open(way: &Way, host: &str, port: u16) -> Result<TcpStream> {
     }
 }
 
-async fn relay(way: &Way, mut request: Request<Incoming>, tasks: &Tasks) -> Result<Response<Body>> {
+async fn relay(way: &Way, mut request: Request<Incoming>, tasks: &Tasks) -> Result<Response<Incoming>> {
     let uri = request.uri().clone();
     // The server is told the name that was judged, whatever the step put in this header.
     let authority =
@@ -151,5 +176,5 @@ async fn relay(way: &Way, mut request: Request<Incoming>, tasks: &Tasks) -> Resu
     };
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tasks.spawn(connection);
-    Ok(sender.send_request(request).await?.map(Body::wrap))
+    Ok(sender.send_request(request).await?)
 }

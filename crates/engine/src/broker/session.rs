@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -33,6 +33,8 @@ pub(crate) struct Session {
     last_sign_of_life: Mutex<Instant>,
     pub(super) model_calls: Arc<Semaphore>,
     pub(super) decisions: AtomicUsize,
+    /// It called a model whose price the user has given.
+    pub(crate) priced_by_user: AtomicBool,
     /// How many of the latest model calls in a row were too long for the model.
     pub(super) overflows: AtomicUsize,
 }
@@ -51,6 +53,7 @@ impl Session {
             last_sign_of_life: Mutex::new(Instant::now()),
             model_calls: Arc::new(Semaphore::new(MAX_MODEL_CALLS_AT_ONCE)),
             decisions: AtomicUsize::new(0),
+            priced_by_user: AtomicBool::new(false),
             overflows: AtomicUsize::new(0),
         }
     }

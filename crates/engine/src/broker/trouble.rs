@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use hyper::{HeaderMap, StatusCode};
-use serde_json::Value;
+use serde_json::{Value, json};
+use wavelock_core::{Cause, Failure};
+
+use crate::text::head;
 
 const OVERFLOW_WORDS: [&str; 6] = [
     "prompt is too long",
@@ -14,8 +17,8 @@ const OVERFLOW_WORDS: [&str; 6] = [
     "input is too long",
 ];
 
-/// How long to leave an account whose quota is used up, if the server does not say.
-const QUOTA_WAIT: Duration = Duration::from_secs(3600);
+/// A rate limit that lasts longer parks the step. A shorter one is waited out, which keeps the agent's context.
+pub(super) const LONGEST_WAIT_IN_PLACE: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(8 * 24 * 3600);
 
 #[derive(Debug, PartialEq)]
@@ -23,6 +26,8 @@ pub(super) enum Trouble {
     BadCredential,
     /// With the time until the reset, if it is known.
     RateLimit(Option<Duration>),
+    /// No reset is coming: someone has to pay.
+    OutOfCredit,
     Unavailable,
     Overflow,
     /// A fault in the request, which is the agent's to deal with.
@@ -42,17 +47,41 @@ pub(super) fn classify(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> 
                 "api_key_invalid",
                 "invalid api key",
                 "token has been revoked",
-                "authentication",
+                "authentication_error",
             ]) =>
         {
             Trouble::BadCredential
         }
-        400 | 402 | 429 if is_out_of_quota => Trouble::RateLimit(reset(headers, body).or(Some(QUOTA_WAIT))),
+        402 => Trouble::OutOfCredit,
+        400 | 429 if is_out_of_quota => {
+            reset(headers, body).map_or(Trouble::OutOfCredit, |reset| Trouble::RateLimit(Some(reset)))
+        }
+        // One request that is larger than the limit for a whole minute never gets through.
+        429 if says(&["request too large"]) => Trouble::Overflow,
         429 => Trouble::RateLimit(reset(headers, body)),
         400 | 413 if says(&OVERFLOW_WORDS) => Trouble::Overflow,
         408 | 500.. => Trouble::Unavailable,
         _ => Trouble::Other,
     }
+}
+
+/// An error that came as the last event of a stream whose status was 200, with its message.
+pub(super) fn in_stream(end_of_stream: &[u8]) -> Option<(Trouble, String)> {
+    let mut events =
+        end_of_stream.rsplit(|&byte| byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
+    let last: Value = events.find_map(|data| serde_json::from_slice(data).ok())?;
+    let error = [&last["response"]["error"], &last["error"]].into_iter().find(|error| error.is_object())?;
+    let kind = format!("{} {}", error["code"], error["type"]);
+    let is_limit = ["rate_limit", "quota", "usage_limit"].iter().any(|word| kind.contains(word));
+    let status = if is_limit { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::BAD_REQUEST };
+    let trouble = classify(status, &HeaderMap::new(), json!({"error": error}).to_string().as_bytes());
+    Some((trouble, head(error["message"].as_str().unwrap_or_default(), 500)))
+}
+
+/// The step waits for the reset or, without one, for a person.
+pub(super) fn put_off(reset: Option<Duration>, detail: &str) -> Failure {
+    let wait_ms = reset.map(|reset| reset.max(Duration::from_secs(1)).as_millis() as u64);
+    Failure::new(Cause::RateLimited { wait_ms }, format!("the account is at a rate or quota limit: {detail}"))
 }
 
 fn reset(headers: &HeaderMap, body: &[u8]) -> Option<Duration> {
@@ -68,6 +97,18 @@ fn reset(headers: &HeaderMap, body: &[u8]) -> Option<Duration> {
         })
         .or_else(|| Some(number("anthropic-ratelimit-unified-reset")? - now))
         .or(error["resets_in_seconds"].as_f64())
+        .or_else(|| {
+            error["message"]
+                .as_str()?
+                .split_once("try again in ")?
+                .1
+                .split([' ', ','])
+                .next()?
+                .trim_end_matches('.')
+                .parse::<jiff::SignedDuration>()
+                .ok()
+                .map(|wait| wait.as_secs_f64())
+        })
         .or(error["resets_at"].as_f64().map(|time| time - now))
         .or_else(|| {
             details.find_map(|detail| detail["retryDelay"].as_str()?.strip_suffix('s')?.parse().ok())
@@ -91,10 +132,7 @@ mod tests {
             in_a_minute
         );
         assert_eq!(of(429, r#"{"error": {"details": [{}, {"retryDelay": "60s"}]}}"#), in_a_minute);
-        assert_eq!(
-            of(429, r#"{"error": {"code": "insufficient_quota"}}"#),
-            Trouble::RateLimit(Some(QUOTA_WAIT))
-        );
+        assert_eq!(of(429, r#"{"error": {"code": "insufficient_quota"}}"#), Trouble::OutOfCredit);
         assert_eq!(of(429, "slow down"), Trouble::RateLimit(None));
     }
 

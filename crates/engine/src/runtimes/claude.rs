@@ -39,6 +39,9 @@ pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
         .model(seat)
         .env(&credential)
         .env(&[("ANTHROPIC_BASE_URL", URL), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")])
+        // Work left to finish after its final event would be lost. A shell's own `&` still works.
+        .env(&[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("CLAUDE_CODE_DISABLE_CRON", "1")])
+        .env(&upstream.cli_settings.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
         .env(&[("DISABLE_AUTOUPDATER", "1"), ("DISABLE_TELEMETRY", "1")])
         .file("/etc/claude-code/managed-settings.json", settings)
         .file(&system_prompt, &brief.system)
