@@ -1,7 +1,7 @@
 //! Drives a run in the foreground, and shows how it goes.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -9,12 +9,18 @@ use signal_hook::flag;
 use wavelock_engine::{Driver, Engine, History};
 
 use crate::context::Context;
-use crate::terminal::print;
+use crate::gate;
+use crate::terminal::{can_ask, print};
 use crate::views::{LogLine, RunView};
 
 /// Drives the run, then says how it ended and what to do next.
 pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Driver) -> Result<History> {
-    let history = drive(context, driver)?;
+    let mut history = drive(context, driver)?;
+    while can_ask() && !context.json && gate::prompt(engine, &mut history)? {
+        if let Some(driver) = engine.resume(history.id(), &[])? {
+            history = drive(context, driver)?;
+        }
+    }
     if !context.json {
         context.tell("");
         print(RunView::new(engine, &history).conclusion()).ok();
@@ -23,13 +29,9 @@ pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Dri
 }
 
 pub(crate) fn drive(context: &Context, driver: Driver) -> Result<History> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // The second signal ends this process at once, and every sandbox with it.
-        flag::register_conditional_shutdown(signal, 128 + signal, interrupted.clone())?;
-        flag::register(signal, interrupted.clone())?;
-    }
-    driver.drive(&interrupted, &mut |run, entry| {
+    let interrupted = interrupt_flag()?;
+    interrupted.store(false, Ordering::Relaxed);
+    let history = driver.drive(&interrupted, &mut |run, entry| {
         if context.json {
             // The run goes on if nobody is reading.
             print(LogLine::new(run, entry).to_json()).ok();
@@ -37,5 +39,20 @@ pub(crate) fn drive(context: &Context, driver: Driver) -> Result<History> {
             let line = LogLine::new(run, entry);
             line.is_progress().then(|| context.tell(line.brief()));
         }
-    })
+    });
+    interrupted.store(true, Ordering::Relaxed);
+    history
+}
+
+/// A signal sets this flag. One that finds it set ends this process at once, and every sandbox with it.
+fn interrupt_flag() -> Result<Arc<AtomicBool>> {
+    static FLAG: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+    if FLAG.get().is_none() {
+        let flag = FLAG.get_or_init(Arc::default);
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_shutdown(signal, 128 + signal, flag.clone())?;
+            flag::register(signal, flag.clone())?;
+        }
+    }
+    Ok(FLAG.get_or_init(Arc::default).clone())
 }

@@ -44,12 +44,20 @@ pub(crate) fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// Asks until one of the answers, or the start of one, is typed. Nothing if the input ends first.
+/// Nothing if the input ends first.
+pub(crate) fn read_line(question: &str) -> Option<String> {
+    write!(io::stderr(), "{} ", plain(question)).ok()?;
+    Some(io::stdin().lines().next()?.ok()?.trim().into())
+}
+
+/// Asks until one of the answers is typed, or the start of only one.
 pub(crate) fn ask(question: &str, answers: &[&str]) -> Option<String> {
     loop {
-        write!(io::stderr(), "{} [{}] ", plain(question), answers.join("/")).ok()?;
-        let typed = io::stdin().lines().next()?.ok()?.trim().to_lowercase();
-        if let Some(answer) = answers.iter().find(|answer| !typed.is_empty() && answer.starts_with(&typed)) {
+        let typed = read_line(&format!("{question} [{}]", answers.join("/")))?.to_lowercase();
+        let mut begun =
+            answers.iter().filter(|answer| !typed.is_empty() && answer.to_lowercase().starts_with(&typed));
+        let exact = answers.iter().find(|answer| answer.to_lowercase() == typed);
+        if let Some(answer) = exact.or_else(|| begun.next().filter(|_| begun.next().is_none())) {
             return Some(answer.to_string());
         }
     }

@@ -142,6 +142,7 @@ pub struct WriteRules {
     protected: GlobSet,
     /// A link put in place of one of these directories would redirect the protected paths below it.
     above_protected: GlobSet,
+    lifted: GlobSet,
     denied: GlobSet,
     allowed: GlobSet,
     artifacts: Vec<RelPath>,
@@ -164,6 +165,7 @@ impl WriteRules {
         Ok(Self {
             protected: set(protected.iter().map(Pattern::as_str), true)?,
             above_protected: set(above, true)?,
+            lifted: set(policy.lifted.iter().map(Pattern::as_str), false)?,
             denied: set(policy.deny_write.iter().map(Pattern::as_str), true)?,
             allowed: set(policy.write.iter().map(Pattern::as_str), false)?,
             artifacts,
@@ -176,7 +178,9 @@ impl WriteRules {
             let paths = names.iter().flat_map(|name| name.ancestors());
             paths.filter(|path| !path.as_os_str().is_empty()).any(|path| set.is_match(path))
         };
-        if covers(&self.protected) || names.iter().any(|name| self.above_protected.is_match(name)) {
+        if covers(&self.protected) && !covers(&self.lifted)
+            || names.iter().any(|name| self.above_protected.is_match(name))
+        {
             Some(Breach::Protected)
         } else if self.artifacts.iter().any(|artifact| names.contains(&artifact.as_ref())) {
             None

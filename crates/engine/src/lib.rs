@@ -1,6 +1,7 @@
 //! Carries out runs. The terminal and the process's environment are left to the caller.
 
 mod accounts;
+mod approval;
 mod attempt;
 mod broker;
 mod checks;
@@ -34,6 +35,7 @@ use wavelock_core::secrets::Secrets;
 use wavelock_formats::UserConfig;
 
 pub use crate::accounts::available_accounts;
+pub use crate::approval::Dossier;
 pub use crate::broker::hook;
 pub use crate::driver::Driver;
 use crate::journal::RunLock;

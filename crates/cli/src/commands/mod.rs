@@ -1,19 +1,23 @@
 //! One file for each command.
 
 mod allow;
+mod approve;
 mod artifacts;
 mod cancel;
 mod clean;
 mod demo;
 mod diff;
 mod doctor;
+mod exceptions;
 mod explain;
 mod init;
 mod land;
 mod list;
 mod logs;
+mod reject;
 mod resume;
 mod run;
+mod send_back;
 mod status;
 mod validate;
 
@@ -48,6 +52,14 @@ pub(crate) enum Command {
     List(list::Args),
     /// Continue a run after a crash, a failure or a cancel
     Resume(resume::Args),
+    /// Open the gate, or release the held changes, that a run waits at
+    Approve(approve::Args),
+    /// Return the work that a run waits with to its agent, with a note
+    SendBack(send_back::Args),
+    /// End a waiting run for good
+    Reject(reject::Args),
+    /// List every held change that a person has let through
+    Exceptions(exceptions::Args),
     /// Stop a run
     Cancel(cancel::Args),
     /// Bring a run's result into your branch and checkout
@@ -74,6 +86,10 @@ impl Command {
             Self::Diff(args) => args.run(context),
             Self::List(args) => args.run(context),
             Self::Resume(args) => args.run(&context.configured()?),
+            Self::Approve(args) => args.run(context),
+            Self::SendBack(args) => args.run(context),
+            Self::Reject(args) => args.run(context),
+            Self::Exceptions(args) => args.run(context),
             Self::Cancel(args) => args.run(context),
             Self::Land(args) => args.run(context),
             Self::Clean(args) => args.run(context),

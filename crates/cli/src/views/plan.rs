@@ -1,6 +1,6 @@
 use serde::Serialize;
 use wavelock_core::Pattern;
-use wavelock_core::plan::{Plan, Step, Workspace};
+use wavelock_core::plan::{Action, Plan, Step, Workspace};
 
 use super::simulated_mark;
 use crate::terminal::{count, table};
@@ -34,7 +34,13 @@ impl PlanView {
                 id: step.id.clone(),
                 dependencies: step.needs.clone(),
                 persona: step.agent().map(|agent| agent.persona.clone()),
-                runtime: step.agent().map_or("command", |agent| agent.executors[0].runtime.name()).into(),
+                runtime: step
+                    .agent()
+                    .map_or(
+                        if matches!(step.action, Action::Gate(_)) { "a person" } else { "command" },
+                        |agent| agent.executors[0].runtime.name(),
+                    )
+                    .into(),
                 model: step.agent().and_then(|agent| agent.executors[0].model.clone()),
                 writes: step
                     .policy

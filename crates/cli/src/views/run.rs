@@ -4,7 +4,7 @@ use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Scope};
 use wavelock_core::event::{Outcome, Payer, Status, Verdict};
 use wavelock_core::{Cause, Node, Phase, Run};
-use wavelock_engine::{Engine, History, repair_branch};
+use wavelock_engine::{Dossier, Engine, History, repair_branch};
 
 use super::{name_of, simulated_mark};
 use crate::amount::typed;
@@ -37,6 +37,10 @@ pub(crate) struct RunView {
     uncommitted: Option<String>,
     error: Option<String>,
     steps: Vec<StepView>,
+    /// What waits for a person's approval.
+    questions: Vec<Dossier>,
+    /// Files that changed after the last gate that a person opened.
+    unapproved: Vec<String>,
     /// What the user can do next.
     next: Vec<String>,
 }
@@ -104,6 +108,13 @@ impl RunView {
                 .cloned(),
             error: run.error().map(String::from),
             steps: run.steps().map(step).collect(),
+            questions: engine
+                .dossiers(run)
+                .into_iter()
+                .flatten()
+                .filter(|dossier| dossier.question.takes_approval())
+                .collect(),
+            unapproved: engine.unapproved(run).unwrap_or_default(),
             next: next_moves(run, is_live),
         }
     }
@@ -189,6 +200,12 @@ impl RunView {
                 format!("Its commit {commit:.12} is your uncommitted work: land the branch, do not push it.")
             }))
             .chain(unchanged)
+            .chain(
+                (!self.unapproved.is_empty()).then(|| {
+                    format!("Changed after the gate, and not approved: {}", self.unapproved.join(", "))
+                }),
+            )
+            .chain(self.questions.iter().map(|dossier| format!("\n{}\n", dossier.evidence)))
             .chain(self.next.iter().map(|next| format!("Next: {next}")))
     }
 }
@@ -251,9 +268,15 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
         None | Some(Status::Failed | Status::Cancelled) => {
             Some(format!("`wave logs` to see what happened, `wave resume {id}` to go on"))
         }
+        Some(Status::Waiting) if run.parked().next().is_none() => {
+            Some(format!("`wave resume {id}` to go on"))
+        }
         Some(Status::Waiting | Status::Rejected) => None,
     };
-    let mut moves: Vec<_> = run.steps().filter_map(for_step).chain(for_run).collect();
+    let is_asking = matches!(run.status(), None | Some(Status::Waiting))
+        && run.parked().any(|(_, question)| question.takes_approval());
+    let for_gate = is_asking.then(|| format!("`wave diff` to read it; `wave approve {id}`, `wave send-back --note …` or `wave reject --reason …`; then `wave resume`"));
+    let mut moves: Vec<_> = run.steps().filter_map(for_step).chain(for_gate).chain(for_run).collect();
     moves.dedup();
     moves
 }

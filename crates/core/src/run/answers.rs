@@ -24,9 +24,14 @@ impl Run {
         })
     }
 
-    /// The step and all whose work it has, oldest first. An approval there is about these.
+    /// The step and all whose work it has, oldest first.
     pub fn leading_to(&self, key: &StepKey) -> Vec<&Node> {
         self.lineage(self.index.get(key).map_or(&[], std::slice::from_ref))
+    }
+
+    /// The steps that a question is about. At the end of the run that is all of them.
+    pub fn covered_by(&self, key: &StepKey, question: &Question) -> Vec<&Node> {
+        if *question == Question::Holds { self.steps().collect() } else { self.leading_to(key) }
     }
 
     /// The steps to which work can be sent back from here, the likeliest last.
@@ -59,10 +64,6 @@ impl Run {
         Some(Event::Answered { at: node.at(), answer, witness })
     }
 
-    pub(super) fn has_open_holds(&self, index: usize) -> bool {
-        self.lineage(&[index]).iter().any(|node| node.has_open_holds())
-    }
-
     pub(super) fn take_answer(
         &mut self,
         index: usize,
@@ -90,16 +91,18 @@ impl Run {
             (Answer::Approve { note }, _) if question.takes_approval() => {
                 let next = if let Question::Review { check, .. } = question { check + 1 } else { 0 };
                 (node.phase, node.failure) = (Phase::Checking { next, running: false }, None);
+                let key = node.key.clone();
                 let approval = Approval {
                     at: node.at(),
-                    question,
+                    question: question.clone(),
                     commit: work.commit,
                     note: note.clone(),
                     witness: witness.clone(),
                 };
                 node.approvals.push(approval);
                 if !witness.automatic {
-                    let shown: Vec<_> = self.lineage(&[index]).iter().map(|node| node.key.clone()).collect();
+                    let shown: Vec<_> =
+                        self.covered_by(&key, &question).iter().map(|node| node.key.clone()).collect();
                     let covered = self.nodes.iter_mut().filter(|node| shown.contains(&node.key));
                     covered.for_each(|node| node.released = node.holds.len());
                 }

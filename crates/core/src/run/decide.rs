@@ -73,7 +73,7 @@ impl Run {
                 has_room.then(|| Event::AttemptStarted { at: node.next_attempt(), from })
             }
             Action::Gate(_) => Some(Event::Parked { at: node.at(), question: Question::Gate, work: from }),
-            _ if node.gathers && self.has_open_holds(self.index[&node.key]) => {
+            _ if node.gathers && self.held().any(Node::has_open_holds) => {
                 Some(Event::Parked { at: node.at(), question: Question::Holds, work: from })
             }
             Action::Expand { steps } if node.children.is_none() && !steps.is_empty() => {

@@ -2,4 +2,5 @@
 
 mod crashes;
 mod flow;
+mod gates;
 mod world;

@@ -7,10 +7,11 @@ use std::sync::atomic::Ordering;
 use anyhow::Result;
 use wavelock_core::budget::{Unit, Usage};
 use wavelock_core::meter::Price;
-use wavelock_core::{Cause, Failure, RelPath};
+use wavelock_core::{Cause, Failure, Pattern, RelPath};
 use wavelock_sandbox::{Access, Mount};
 
 use super::chamber::Chamber;
+use super::holds::{EXCEPTIONS, Exceptions};
 use super::process::{Finished, Process};
 use super::spec::{Attempt, Brief, Job};
 use crate::broker::{Gate, Reporter, Session};
@@ -66,6 +67,11 @@ pub(super) fn run(
     let seat = workshop.accounts.seat(&brief.executor);
     let mut invocation = runtimes::agent(brief, &seat, attempt.at.attempt);
     let unasked = chamber.scratch.path().join("unasked");
+    let exceptions = Exceptions::file_in(chamber.scratch.path());
+    if !attempt.policy.write.is_empty() && !attempt.policy.write.contains(&Pattern::everything()) {
+        fs_err::write(&exceptions, "")?;
+        invocation.files.push(Mount::bind(&exceptions, EXCEPTIONS, Access::Writable));
+    }
     if let Some(approval) = invocation.approval {
         fs_err::write(&unasked, "")?;
         invocation.files.push(Mount::bind(&unasked, UNASKED, Access::Writable));
@@ -76,6 +82,7 @@ pub(super) fn run(
             artifacts: attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect(),
             project: workshop.repo.root.clone(),
             mounts: attempt.setting.mounts.clone(),
+            scratch: chamber.scratch.path().into(),
             approval,
         });
     }

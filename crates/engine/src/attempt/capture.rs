@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::Result;
+use wavelock_core::approval::Hold;
 use wavelock_core::{Breach, Commit, Violation, Work, WriteRules, flows};
 use wavelock_sandbox::workspace::{Change, ChangeKind};
 
 use super::chamber::Chamber;
+use super::holds::Exceptions;
 use super::secrets::Scanner;
 use super::spec::Attempt;
 use crate::repo::agent_commits;
@@ -18,7 +20,7 @@ pub(super) fn capture(
     workshop: &Workshop,
     attempt: &Attempt,
     chamber: &mut Chamber,
-) -> Result<(Work, Vec<Violation>)> {
+) -> Result<(Work, Vec<Violation>, Vec<Hold>)> {
     let changes = chamber.workspace.changes()?;
     let capture = Capture { workshop, attempt, chamber };
     let mut work = attempt.setting.work.clone();
@@ -32,17 +34,21 @@ pub(super) fn capture(
     let tip = head.map(|head| head.commit).filter(|tip| *tip != work.commit);
     let changes: Vec<_> = changes.into_iter().filter(|change| capture.belongs_in_git(&change.path)).collect();
     if changes.is_empty() && tip.is_none() {
-        return Ok((work, Vec::new()));
+        return Ok((work, Vec::new(), Vec::new()));
     }
 
-    let artifacts = attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect();
-    let rules = WriteRules::new(&attempt.policy, &attempt.setting.protected, artifacts)?;
+    let artifacts: Vec<_> = attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect();
+    let exceptions = Exceptions::read(chamber.scratch.path(), &attempt.policy);
+    let rules =
+        WriteRules::new(&exceptions.widen(&attempt.policy), &attempt.setting.protected, artifacts.clone())?;
     let (parent, committed) = tip
         .and_then(|tip| capture.keep_commits(tip, &rules))
         .unwrap_or((work.commit.clone(), BTreeSet::new()));
     let (edits, violations) = capture.sort(capture.unignored(changes, &committed)?, &rules)?;
     work.commit = workshop.plumbing.commit(&parent, &work.commit, &edits, &attempt.commit_message)?;
-    Ok((work, violations))
+    let own = WriteRules::new(&attempt.policy, &attempt.setting.protected, artifacts)?;
+    let holds = exceptions.holds(workshop, attempt, &work.commit, |path| capture.judge_name(path, &own))?;
+    Ok((work, violations, holds))
 }
 
 struct Capture<'a> {
@@ -122,12 +128,15 @@ impl Capture<'_> {
         Ok(changes)
     }
 
-    fn judge(&self, Change { path, kind }: &Change, rules: &WriteRules) -> Option<Breach> {
+    fn judge_name(&self, path: &Path, rules: &WriteRules) -> Option<Breach> {
         let mounted = self.chamber.mounted_name(path);
-        let names: Vec<_> = [path.as_path()].into_iter().chain(mounted.as_deref()).collect();
+        rules.judge(&[path].into_iter().chain(mounted.as_deref()).collect::<Vec<_>>())
+    }
+
+    fn judge(&self, Change { path, kind }: &Change, rules: &WriteRules) -> Option<Breach> {
         let is_bad_link =
             || std::fs::read_link(self.root().join(path)).is_ok_and(|to| leaves_project(path, &to));
-        rules.judge(&names).or_else(|| match kind {
+        self.judge_name(path, rules).or_else(|| match kind {
             ChangeKind::AddedInSubmodule => Some(Breach::InsideSubmodule),
             ChangeKind::Added | ChangeKind::Touched if is_bad_link() => Some(Breach::LinkLeavesProject),
             _ => None,

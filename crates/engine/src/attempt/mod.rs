@@ -4,6 +4,7 @@ mod agent;
 mod artifacts;
 mod capture;
 mod chamber;
+mod holds;
 mod log;
 mod process;
 mod prompt;
@@ -22,9 +23,10 @@ use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 pub(crate) use self::agent::consult;
 use self::artifacts::{Collector, Stamps};
 pub(crate) use self::chamber::Chamber;
+pub(crate) use self::holds::Exceptions;
 pub(crate) use self::process::Process;
 pub(crate) use self::prompt::quoted;
-pub(crate) use self::resolver::Resolver;
+pub(crate) use self::resolver::{Resolver, value_of};
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
 use crate::broker::{Reporter, Session};
 use crate::runtimes;
@@ -56,7 +58,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
             secrets.mask_text(&format!("{}\n---\n\n{}", brief.system, brief.prompt)),
         )?;
     }
-    let mut chamber = Chamber::open(workshop, setting)?;
+    let mut chamber = Chamber::open(workshop, &attempt.mounted_setting())?;
     let before = Stamps::take(attempt, &chamber)?;
     let finished = match &attempt.job {
         Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log)?,
@@ -77,7 +79,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
     // Once more, because an event may have held a secret in escapes that only decoding reveals.
     let message = (!finished.conclusion.is_too_long).then(|| secrets.mask(&finished.conclusion.message));
     let mut gather = || -> Result<Option<Failure>> {
-        let (work, violations) = capture::capture(workshop, attempt, &mut chamber)?;
+        let (work, violations, holds) = capture::capture(workshop, attempt, &mut chamber)?;
         if work.commit != attempt.setting.work.commit {
             workshop.repo.pin(&workshop.run, &work.commit)?;
         }
@@ -87,7 +89,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
             &attempt.conflicts,
         )?;
         // The commit is kept even if the artifacts turn out to be unusable.
-        ended.output = Some(Output::of(work.clone()));
+        ended.output = Some(Output { holds: holds.clone(), ..Output::of(work.clone()) });
         let collector = Collector {
             attempt,
             chamber: &chamber,
@@ -95,7 +97,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
             secrets,
             message: message.as_deref(),
         };
-        ended.output = Some(collector.collect(&before, work)?);
+        ended.output = Some(Output { holds, ..collector.collect(&before, work)? });
         Ok(refused(violations).or_else(|| conflict(unresolved)))
     };
     let found = gather().unwrap_or_else(|error| {

@@ -3,6 +3,7 @@
 use wavelock_core::plan::CheckKind;
 use wavelock_core::{Cause, Output, Pattern};
 
+use super::holds::EXCEPTIONS;
 use super::resolver::Resolver;
 use super::spec::{Expected, Setting};
 
@@ -10,7 +11,7 @@ const PREAMBLE: &str = "\
 You are one step of an automated pipeline. Nobody can answer questions: finish the task, or say plainly why you \
 could not. You have a private copy of the project. The files as you leave them are collected and \
 checked, whether or not you commit. Pipeline, prompt, schema, commit-hook and CI files and the scripts that checks run \
-are protected: if one needs a change, say so in your final message and leave it as it is.";
+are protected: unless the step names one, leave it as it is, and if it needs a change, say so in your final message.";
 
 pub(super) fn system(persona: &str, instructions: &str) -> String {
     sections([PREAMBLE, instructions, persona])
@@ -70,7 +71,10 @@ fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
     let allowed = match write {
         [] => Some("Change no project files. Ignored build output and `/tmp` are fine.".into()),
         _ if write.contains(&Pattern::everything()) => None,
-        _ => Some(format!("Change only {}.", list(write))),
+        _ => Some(format!(
+            "Change only {}. If the task cannot be done without another file, first add a line `PATH: reason` to {EXCEPTIONS}; a person will then have to approve the run.",
+            list(write)
+        )),
     };
     let refused =
         (!denied.is_empty() && !write.is_empty()).then(|| format!("Do not change {}.", list(denied)));

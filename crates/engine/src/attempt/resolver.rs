@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use wavelock_core::{Node, RelPath, Run, Script, Template, Value};
 
+use crate::journal::RunFiles;
 use crate::workshop::Workshop;
 
 /// Linux refuses an environment variable of 128 KiB.
@@ -41,27 +42,27 @@ impl Resolver<'_> {
         if *value == Value::Input {
             return Ok(self.workshop.input.clone());
         }
-        let Value::Artifact { step, name, pointer } = value else {
-            return Ok(self.run.start().value(value).unwrap_or_default());
-        };
-        let described = format!("artifact `{name}` of step `{step}`");
-        let artifact = self
-            .run
-            .artifact(&self.node.key, step, name)
-            .with_context(|| format!("{described} was not produced"))?;
-        let content = self.workshop.files.read(&artifact.digest)?;
-        let content = String::from_utf8_lossy(&content);
-        let Some(pointer) = pointer else { return Ok(content.trim().into()) };
-        let json = wavelock_formats::schema::json_in(&content)
-            .with_context(|| format!("{described} is not JSON"))?;
-        match serde_json::from_str::<serde_json::Value>(json)?
-            .pointer(pointer)
-            .filter(|found| !found.is_null())
-        {
-            Some(serde_json::Value::String(text)) => Ok(text.clone()),
-            found => found
-                .map(ToString::to_string)
-                .with_context(|| format!("{described} has nothing at `{pointer}`")),
+        value_of(self.run, self.node, &self.workshop.files, value)
+    }
+}
+
+/// A value as the journal has it.
+pub(crate) fn value_of(run: &Run, node: &Node, files: &RunFiles, value: &Value) -> Result<String> {
+    let Value::Artifact { step, name, pointer } = value else {
+        return Ok(run.start().value(value).unwrap_or_default());
+    };
+    let described = format!("artifact `{name}` of step `{step}`");
+    let artifact =
+        run.artifact(&node.key, step, name).with_context(|| format!("{described} was not produced"))?;
+    let content = files.read(&artifact.digest)?;
+    let content = String::from_utf8_lossy(&content);
+    let Some(pointer) = pointer else { return Ok(content.trim().into()) };
+    let json =
+        wavelock_formats::schema::json_in(&content).with_context(|| format!("{described} is not JSON"))?;
+    match serde_json::from_str::<serde_json::Value>(json)?.pointer(pointer).filter(|found| !found.is_null()) {
+        Some(serde_json::Value::String(text)) => Ok(text.clone()),
+        found => {
+            found.map(ToString::to_string).with_context(|| format!("{described} has nothing at `{pointer}`"))
         }
     }
 }

@@ -133,6 +133,19 @@ impl Setting {
 }
 
 impl Attempt {
+    /// The setting, with no read-only mount over a protected path that the step may change.
+    pub(super) fn mounted_setting(&self) -> Setting {
+        let overlaps = |a: &Pattern, b: &Pattern| {
+            a.as_str().starts_with(b.as_str())
+                || b.as_str().starts_with(a.as_str().split('*').next().unwrap_or_default())
+        };
+        let mut setting = self.setting.clone();
+        setting
+            .protected
+            .retain(|protected| !self.policy.lifted.iter().any(|lifted| overlaps(lifted, protected)));
+        setting
+    }
+
     /// A reviewer's look at `work`. It hands nothing on.
     pub(crate) fn for_review(
         resolver: &Resolver,

@@ -13,7 +13,7 @@ use wavelock_core::{Pattern, Policy, RelPath, Violation, WriteRules, flows};
 use wavelock_formats::tools::{self, Denial};
 
 use super::{Session, plain_response};
-use crate::attempt::PlacedMount;
+use crate::attempt::{Exceptions, PlacedMount};
 use crate::runtimes::{ToolCall, tool_calls};
 
 const MAX_CALL_BYTES: usize = 32 << 20;
@@ -25,6 +25,8 @@ pub(crate) struct Gate {
     pub(crate) artifacts: Vec<RelPath>,
     pub(crate) project: PathBuf,
     pub(crate) mounts: Vec<PlacedMount>,
+    /// Holds the exceptions that the agent has asked for.
+    pub(crate) scratch: PathBuf,
     /// What this CLI wants its hook to print when a call may go ahead.
     pub(crate) approval: &'static str,
 }
@@ -82,7 +84,11 @@ impl Gate {
         let Some((in_project, in_workspace)) = self.in_project(path).filter(|(path, _)| !flows(path)) else {
             return Ok(());
         };
-        let rules = WriteRules::new(&self.policy, &self.protected, self.artifacts.clone());
+        let rules = WriteRules::new(
+            &Exceptions::read(&self.scratch, &self.policy).widen(&self.policy),
+            &self.protected,
+            self.artifacts.clone(),
+        );
         let Some(breach) = rules
             .map_or(Some(wavelock_core::Breach::Denied), |rules| rules.judge(&[&in_project, &in_workspace]))
         else {

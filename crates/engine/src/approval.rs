@@ -1,0 +1,162 @@
+//! Puts a parked step before a person, and records what they answer.
+
+use anyhow::{Context, Result};
+use wavelock_core::approval::{Answer, Choice, Question, Witness};
+use wavelock_core::event::{Event, Status, Verdict};
+use wavelock_core::plan::Action;
+use wavelock_core::{AttemptKey, Node, Run, Work};
+
+use crate::Engine;
+use crate::journal::History;
+use crate::refusal::refuse;
+
+/// One question, with all that a person needs to answer it.
+#[derive(Clone, serde::Serialize)]
+pub struct Dossier {
+    pub at: AttemptKey,
+    pub question: Question,
+    pub work: Work,
+    /// The request, what deserves attention, the checks, the changed files and the cost.
+    pub evidence: String,
+    pub choices: Vec<Choice>,
+    /// The steps to which the work can be sent back, the likeliest last.
+    pub makers: Vec<String>,
+}
+
+impl Engine {
+    /// Every question that is open in a run that can still go on.
+    pub fn dossiers(&self, run: &Run) -> Result<Vec<Dossier>> {
+        let is_open = matches!(run.status(), None | Some(Status::Waiting)) && !run.is_cleaned();
+        run.parked().filter(|_| is_open).map(|(node, question)| self.dossier(run, node, question)).collect()
+    }
+
+    /// The answer counts only for the visit and the commit in the dossier.
+    pub fn answer(&self, history: &mut History, dossier: &Dossier, answer: Answer) -> Result<()> {
+        let mut journal = self.journal()?;
+        journal.catch_up(history, |_, _| Ok(()))?;
+        let run = &history.run;
+        let is_same = |open: &Dossier| {
+            (&open.at, &open.question, &open.work) == (&dossier.at, &dossier.question, &dossier.work)
+        };
+        if !self.dossiers(run)?.iter().any(is_same) {
+            return Err(refuse(
+                "that question is no longer open",
+                "`wave status` shows how the run stands now",
+            ));
+        }
+        if let Answer::SendBack { to, .. } = &answer
+            && !run.leading_to(&dossier.at.key).iter().any(|node| node.key == dossier.at.key.sibling(to))
+        {
+            return Err(refuse(
+                format!("the work did not come from a step `{to}`"),
+                format!("it can go back to: {}", dossier.makers.join(", ")),
+            ));
+        }
+        let secrets = self.host.secrets();
+        let answer = match answer {
+            Answer::Approve { note } => Answer::Approve { note: secrets.mask_text(&note) },
+            Answer::SendBack { to, note } => Answer::SendBack { to, note: secrets.mask_text(&note) },
+            Answer::Refuse(reason) => Answer::Refuse(secrets.mask_text(&reason)),
+            mended => mended,
+        };
+        let by = self.repo.settings(&self.host.env)?.person();
+        let witness = Witness { by, shown: dossier.evidence.clone(), ..Witness::default() };
+        journal.record(history, Event::Answered { at: dossier.at.clone(), answer, witness })
+    }
+
+    /// The files that the result changed after the last gate that a person opened. Nothing if none did.
+    pub fn unapproved(&self, run: &Run) -> Result<Vec<String>> {
+        let approved = run.approvals().filter(|approval| !approval.witness.automatic);
+        let Some(result) = run.results().last() else { return Ok(Vec::new()) };
+        let since = approved
+            .map(|approval| self.repo.git.edits(&approval.commit, &result.commit))
+            .collect::<Result<Vec<_>>>()?;
+        let fewest = since.into_iter().min_by_key(|edits| edits.len()).unwrap_or_default();
+        Ok(fewest.keys().map(|path| path.display().to_string()).collect())
+    }
+
+    fn dossier(&self, run: &Run, node: &Node, question: &Question) -> Result<Dossier> {
+        let work = node.work().context("a parked step has no work")?.clone();
+        let gate = if let Action::Gate(gate) = &node.step.action { Some(gate) } else { None };
+        let asked = match question {
+            Question::Gate => {
+                let text = gate
+                    .and_then(|gate| gate.question.render(|value| self.value_at(run, node, value)).ok())
+                    .unwrap_or_default();
+                format!(
+                    "Gate {}: {}",
+                    node.key,
+                    if text.trim().is_empty() { "may the run go on?" } else { text.trim() }
+                )
+            }
+            Question::Holds => "May the held changes be published?".into(),
+            Question::Review { findings, .. } => {
+                format!("The review of {} did not pass. May the run go on?\n{}", node.key, set_off(findings))
+            }
+            Question::Repair(reason) | Question::Quota(reason) => {
+                format!("{} cannot go on:\n{}", node.key, set_off(reason))
+            }
+            Question::Budget(limit) => format!("{} has reached the limit of {limit}.", node.key),
+        };
+        let covered = run.covered_by(&node.key, question);
+        let holds =
+            covered.iter().flat_map(|node| node.holds[node.released..].iter().map(move |hold| (node, hold)));
+        let holds = holds.map(|(node, hold)| {
+            format!("HELD from {}, {}:\n{}", node.key, hold.kind.title(), set_off(&hold.details.join("\n")))
+        });
+        let checks: Vec<_> = covered.iter().flat_map(|node| checks_of(node)).collect();
+        let checks = if checks.is_empty() {
+            "No check has run.".into()
+        } else {
+            format!("Checks:\n{}", set_off(&checks.join("\n")))
+        };
+        let stat = self
+            .repo
+            .git
+            .run(["diff-tree", "-r", "--stat", "--summary", &work.line.origin, &work.commit])
+            .text()?;
+        let changes = if stat.is_empty() {
+            "No files changed.".into()
+        } else {
+            format!("Changes, as commit {:.12}:\n{stat}", work.commit)
+        };
+
+        let start = run.start();
+        let simulated = if start.simulated { " (a simulated run)" } else { "" };
+        let request = format!("Asked by {}{simulated}:\n{}", start.requester, set_off(&start.input));
+        let cost = format!("Cost so far: ${:.2}", run.usage().microdollars as f64 / 1e6);
+        let evidence = [request]
+            .into_iter()
+            .chain(holds)
+            .chain([checks, changes, cost, asked])
+            .collect::<Vec<_>>()
+            .join("\n");
+        Ok(Dossier {
+            at: node.at(),
+            question: question.clone(),
+            evidence: self.host.secrets().mask_text(&evidence),
+            choices: gate.map(|gate| gate.choices.clone()).unwrap_or_default(),
+            makers: run.makers_before(&node.key).iter().map(|maker| maker.key.step.clone()).collect(),
+            work,
+        })
+    }
+
+    fn value_at(&self, run: &Run, node: &Node, value: &wavelock_core::Value) -> Result<String> {
+        crate::attempt::value_of(run, node, &self.files(&run.start().run), value)
+    }
+}
+
+fn checks_of(node: &Node) -> impl Iterator<Item = String> {
+    node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
+        let result =
+            if matches!(verdict, Verdict::Passed | Verdict::Doubtful(_)) { "passed" } else { "DID NOT PASS" };
+        let learned =
+            node.evidence.get(&index).map(|evidence| format!(" ({})", evidence.summary.replace('\n', " ")));
+        format!("{}: {} {result}{}", node.key, check.kind.name(), learned.unwrap_or_default())
+    })
+}
+
+/// Marks each line, so that no text from an agent can pass for a part of the dossier.
+fn set_off(text: &str) -> String {
+    text.lines().map(|line| format!("  | {line}")).collect::<Vec<_>>().join("\n")
+}
