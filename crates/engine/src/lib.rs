@@ -12,6 +12,7 @@ mod instructions;
 mod journal;
 mod land;
 mod preflight;
+mod records;
 mod refusal;
 mod repair;
 mod repo;
