@@ -20,5 +20,5 @@ mod user_config;
 mod yaml;
 
 pub use diagnostics::Diagnostics;
-pub use pipeline::{Options, PersonaSummary, PipelineSummary, Project};
+pub use pipeline::{Options, PersonaSummary, PipelineSummary, Project, VerifyRules, verify_rules};
 pub use user_config::{Server, UserConfig, user_config};

@@ -61,6 +61,14 @@ const CI: &[&str] = &[
     ".woodpecker*",
 ];
 
+/// Whether `path` is, or lies under, what vouches for a change. No `write` list lifts that.
+pub(crate) fn is_never_lifted(path: &RelPath) -> bool {
+    let path = path.as_str().to_lowercase();
+    let mut parts = path.split('/');
+    parts.next().is_some_and(|dir| LAYOUT_DIRS.contains(&dir))
+        && matches!(parts.next(), Some("records" | "trusted-signers"))
+}
+
 /// What is always protected, and the files that one plan relies on.
 pub(crate) fn patterns(relied_on: &BTreeSet<RelPath>) -> Vec<Pattern> {
     let in_layout =

@@ -27,6 +27,8 @@ pub(crate) enum Shape {
     List(&'static Shape),
     /// Read as a list either way.
     OneOrList(&'static Shape),
+    /// The short form, or the long one if a map is written.
+    OrMap(&'static Shape, &'static Shape),
     /// A map whose keys the user chooses.
     Named(&'static Shape),
     /// The same, with keys that need not be plain names.
@@ -89,10 +91,13 @@ impl Shape {
         root
     }
 
-    fn check(self, node: &mut Node, subject: &str, errors: &mut Diagnostics) {
+    pub(crate) fn check(self, node: &mut Node, subject: &str, errors: &mut Diagnostics) {
         let fits = match (self, &mut node.data) {
             (Self::Any, _) | (_, Data::Null | Data::Invalid) | (Self::Text, Data::Text(_)) => true,
             (Self::Name, Data::Text(text)) => is_name(text.trim()),
+            (Self::OrMap(_, shape), Data::Map(_)) | (Self::OrMap(shape, _), _) => {
+                return shape.check(node, subject, errors);
+            }
             (Self::Flag, _) => node.flag().is_some(),
             (Self::Count, _) => node.number().is_some_and(|number| number.fract() == 0.0),
             (Self::Number, _) => node.number().is_some(),
@@ -154,6 +159,7 @@ impl Shape {
             Self::Any | Self::Text | Self::Valid(..) => {
                 ("text", "write one value, in quotes if it holds `: ` or starts with `[`")
             }
+            Self::OrMap(short, _) => return short.expectation(),
             Self::Name => ("a plain name", NAME_RULE),
             Self::Flag => ("true or false", "write `true` or `false`"),
             Self::Count => ("a whole number", "write one from 0 to 1000000, in digits only"),

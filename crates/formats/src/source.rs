@@ -29,12 +29,16 @@ impl Source {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let limit = MAX_FILE_MIB << 20;
         let mut bytes = Vec::new();
-        if std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        std::fs::File::open(path)?.take((MAX_FILE_MIB << 20) + 1).read_to_end(&mut bytes)?;
+        Self::decode(&bytes, name)
+    }
+
+    pub(crate) fn decode(bytes: &[u8], name: &str) -> io::Result<Arc<Self>> {
+        if bytes.len() as u64 > MAX_FILE_MIB << 20 {
             return Err(io::Error::other(format!("it is larger than {MAX_FILE_MIB} MiB")));
         }
-        match str::from_utf8(&bytes) {
+        match str::from_utf8(bytes) {
             Ok(text) if !text.contains('\0') => Ok(Self::new(name, text)),
             _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
         }

@@ -1,6 +1,6 @@
 //! Who does an agent step: its persona, and what it is told.
 
-use wavelock_core::plan::Agent;
+use wavelock_core::plan::{Agent, Executor};
 use wavelock_core::{Digest, Part, Template, Value};
 
 use super::compiler::Compiler;
@@ -40,23 +40,30 @@ impl<'a> Compiler<'a> {
             let suggestion = "add `persona`, such as `persona: craftsman`, or `script` to run a command";
             self.errors.add(&step.span, "this step has no `persona`", suggestion);
         }
-        let (executors, adapters) = self.executors(step, persona, scope);
-        let stall_timeout = self.manifest.at("runtime.stall_timeout").duration().filter(|own| !own.is_zero());
+        let (executors, adapters) = self.executors(step, persona, self.graph.steps[scope.step].id, None);
         let exec = step.get("exec");
         let prompt = match exec.get("source_path").or(exec.get("source")).is_set() {
             true => self.exec_source(exec, Field::Prompt, scope).map(|prompt| prompt.template),
             false => Some(Template(vec![Part::Value(Value::Input)])),
         };
-        let agent = persona.and_then(|persona| {
-            Some(Agent {
-                system_prompt: self.system_prompt(persona)?,
-                persona: persona.name.clone(),
-                executors,
-                stall_timeout: stall_timeout.unwrap_or(Agent::DEFAULT_STALL_TIMEOUT),
-                prompt: prompt?,
-            })
-        });
-        (agent, adapters)
+        (persona.and_then(|persona| self.cast(persona, executors, prompt)), adapters)
+    }
+
+    /// `prompt` is absent after a fault.
+    pub(super) fn cast(
+        &mut self,
+        persona: &Persona<'_>,
+        executors: Vec<Executor>,
+        prompt: Option<Template>,
+    ) -> Option<Agent> {
+        let stall_timeout = self.manifest.at("runtime.stall_timeout").duration().filter(|own| !own.is_zero());
+        Some(Agent {
+            system_prompt: self.system_prompt(persona)?,
+            persona: persona.name.clone(),
+            executors,
+            stall_timeout: stall_timeout.unwrap_or(Agent::DEFAULT_STALL_TIMEOUT),
+            prompt: prompt?,
+        })
     }
 
     fn system_prompt(&mut self, persona: &Persona<'_>) -> Option<Digest> {

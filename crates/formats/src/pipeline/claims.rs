@@ -1,44 +1,85 @@
-//! Entries of `write` lists that cannot take effect.
+//! Entries of `write` lists that name a protected path, or cannot take effect.
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use wavelock_core::plan::Mount;
-use wavelock_core::{Breach, Policy, RelPath, WriteRules};
+use wavelock_core::{Breach, Pattern, Policy, RelPath, Topic, WriteRules};
 
 use super::compiler::Compiler;
-use super::owner::{Owner, Owners};
+use super::owner::{Owners, explain};
 use super::workspace::through_mounts;
-use crate::diagnostics::Diagnostic;
-use crate::path_glob::FROM_ROOT;
+use crate::path_glob::{self, FROM_ROOT};
+use crate::protected;
+use crate::source::Span;
 use crate::yaml::Node;
+
+pub(super) struct Claim {
+    /// Its step's place in the plan.
+    step: usize,
+    /// As the step's scope has it.
+    pattern: Pattern,
+    /// From the project's root, wildcards and all.
+    path: RelPath,
+    at: Span,
+    source: String,
+}
 
 impl Compiler<'_> {
     pub(super) fn note_claimed(&mut self, owners: &Owners<'_>, mounts: &[Mount]) {
-        for entry in owners.iter().flat_map(Owner::write_lists).flat_map(Node::items) {
-            let Some(text) = entry.text() else { continue };
-            let Ok(path) = RelPath::new(text.trim_start_matches('/')) else { continue };
-            if text.starts_with('/') && !mounts.iter().any(|mount| path.below(&mount.target).is_some()) {
-                self.errors.add(&entry.span, format!("`{text}` is outside this step's workspace"), FROM_ROOT);
-            } else {
-                self.claimed.push((through_mounts(&path, mounts).unwrap_or(path), entry.span.clone()));
+        for owner in owners {
+            for entry in owner.write_lists().flat_map(Node::items) {
+                let Some(text) = entry.text() else { continue };
+                let Ok(path) = RelPath::new(text.trim_start_matches('/')) else { continue };
+                if text.starts_with('/') && !mounts.iter().any(|mount| path.below(&mount.target).is_some()) {
+                    self.errors.add(
+                        &entry.span,
+                        format!("`{text}` is outside this step's workspace"),
+                        FROM_ROOT,
+                    );
+                } else if let Some(pattern) = path_glob::pattern(text) {
+                    self.claimed.push(Claim {
+                        step: self.plan.steps.len(),
+                        pattern,
+                        path: through_mounts(&path, mounts).unwrap_or(path),
+                        at: entry.span.clone(),
+                        source: owner.cite(entry),
+                    });
+                }
             }
         }
     }
 
-    pub(super) fn refuse_protected_claims(&mut self) {
+    pub(super) fn lift_protected_claims(&mut self) {
         if self.claimed.is_empty() {
             return;
         }
         let Ok(rules) = WriteRules::new(&Policy::default(), &self.plan.protected, Vec::new()) else { return };
-        for (path, at) in &self.claimed {
+        for Claim { step, pattern, path, at, source } in &self.claimed {
+            if protected::is_never_lifted(path) {
+                let message = format!("`{path}` vouches for changes, so no step may write it");
+                self.errors.add(at, message, "remove it from `write`");
+                continue;
+            }
+            let Ok(lifted) = Pattern::new(path.as_str()) else { continue };
+            let fixed = path.as_str().split('/').take_while(|part| !part.contains(['*', '?', '[', '{']));
             // Asking about a file below it spares a directory that only holds protected paths.
-            if rules.judge(&[&Path::new(path.as_str()).join("*")]) == Some(Breach::Protected) {
-                let what = format!("writing the protected path `{path}`");
-                self.errors.push(&Diagnostic::unsupported(
-                    at,
-                    &what,
-                    "remove it, and make that change yourself",
-                ));
+            let below: PathBuf = fixed.chain(["*"]).collect();
+            let is_named =
+                rules.judge(&[&below]) == Some(Breach::Protected) || self.plan.protected.contains(&lifted);
+            let policy = &mut Arc::make_mut(&mut self.plan.steps[*step]).policy;
+            // A denial of `Write` takes the entry away.
+            let is_listed = policy.write.contains(pattern);
+            let is_granted = is_listed || policy.write.contains(&Pattern::everything());
+            if is_named && is_granted && !policy.lifted.contains(&lifted) {
+                explain(
+                    policy,
+                    Topic::Write,
+                    &format!("{path} is protected, so a change to it is held"),
+                    source,
+                );
+                policy.write.extend((!is_listed).then(|| pattern.clone()));
+                policy.lifted.push(lifted);
             }
         }
     }

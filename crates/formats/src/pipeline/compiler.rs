@@ -8,11 +8,12 @@ use wavelock_core::plan::{Action, Plan, Scene, Step, Workspace};
 use wavelock_core::{Digest, RelPath, Script};
 
 use super::artifacts::Outputs;
+use super::claims::Claim;
 use super::graph::Graph;
 use super::owner::Owner;
 use super::permissions::Rules;
 use super::templates::{Field, Scope};
-use super::{Options, keys, limits, reach, retry, scenes};
+use super::{Options, gates, keys, limits, reach, retry, scenes};
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::Files;
 use crate::source::{Source, Span};
@@ -37,7 +38,7 @@ pub(super) struct Compiler<'a> {
     /// Where artifacts land in the project, to be tested once all protected paths are known.
     pub written: Vec<(RelPath, Span)>,
     /// The entries of `write` lists, likewise.
-    pub claimed: Vec<(RelPath, Span)>,
+    pub claimed: Vec<Claim>,
     pub files: Files,
     pub plan: Plan,
     pub errors: Diagnostics,
@@ -95,7 +96,7 @@ impl Compiler<'_> {
         }
         self.plan.protected = protected::patterns(&self.files.relied_on);
         self.refuse_protected_artifacts();
-        self.refuse_protected_claims();
+        self.lift_protected_claims();
         if self.errors.is_empty() { Ok(self.plan) } else { Err(self.errors) }
     }
 
@@ -107,6 +108,10 @@ impl Compiler<'_> {
         let workspace = self.workspace(node.get("workspace"), &scope);
         let mounts = if let Workspace::Mounts(mounts) = &workspace { mounts.as_slice() } else { &[] };
         let persona = self.persona(node.get("persona"), &scope);
+        let needs = vertex.needs.iter().map(|need| self.graph.steps[*need].id.into()).collect();
+        if gates::is_gate(node) {
+            return Step { needs, workspace, ..Step::new(vertex.id, Action::Gate(self.gate(node, &scope))) };
+        }
         let is_command = node.get("script").is_set()
             || [node.get("type"), node.at("exec.type")].iter().any(|kind| kind.text() == Some("command"));
         let (action, adapters) = if is_command {
@@ -123,7 +128,7 @@ impl Compiler<'_> {
         reach::grant(&mut policy, &owners, self.manifest);
         let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
         Step {
-            needs: vertex.needs.iter().map(|need| self.graph.steps[*need].id.into()).collect(),
+            needs,
             policy,
             inputs,
             artifacts: self.outputs[index].artifacts().cloned().collect(),

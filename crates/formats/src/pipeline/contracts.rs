@@ -8,14 +8,23 @@ use wavelock_core::{Digest, RelPath};
 use super::compiler::Compiler;
 use super::templates::{Field, Scope};
 use super::workspace::through_mounts;
+use crate::diagnostics::Diagnostic;
 use crate::files::relative;
 use crate::source::{Source, Span};
 use crate::yaml::Node;
 use crate::{schema, shell};
 
-/// Keys that would check nothing under any other type.
-const OWN_KEYS: [(&str, &[&str]); 2] =
-    [("json_schema", &["schema", "schema_path"]), ("test_suite", &["command", "command_args"])];
+const REVIEWS: &[&str] = &["agent_review", "llm_judge"];
+
+/// Types, and the keys that would check nothing under any other.
+const OWN_KEYS: &[(&[&str], &[&str])] = &[
+    (&["json_schema"], &["schema", "schema_path"]),
+    (&["test_suite"], &["command", "command_args", "phase", "tolerate_base_failures", "may_rewrite_tests"]),
+    (&["mutation"], &["tool"]),
+    (&["mutation", "llm_judge"], &["threshold"]),
+    (&["agent_review"], &["persona"]),
+    (REVIEWS, &["criteria", "criteria_path", "model"]),
+];
 
 pub(super) fn of(step: &Node) -> &[Node] {
     let (single, list) = (step.at("handover.contract"), step.at("handover.contracts").items());
@@ -23,12 +32,16 @@ pub(super) fn of(step: &Node) -> &[Node] {
 }
 
 impl Compiler<'_> {
-    /// Those on single artifacts come first.
+    /// Those on single artifacts come first, and the step's own `review` last.
     pub(super) fn checks(&mut self, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Vec<Check> {
         let step = self.graph.steps[scope.step].node;
         let artifacts = step.get("output_artifacts").items();
         let mut checks: Vec<_> = artifacts.iter().filter_map(|node| self.artifact_check(node)).collect();
         checks.extend(of(step).iter().filter_map(|node| self.check(node, scope, mounts, timeout)));
+        let review = Some(step.get("review")).filter(|node| node.is_set());
+        let review = review.and_then(|node| self.review(node, scope));
+        checks.extend(review.map(|kind| Check { kind, on_failure: OnCheckFailure::Fail }));
+        self.refuse_idle_rewrite(step);
         checks
     }
 
@@ -46,9 +59,9 @@ impl Compiler<'_> {
 
     fn check(&mut self, node: &Node, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Option<Check> {
         let name = node.get("type").text()?;
-        for (owner, keys) in OWN_KEYS.iter().filter(|(owner, _)| *owner != name) {
+        for (owners, keys) in OWN_KEYS.iter().filter(|(owners, _)| !owners.contains(&name)) {
             for key in keys.iter().filter(|key| node.get(key).is_set()) {
-                let suggestion = format!("remove it, or move it to a `{owner}` contract");
+                let suggestion = format!("remove it, or move it to a `{}` contract", owners[0]);
                 self.errors.add(
                     &node.get(key).span,
                     format!("a `{name}` contract does not use `{key}`"),
@@ -56,15 +69,24 @@ impl Compiler<'_> {
                 );
             }
         }
+        let failure = node.get("on_failure");
+        if failure.text() == Some("rework") && !REVIEWS.contains(&name) {
+            let what = format!("`rework` on a `{name}` contract");
+            let suggestion = "use `fail`, and give the step `retry.max_attempts`";
+            self.errors.push(&Diagnostic::unsupported(&failure.span, &what, suggestion));
+        }
+        let timeout = node.get("timeout").duration().filter(|own| !own.is_zero()).unwrap_or(timeout);
         let kind = match name {
             "json_schema" => {
                 let (subject, schema) = (self.subject(node, scope), self.schema_of(node));
                 CheckKind::JsonSchema { subject: subject?, schema: schema? }
             }
             "non_empty_file" => CheckKind::NonEmptyFile { subject: self.subject(node, scope)? },
+            "mutation" => CheckKind::Mutation { mutation: self.mutation(node), timeout },
+            _ if REVIEWS.contains(&name) => self.review(node, scope)?,
             _ => self.test_suite(node, scope, mounts, timeout)?,
         };
-        let on_failure = match node.get("on_failure").text() {
+        let on_failure = match failure.text() {
             Some("warn" | "continue") => OnCheckFailure::Warn,
             Some("skip") => OnCheckFailure::SkipRest,
             _ => OnCheckFailure::Fail,
@@ -124,6 +146,7 @@ impl Compiler<'_> {
         mounts: &[Mount],
         timeout: Duration,
     ) -> Option<CheckKind> {
+        let rules = self.test_rules(node, scope.step);
         let dir = self.test_dir(node.get("dir"), scope, mounts);
         if !node.get("command").is_set() {
             let suggestion = "add `command`, such as `command: \"{{ project.test_command }}\"`";
@@ -144,8 +167,7 @@ impl Compiler<'_> {
                 self.files.rely_on(&path);
             }
         }
-        let timeout = node.get("timeout").duration().filter(|own| !own.is_zero()).unwrap_or(timeout);
-        Some(CheckKind::TestSuite { script, dir, timeout, rules: Default::default() })
+        Some(CheckKind::TestSuite { script, dir, timeout, rules })
     }
 
     fn test_dir(&mut self, node: &Node, scope: &Scope, mounts: &[Mount]) -> Option<RelPath> {

@@ -8,7 +8,6 @@ use super::compiler::Compiler;
 use super::owner::Owner;
 use super::personas::Persona;
 use super::scenes;
-use super::templates::Scope;
 use crate::budget;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::suggestion::{closest, one_of, suggest};
@@ -19,12 +18,13 @@ const ADAPTERS: [&str; 5] = [DEFAULT_ADAPTER, "codex", "gemini", "opencode", "lo
 const TIERS: [&str; 3] = ["cheapest", "balanced", "strongest"];
 
 impl<'a> Compiler<'a> {
-    /// Also gives the adapters, whose rules hold under `mock` too.
+    /// Also gives the adapters, whose rules hold under `mock` too. `tier` beats the persona's model.
     pub(super) fn executors(
         &mut self,
         step: &Node,
         persona: Option<&Persona<'_>>,
-        scope: &Scope,
+        scenes_key: &str,
+        tier: Option<&'static str>,
     ) -> (Vec<Executor>, Vec<Owner<'a>>) {
         let manifest = self.manifest;
         let setting = |key| persona.map_or(step.get(key), |persona| step.get(key).or(persona.node.get(key)));
@@ -32,6 +32,7 @@ impl<'a> Compiler<'a> {
         let fallbacks = setting("fallbacks").or(manifest.at("runtime.fallbacks").get(first)).items();
         let routed = persona.filter(|_| manifest.at("runtime.routing.auto_route").is_true());
         let chosen = self.errors.keep(check_model(setting("model"))).flatten();
+        let chosen = tier.filter(|_| !step.get("model").is_set()).or(chosen);
         let chosen = chosen.or(routed.map(|persona| tier_of(&persona.name)));
         let is_mock = self.options.mock || self.options.script.is_some();
         let (mut executors, mut adapters) = (Vec::new(), Vec::new());
@@ -40,7 +41,7 @@ impl<'a> Compiler<'a> {
             let adapter = Owner::adapter(manifest, name);
             check_settings(name, adapter.node, &mut self.errors);
             let runtime = match is_mock || name == "local" {
-                true => self.local(scope),
+                true => self.local(scenes_key),
                 false => self.errors.keep(runtime(manifest, named)).unwrap_or(Runtime::Claude),
             };
             let chosen = chosen.filter(|model| name == first || TIERS.contains(model));
@@ -57,9 +58,9 @@ impl<'a> Compiler<'a> {
         (executors, adapters)
     }
 
-    fn local(&mut self, scope: &Scope) -> Runtime {
+    fn local(&mut self, key: &str) -> Runtime {
         let of_project = || scenes::of_project(self.manifest, &mut self.files, &mut self.errors);
-        let scenes = self.scenes.get_or_insert_with(of_project).get(self.graph.steps[scope.step].id);
+        let scenes = self.scenes.get_or_insert_with(of_project).get(key);
         Runtime::Local(scenes.cloned().unwrap_or_default())
     }
 }

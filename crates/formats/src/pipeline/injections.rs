@@ -6,6 +6,7 @@ use wavelock_core::plan::{Artifact, Injection};
 use wavelock_core::{Part, RelPath};
 
 use super::compiler::Compiler;
+use super::gates;
 use super::templates::Scope;
 use crate::yaml::Node;
 
@@ -26,7 +27,7 @@ impl Compiler<'_> {
             scope.paths.insert(format!("artifacts.{alias}"), path.to_string());
             injections.extend(self.explicit(node, path));
         }
-        for &dependency in &vertex.dependencies {
+        for dependency in gates::producers(self.graph, step) {
             let producer = self.graph.steps[dependency].id;
             let dir = self.in_layout(&format!("artifacts/{producer}"));
             for output in &self.outputs[dependency].declared {

@@ -6,7 +6,7 @@ use wavelock_core::Destination;
 use crate::budget::{ACCOUNT, BUDGET};
 use crate::path_glob;
 use crate::shape::Shape::{
-    self, Any, Choice, Count, Duration, Flag, List, Name, Named, Number, OneOrList, Text, Valid,
+    self, Any, Choice, Count, Duration, Flag, List, Map, Name, Named, Number, OneOrList, OrMap, Text, Valid,
 };
 use crate::shape::{VARIABLE, keys};
 
@@ -20,6 +20,7 @@ pub(super) const MANIFEST: Shape = keys! {
     Optional "personas": Named(&PERSONA), "the roles that agents play";
     Optional "adapters": Named(&ADAPTER), "settings for each agent program";
     Optional "runtime": RUNTIME, "settings for every run";
+    Optional "verify": VERIFY, "what `wave verify` asks of a change";
     Ignored "apiVersion": Text, "the version of the format";
     Ignored "kind": Choice(&["WaveManifest", "Wave"], &[]), "what the file is";
     Ignored "metadata": PROJECT_METADATA, "a description of the project";
@@ -29,6 +30,11 @@ pub(super) const MANIFEST: Shape = keys! {
     Later "skills": ITEMS, "skills";
     Later "hooks": ITEMS, "hooks";
     Later "server": Any, "a dashboard";
+};
+
+pub(super) const VERIFY: Shape = keys! {
+    Optional "require_records": Flag, "a commit with no record fails";
+    Optional "required_gates": OrMap(&List(&Name), &Map(&List(&Name))), "step ids, or such lists by pipeline";
 };
 
 const PROJECT_METADATA: Shape = keys! {
@@ -49,6 +55,7 @@ pub(super) const PROJECT: Shape = keys! {
     Optional "source_glob": Text, "which files are source";
     Optional "skill": Text, "the name of the project's own skill";
     Optional "services": Named(&SERVICE), "values for `{{ project.services.NAME.KEY }}`";
+    Optional "tolerate_base_failures": Flag, "tests that failed before the run may go on failing";
     Later "test_file_pattern": ITEMS, "a watch on test files";
     Later "test_func_pattern": Text, "a watch on test functions";
 };
@@ -228,7 +235,7 @@ const STEP: Shape = keys! {
     Optional "persona": Text, "who does the step";
     Optional "dependencies": TEXTS, "the steps that must end first";
     Optional "exec": EXEC, "the prompt; the run's input by default";
-    Optional "type": Choice(&["command", "agent"], &["conditional", "gate", "pipeline"]), "the kind of step";
+    Optional "type": Choice(&["command", "agent", "gate"], &["conditional", "pipeline"]), "the kind of step";
     Optional "script": Text, "shell code, run in place of an agent";
     Optional "adapter": Text, "beats the persona's";
     Optional "model": Text, "beats the persona's";
@@ -241,6 +248,9 @@ const STEP: Shape = keys! {
     Optional "memory": MEMORY, "what it is given from earlier steps";
     Optional "output_artifacts": List(&ARTIFACT), "what it hands on";
     Optional "handover": HANDOVER, "the checks on its work";
+    Optional "review": OrMap(&Text, &REVIEW), "the persona that judges its work";
+    Optional "may_rewrite_tests": Flag, "it may change tests without a hold";
+    Optional "gate": GATE, "wait for a person, in place of an agent";
     Optional "retry": RETRY, "what happens when an attempt fails";
     Optional "timeout_minutes": Number, "the time allowed for each attempt";
     Ignored "contexts": TEXTS, "notes on the project's domain";
@@ -263,8 +273,38 @@ const STEP: Shape = keys! {
     Later "aggregate": Any, "aggregation";
     Later "branch": Any, "branching";
     Later "loop": Any, "a loop";
-    Later "gate": Any, "a gate";
     Later "validation": ITEMS, "these checks; `handover.contracts` does the same";
+};
+
+const GATE: Shape = keys! {
+    Required "type": Choice(&["approval"], &["timer", "pr_merge", "ci_pass"]), "`approval`";
+    Optional "prompt": Text, "the question";
+    Optional "message": Text, "used if `prompt` is not set";
+    Optional "choices": List(&GATE_CHOICE), "the answers on offer";
+    Optional "default": Text, "the key of the choice that is taken when nobody is asked";
+    Optional "auto": Flag, "ask nobody";
+    Ignored "freeform": Flag, "any answer may have a note";
+    Ignored "timeout": Duration, "a gate waits as long as it takes";
+    Ignored "tui_action": Any, "a hint for a display";
+    Later "pr_number": Any, "a watch on a forge";
+    Later "repo": Text, "a watch on a forge";
+    Later "branch": Text, "a watch on a forge";
+    Later "interval": Duration, "a watch on a forge";
+};
+
+const GATE_CHOICE: Shape = keys! {
+    Required "label": Text, "what the person reads";
+    Required "key": Text, "what the person types";
+    Optional "target": Text, "a step to go back to, or `_fail`";
+};
+
+const REVIEW: Shape = keys! {
+    Required "persona": Text, "who judges the work";
+    Optional "criteria": OneOrList(&Text), "what to judge it by";
+    Optional "criteria_path": Text, "a file that holds criteria";
+    Optional "adapter": Text, "beats the reviewer's";
+    Optional "model": Text, "beats the reviewer's";
+    Optional "timeout": Duration, "the time allowed; that of any step by default";
 };
 
 const EXEC: Shape = keys! {
@@ -325,10 +365,8 @@ const HANDOVER: Shape = keys! {
 };
 
 const CONTRACT_TYPE: Shape = Choice(
-    &["json_schema", "non_empty_file", "test_suite"],
+    &["json_schema", "non_empty_file", "test_suite", "mutation", "agent_review", "llm_judge"],
     &[
-        "agent_review",
-        "llm_judge",
         "test_diff",
         "test_count_baseline",
         "source_diff",
@@ -341,10 +379,10 @@ const CONTRACT_TYPE: Shape = Choice(
 );
 
 const CONTRACT_FAILURE: Shape =
-    Choice(&["fail", "retry", "warn", "continue", "skip"], &["rework", "rejected"]);
+    Choice(&["fail", "retry", "warn", "continue", "skip", "rework"], &["rejected"]);
 
 const CONTRACT: Shape = keys! {
-    Required "type": CONTRACT_TYPE, "`json_schema`, `non_empty_file` or `test_suite`";
+    Required "type": CONTRACT_TYPE, "the kind of check, such as `test_suite` or `json_schema`";
     Optional "source": Text, "the file to check; the first artifact by default";
     Optional "schema_path": Text, "a file that holds a JSON Schema";
     Optional "schema": Text, "a JSON Schema, as a string";
@@ -352,6 +390,17 @@ const CONTRACT: Shape = keys! {
     Optional "command_args": TEXTS, "further words for `command`";
     Optional "dir": Text, "where it runs; the project's root by default";
     Optional "timeout": Duration, "the time allowed; the step's by default";
+    Optional "tolerate_base_failures": Flag, "beats the project's";
+    Optional "may_rewrite_tests": Flag, "beats the step's";
+    Optional "phase": Choice(&["red", "green"], &[]), "new tests must fail, or those same tests pass";
+    Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"], &[]), "found from the project by default";
+    Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
+    Optional "persona": Text, "who judges the work";
+    Optional "criteria": OneOrList(&Text), "what to judge it by";
+    Optional "criteria_path": Text, "a file that holds criteria";
+    Optional "model": Text, "beats the reviewer's";
+    Ignored "context": ITEMS, "a reviewer always sees the diff and the artifacts";
+    Ignored "token_budget": Count, "the reviewer's `budget` limits it";
     Optional "on_failure": CONTRACT_FAILURE, "`fail` by default";
     Ignored "must_pass": Flag, "`on_failure` alone decides";
     Ignored "validate": Flag, "a contract is always checked";
@@ -365,13 +414,6 @@ const CONTRACT: Shape = keys! {
     Later "rework_step": Text, "rework";
     Later "convergence_window": Count, "rework";
     Later "convergence_min_improvement": Number, "rework";
-    Later "persona": Text, "a review";
-    Later "criteria_path": Text, "a review";
-    Later "context": ITEMS, "a review";
-    Later "token_budget": Count, "a review";
-    Later "model": Text, "a review";
-    Later "criteria": ITEMS, "a judge";
-    Later "threshold": Number, "a judge";
     Later "test_file_pattern": ITEMS, "a watch on test files";
     Later "test_func_pattern": Text, "a watch on test functions";
     Later "max_test_deletions": Count, "a watch on test functions";

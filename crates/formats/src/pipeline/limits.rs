@@ -54,7 +54,9 @@ pub(super) fn impose(
         let millis = time.as_millis().try_into().unwrap_or(u64::MAX);
         (Limit::new(Scope::Step, Unit::Millis, millis), source.to_owned())
     };
+    let of_review = step.node.get("timeout");
     let (time, source) = read(step, "timeout_minutes", Unit::Millis)
+        .or_else(|| Some(given(of_review.duration().filter(|own| !own.is_zero())?, &step.cite(of_review))))
         .or_else(|| own("minutes", Unit::Millis))
         .or_else(|| flag.map(|time| given(time, "--timeout")))
         .or_else(|| shared("minutes", Unit::Millis))

@@ -17,7 +17,7 @@ use crate::source::Span;
 use crate::suggestion::suggest;
 use crate::yaml::{self, ABSENT, Node};
 
-const MANIFEST: &str = "wave.yaml";
+pub(super) const MANIFEST: &str = "wave.yaml";
 
 /// The manifest's sections whose entries matter only to the pipelines that use them.
 const OPT_IN: [&str; 2] = ["personas", "adapters"];

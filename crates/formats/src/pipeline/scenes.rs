@@ -11,6 +11,9 @@ use crate::diagnostics::Diagnostics;
 use crate::files::{Files, relative};
 use crate::yaml::Node;
 
+/// After a step's id, it names the scenes of that step's reviewers.
+pub(super) const REVIEW: &str = ".review";
+
 /// By step id.
 type Scenes = HashMap<String, Vec<Scene>>;
 
@@ -19,7 +22,9 @@ pub(super) fn chosen(path: &Path, graph: &Graph<'_>, files: &mut Files, errors: 
     let Some(source) = errors.keep(files.read_chosen(path)) else { return Scenes::new() };
     let script = keys::SCENES.read(&source, errors);
     for (id, _) in script.get("steps").entries() {
-        errors.keep(graph.resolve(id));
+        if id.text().and_then(|id| graph.find(id.strip_suffix(REVIEW)?)).is_none() {
+            errors.keep(graph.resolve(id));
+        }
     }
     by_step(&script)
 }

@@ -30,6 +30,16 @@ pub(crate) struct Simple {
     pub is_harmless: bool,
 }
 
+/// A command whose program, or whose subcommand of git, only a run can tell.
+pub(crate) struct Computed {
+    /// The program is git, and the unknown word its subcommand.
+    pub is_subcommand: bool,
+    /// What follows the unknown word, normalised.
+    pub arguments: String,
+    /// The same without git's own options, should the program be git.
+    pub as_git: String,
+}
+
 /// Why some of the commands may be missing from a reading.
 pub(crate) enum Doubt {
     Syntax,
@@ -42,6 +52,8 @@ pub(crate) struct Reading {
     pub commands: Vec<Simple>,
     /// The whole text, the code given to other shells, and each pipeline, all normalised.
     pub compounds: Vec<String>,
+    pub computed: Vec<Computed>,
+    /// Computed commands aside.
     pub doubt: Option<Doubt>,
     bytes: usize,
 }
@@ -103,8 +115,11 @@ impl Reading {
                 spellings.extend((name != program.text).then(|| spell(Some(name), arguments)));
                 let subcommand = if name == "git" { past_git_options(arguments) } else { &[] };
                 spellings.extend((!subcommand.is_empty()).then(|| spell(Some(name), subcommand)));
-                if is_computed(program) || subcommand.first().is_some_and(is_computed) {
-                    self.doubt = Some(Doubt::Computed);
+                for (words, is_subcommand) in [(layer, false), (subcommand, true)] {
+                    if let Some((_, rest)) = words.split_first().filter(|(word, _)| is_computed(word)) {
+                        let (arguments, as_git) = (spell(None, rest), spell(None, past_git_options(rest)));
+                        self.computed.push(Computed { is_subcommand, arguments, as_git });
+                    }
                 }
             }
             simple.disguised.extend(spellings.into_iter().filter(|spelling| *spelling != simple.text));

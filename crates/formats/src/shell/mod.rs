@@ -10,7 +10,7 @@ mod words;
 
 use wavelock_core::{Part, Script, Template};
 
-pub(crate) use commands::{Doubt, Reading, normalise};
+pub(crate) use commands::{Computed, Doubt, Reading, normalise};
 pub(crate) use executed::{executed_files, runs_nothing};
 pub(crate) use hazards::Hazard;
 use lexer::Lexer;

@@ -9,7 +9,7 @@ pub use denial::Denial;
 pub(crate) use rule::Rule;
 use rule::Side;
 
-use crate::shell::Reading;
+use crate::shell::{Doubt, Reading};
 
 /// The write scope decides these.
 pub(crate) const WRITERS: [&str; 2] = ["Write", "Edit"];
@@ -97,6 +97,13 @@ fn decide_code(
     }
     if let Some(doubt) = &reading.doubt {
         return Err(Denial::unreadable(doubt));
+    }
+    let may_be_denied = |rule: &Rule<'_>| {
+        let texts = reading.compounds.iter().chain(reading.commands.iter().map(|command| &command.text));
+        rule.is_completed_by(&reading.computed) || rule.is_mentioned_in(texts)
+    };
+    if !reading.computed.is_empty() && (allowed.is_some() || denied.iter().any(may_be_denied)) {
+        return Err(Denial::unreadable(&Doubt::Computed));
     }
     let Some(allowed) = allowed else { return Ok(()) };
     let tests: Vec<_> = allowed.iter().map(Rule::commands).collect();

@@ -3,7 +3,8 @@
 use globset::{GlobBuilder, GlobSet};
 
 use super::{FILE_TOOLS, SEARCHERS};
-use crate::{path_glob, shell};
+use crate::path_glob;
+use crate::shell::{self, Computed};
 
 const OPERATORS: [char; 7] = ['|', '&', ';', '<', '>', '(', '`'];
 
@@ -52,9 +53,7 @@ impl<'a> Rule<'a> {
 
     /// A test of normalised commands.
     pub(super) fn commands(&self) -> impl Fn(&str) -> bool + use<> {
-        let pattern = self.argument.unwrap_or("*");
-        let spaced = pattern.strip_suffix(":*").map(|prefix| format!("{prefix} *"));
-        let pattern = shell::normalise(spaced.as_deref().unwrap_or(pattern));
+        let pattern = self.command_pattern();
         let tight = self.spans_commands().then(|| tighten(&pattern));
         move |command| {
             wildcard(&pattern, command)
@@ -63,9 +62,45 @@ impl<'a> Rule<'a> {
         }
     }
 
+    /// Whether some word in place of the unknown one would make a command match.
+    pub(super) fn is_completed_by(&self, commands: &[Computed]) -> bool {
+        let (pattern, matches) = (self.command_pattern(), self.commands());
+        let mut words = pattern.split(' ');
+        let (program, subcommand) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let completes = |start: &str, rest: &str| matches(format!("{start} {rest}").trim_end());
+        commands.iter().any(|command| match command.is_subcommand {
+            true => completes(&format!("git {subcommand}"), &command.arguments),
+            false => {
+                completes(program, &command.arguments)
+                    || program == "git" && completes(program, &command.as_git)
+            }
+        })
+    }
+
+    /// Whether a matching command stands anywhere in these texts, even as data.
+    pub(super) fn is_mentioned_in<'t>(&self, texts: impl Iterator<Item = &'t String>) -> bool {
+        let pattern = self.command_pattern();
+        let pattern = bare_words(pattern.strip_suffix(" *").unwrap_or(&pattern));
+        let patterns = [format!("* {pattern} *"), format!("*/{pattern} *")];
+        let mut padded = texts.map(|text| format!(" {} ", bare_words(text)));
+        padded.any(|text| patterns.iter().any(|pattern| wildcard(pattern, &text)))
+    }
+
+    fn command_pattern(&self) -> String {
+        let pattern = self.argument.unwrap_or("*");
+        let spaced = pattern.strip_suffix(":*").map(|prefix| format!("{prefix} *"));
+        shell::normalise(spaced.as_deref().unwrap_or(pattern))
+    }
+
     pub(super) fn spans_commands(&self) -> bool {
         self.argument.is_some_and(|pattern| pattern.contains(OPERATORS))
     }
+}
+
+/// With a space for whatever may join a command to the text around it.
+fn bare_words(code: &str) -> String {
+    let joins = |c: char| OPERATORS.contains(&c) || "=){},\\".contains(c);
+    shell::normalise(&code.replace(":-", " ").replace(joins, " "))
 }
 
 /// Without the spaces around operators.
