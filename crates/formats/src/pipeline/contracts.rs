@@ -31,6 +31,10 @@ pub(super) fn of(step: &Node) -> &[Node] {
     if list.is_empty() && single.is_set() { std::slice::from_ref(single) } else { list }
 }
 
+fn titled(kind: &str) -> String {
+    format!("{} `{kind}` contract", if REVIEWS.contains(&kind) { "an" } else { "a" })
+}
+
 impl Compiler<'_> {
     /// Those on single artifacts come first, and the step's own `review` last.
     pub(super) fn checks(&mut self, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Vec<Check> {
@@ -61,10 +65,10 @@ impl Compiler<'_> {
         let name = node.get("type").text()?;
         for (owners, keys) in OWN_KEYS.iter().filter(|(owners, _)| !owners.contains(&name)) {
             for key in keys.iter().filter(|key| node.get(key).is_set()) {
-                let suggestion = format!("remove it, or move it to a `{}` contract", owners[0]);
+                let suggestion = format!("remove it, or move it to {}", titled(owners[0]));
                 self.errors.add(
                     &node.get(key).span,
-                    format!("a `{name}` contract does not use `{key}`"),
+                    format!("{} does not use `{key}`", titled(name)),
                     suggestion,
                 );
             }

@@ -9,7 +9,6 @@ use super::compiler::Compiler;
 use super::graph::Graph;
 use super::templates::{Field, Scope};
 use crate::diagnostics::printable;
-use crate::suggestion::suggest;
 use crate::yaml::Node;
 
 const DEFAULT_QUESTION: &str = "Approve the work so far?";
@@ -62,12 +61,12 @@ impl Compiler<'_> {
         let question = self.expand(node.get("prompt").or(node.get("message")), Field::Prompt, scope);
         let choices = self.choices(node.get("choices"), scope.step);
         let default = node.get("default").text().map(printable);
-        let keys = || choices.iter().map(|choice| choice.key.as_str());
         let is_complete =
             !node.get("choices").is_faulty() && choices.len() == node.get("choices").items().len();
-        if let Some(key) = default.as_deref().filter(|key| is_complete && !keys().any(|known| known == *key))
+        if let Some(key) =
+            default.as_deref().filter(|key| is_complete && !choices.iter().any(|choice| choice.key == *key))
         {
-            let suggestion = suggest(key, keys(), "use the `key` of one of its `choices`");
+            let suggestion = "use the `key` of one of its `choices`";
             self.errors.add(
                 &node.get("default").span,
                 format!("this gate has no choice `{key}`"),

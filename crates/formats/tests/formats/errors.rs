@@ -176,20 +176,19 @@ fn what_is_not_supported_is_refused_once() {
     let scratch = Scratch::new(
         "skills: []
 steps:
-  - {id: a, gate: {type: approval}}
-  - {id: b, persona: auditor, adapter: browser, write: [wave.yaml], optional: false}
+  - {id: a, gate: {type: pr_merge, pr_number: 1}}
+  - {id: b, persona: auditor, adapter: browser, optional: false}
   - id: c
     persona: auditor
     exec: {source: 'use {{ forge.cli_tool }} on ${{ env.CI }}'}
-    handover: {contract: {type: agent_review, persona: reviewer, criteria_path: x.md}}
+    handover: {contract: {type: source_diff, min_files: 1}}
 ",
     );
     assert_snapshot!(brief(&scratch.with("wave.yaml", "runtime: {circuit_breaker: {limit: 5}}").errors()), @r#"
-    p.yaml:3 <gate> `gate` is not supported yet / remove it to run without a gate
+    p.yaml:3 <pr_merge> `pr_merge` as `type` is not supported yet / use `approval`
     p.yaml:4 <browser> the adapter `browser` is not supported yet / use `claude`, `codex`, `gemini`, `opencode` or `local`
-    p.yaml:4 <wave.yaml> writing the protected path `wave.yaml` is not supported yet / remove it, and make that change yourself
     p.yaml:7 <{{ forge.cli_tool }}> the variable `forge.cli_tool` is not supported yet / write its value in its place
-    p.yaml:8 <agent_review> `agent_review` as `type` is not supported yet / use `json_schema`, `non_empty_file` or `test_suite`
+    p.yaml:8 <source_diff> `source_diff` as `type` is not supported yet / use `json_schema`, `non_empty_file`, `test_suite`, `mutation`, `agent_review` or `llm_judge`
     wave.yaml:1 <circuit_breaker> `circuit_breaker` is not supported yet / remove it to run without a stop on repeated errors
     "#);
 }

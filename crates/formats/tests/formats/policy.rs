@@ -95,7 +95,7 @@ fn a_write_list_narrows_the_scope() {
 fn entries_that_cannot_take_effect_are_refused() {
     let scratch = Scratch::new(
         "steps:
-  - {id: a, script: x, write: [../x, /tmp, 'a[', .codex/config.toml, .github/workflows/**]}
+  - {id: a, script: x, write: [../x, /tmp, 'a[', .wave/Records/*, .agents/trusted-signers]}
   - {id: b, script: x, sandbox: {allowed_domains: ['https://example.com', localhost]}}
   - {id: c, script: x, write: [/project/src], workspace: {mount: [{source: ./, target: /project}]}}
 ",
@@ -104,12 +104,48 @@ fn entries_that_cannot_take_effect_are_refused() {
     p.yaml:2 <../x> an item of `write` must be a path or a glob / write a path from the project's root, such as `docs/` or `src/**/*.rs`
     p.yaml:2 </tmp> `/tmp` is outside this step's workspace / write a path from the project's root, such as `docs/` or `src/**/*.rs`
     p.yaml:2 <'a['> an item of `write` must be a path or a glob / correct the path: unclosed character class; missing ']'
-    p.yaml:2 <.codex/config.toml> writing the protected path `.codex/config.toml` is not supported yet / remove it, and make that change yourself
-    p.yaml:2 <.github/workflows/**> writing the protected path `.github/workflows/**` is not supported yet / remove it, and make that change yourself
+    p.yaml:2 <.wave/Records/*> `.wave/Records/*` vouches for changes, so no step may write it / remove it from `write`
+    p.yaml:2 <.agents/trusted-signers> `.agents/trusted-signers` vouches for changes, so no step may write it / remove it from `write`
     p.yaml:3 <'https://example.com'> an item of `allowed_domains` must be a host / expected a host such as `example.com`, `*.example.com` or `10.0.0.5:8080`, without a scheme or path
     p.yaml:3 <localhost> an item of `allowed_domains` must be a host / name one port of this machine, as in `localhost:8080`
     wave.yaml:1 <A=1> an item of `env_passthrough` must be a variable's name / use letters, digits and `_`, not starting with a digit
     ");
+}
+
+#[test]
+fn only_an_entry_that_names_a_protected_path_lifts_it() {
+    let policy = |step| Scratch::of_step(step).plan().steps[0].policy.clone();
+    let writing = |list: &[&str]| policy(json!({"script": "x", "write": list}));
+    for entry in
+        ["wave.yaml", ".codex/config.toml", ".github/workflows/*.yml", ".wave/pipelines", "skills/*/SKILL.md"]
+    {
+        let policy = writing(&[entry, "src"]);
+        assert_eq!((globs(&policy.write), globs(&policy.lifted)), (format!("{entry} src"), entry.into()));
+    }
+    for entry in ["**", "docs/", ".github", ".wave/**", ".wave/rec*", "*.yaml", "docs/agents/*"] {
+        assert_eq!(writing(&[entry]).lifted, [], "{entry}");
+    }
+    let both = writing(&["**", "wave.yaml"]);
+    assert_eq!([globs(&both.write), globs(&both.lifted)], ["** wave.yaml", "wave.yaml"]);
+    assert_eq!(both.reasons.last().unwrap().rule, "wave.yaml is protected, so a change to it is held");
+
+    let denied = policy(json!({"script": "x", "write": ["wave.yaml"], "permissions": {"deny": ["Write"]}}));
+    assert_eq!((denied.write, denied.lifted), (vec![], vec![]));
+    let workspace = json!({"mount": [{"source": "./", "target": "/project"}]});
+    let mounted = policy(json!({"script": "x", "write": ["/project/wave.yaml"], "workspace": workspace}));
+    assert_eq!(globs(&mounted.lifted), "wave.yaml");
+}
+
+#[test]
+fn a_lift_holds_for_its_own_step_and_for_files_that_later_steps_rely_on() {
+    let plan = Scratch::new(
+        "steps:
+  - {id: b, script: x, dependencies: [a], handover: {contract: {type: test_suite, command: ./check.sh}}}
+  - {id: a, script: x, write: [check.sh]}
+",
+    )
+    .plan();
+    assert_eq!([0, 1].map(|step| globs(&plan.steps[step].policy.lifted)), ["check.sh", ""]);
 }
 
 #[test]

@@ -97,7 +97,6 @@ fn what_cannot_be_read_is_refused_only_where_a_rule_could_apply() {
         "\"$(which git)\" push",
         "$x/a",
         "env $x",
-        "git $x",
         "{git,push}",
         "/usr/bin/gi? push",
         "$'\\x67it' push",
@@ -118,6 +117,39 @@ fn what_cannot_be_read_is_refused_only_where_a_rule_could_apply() {
     assert_decides(&policy(&["Bash"], &["Read(a)"]), "Bash", &unreadable, &[]);
     assert_decides(&policy(&["Bash"], &["Bash(rm *)"]), "Bash", &[], &unreadable);
     assert_decides(&policy(&["Bash(?*)"], &[]), "Bash", &["a"], &unreadable);
+}
+
+#[test]
+fn a_computed_command_is_refused_only_if_it_could_be_a_denied_one() {
+    let passing = [
+        "\"$PYTHON\" -m pytest",
+        "${CC:-cc} a.c",
+        "$(go env GOPATH)/bin/lint run",
+        "for f in t/*.sh; do \"$f\"; done",
+        "eval \"$(pyenv init -)\"",
+        "x='git status'; $x",
+        "$x -rf build; echo legit push",
+    ];
+    let refused = [
+        "$x push",
+        "env \"$x\" -C . push origin",
+        "$x -rf /",
+        "git $x",
+        "x='git push'; $x",
+        "x=/usr/bin/git\\ push; eval \"$x\"",
+        "${x:-git push}",
+        "$SUDO git push",
+        "{git,push}",
+        "echo 'git push' | sh",
+        "echo 'git push' | $SHELL",
+        "echo a | sh; $x",
+        "$x 'a",
+    ];
+    for push in ["Bash(git push*)", "Bash(git push:*)"] {
+        assert_decides(&policy(&["Bash"], &[push, "Bash(rm -rf /*)"]), "Bash", &passing, &refused);
+    }
+    assert_decides(&policy(&[], &["Bash(rm *)"]), "Bash", &["git $x"], &["$x a"]);
+    assert_decides(&policy(&["Bash(git *)"], &[]), "Bash", &["git log"], &["git $x"]);
 }
 
 #[test]
