@@ -60,7 +60,7 @@ fn init_detects_the_tests_and_overwrites_nothing() {
 fn all_errors_come_at_once_with_their_place_and_a_suggestion() {
     let project = project();
     project.write("wave.yaml", "projekt:\n  language: go\n");
-    project.write(".agents/pipelines/p.yaml", "steps:\n  - id: first\n    persona: craftsmen\n  - id: b\n    persona: auditor\n    dependencies: [frist]\n    gate: {type: approval}\n");
+    project.write(".agents/pipelines/p.yaml", "steps:\n  - id: first\n    persona: craftsmen\n  - id: b\n    persona: auditor\n    dependencies: [frist]\n    loop: {max_iterations: 2}\n");
     assert_snapshot!(project.wave(&["validate", "--all"]), @r#"
     exit: 2
     --- stdout
@@ -81,13 +81,13 @@ fn all_errors_come_at_once_with_their_place_and_a_suggestion() {
       |
       = help: did you mean `first`?
 
-    error: `gate` is not supported yet
+    error: `loop` is not supported yet
      --> .agents/pipelines/p.yaml:7:5
       |
-    7 |     gate: {type: approval}
+    7 |     loop: {max_iterations: 2}
       |     ^^^^
       |
-      = help: remove it to run without a gate
+      = help: remove it to run without a loop
 
     error: unknown key `projekt` in the file
      --> wave.yaml:1:1

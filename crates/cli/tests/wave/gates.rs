@@ -192,3 +192,16 @@ fn an_exception_is_held_listed_and_gone_in_the_next_run() {
     project.wave(&["exceptions"]).exits(0).says("Test User").says("the docs quote it");
     run("echo two > notes.txt", scoped()).exits(1);
 }
+
+#[test]
+fn skipping_a_failed_step_does_not_skip_the_gate_after_it() {
+    let project = project();
+    let run = |lint: &str| {
+        let lint =
+            json!({"id": "lint", "dependencies": ["make"], "script": lint, "retry": {"on_failure": "skip"}});
+        project.pipeline(json!([agent("make", MAKE, json!({})), lint, {"id": "ship", "dependencies": ["lint"], "gate": plain_gate()}])).run()
+    };
+    run("test -e tried || { touch tried; false; }").exits(1).says("A gate was never reached");
+    project.wave(&["resume"]).exits(43);
+    run("true").exits(43);
+}

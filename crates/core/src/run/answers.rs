@@ -3,6 +3,7 @@
 use super::{Effect, Node, Phase, Run, Stage};
 use crate::approval::{Answer, Approval, Gate, Hold, Question, Witness};
 use crate::event::{Event, Outcome, Status};
+use crate::plan::Action;
 use crate::{Cause, Failure, Output, StepKey, Work};
 
 impl Run {
@@ -148,6 +149,10 @@ impl Node {
         if !self.holds[self.released..].contains(hold) {
             self.holds.push(hold.clone());
         }
+    }
+
+    pub(super) fn is_unreached_gate(&self) -> bool {
+        matches!(self.step.action, Action::Gate(_)) && self.phase == Phase::Ended(Outcome::Blocked)
     }
 
     pub fn has_open_holds(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Effect, Phase, Run, Stage};
+use super::{Effect, Node, Phase, Run, Stage};
 use crate::approval::Question;
 use crate::budget::Usage;
 use crate::event::{Activity, Event, Outcome, Status, Verdict};
@@ -263,7 +263,14 @@ impl Run {
         let had_failed = self.status == Some(Status::Failed);
         (self.stopping, self.status, self.error) = (None, None, None);
         self.abandon_publishing();
+        let needs_skipped_steps = self.nodes.iter().any(Node::is_unreached_gate);
         for node in &mut self.nodes {
+            if needs_skipped_steps
+                && node.phase == Phase::Ended(Outcome::Skipped)
+                && node.step.retry.exhausted == Exhausted::Skip
+            {
+                node.phase = Phase::Ended(Outcome::Failed);
+            }
             node.waits = 0;
             node.phase = match node.phase {
                 Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_) | Question::Quota(_)) => {

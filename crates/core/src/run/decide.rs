@@ -179,6 +179,8 @@ impl Run {
             _ if any(|phase| *phase == Phase::Pausing) => None,
             _ if any(|phase| matches!(phase, Phase::Parked(_))) => end(Status::Waiting),
             _ if any(|phase| *phase == Phase::Ended(Outcome::Failed)) => end(Status::Failed),
+            // Skipping a step must not be a way round the gate that follows it.
+            _ if self.nodes.iter().any(Node::is_unreached_gate) => end(Status::Failed),
             (Stage::Steps, None) => Some(Event::Gathering),
             (Stage::Gathering(first), None) => {
                 let gathered = self.nodes[*first..].iter().filter(|node| node.gathers).filter_map(Node::work);

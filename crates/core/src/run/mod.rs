@@ -126,7 +126,8 @@ impl Run {
 
     /// Why the run failed, if no step did.
     pub fn error(&self) -> Option<&str> {
-        self.error.as_deref()
+        let unreached = self.status == Some(Status::Failed) && self.nodes.iter().any(Node::is_unreached_gate);
+        self.error.as_deref().or(unreached.then_some("A gate was never reached, so nothing is published."))
     }
 
     /// The result branches. The last is the one that lands.

@@ -44,7 +44,7 @@ pub(super) fn subject(question: &Question) -> &'static str {
         Question::Holds => "holds",
         Question::Review { .. } => "review",
         Question::Repair(_) => "repair",
-        Question::Budget(_) => "budget",
+        Question::Budget(_) | Question::Quota(_) => "budget",
     }
 }
 
