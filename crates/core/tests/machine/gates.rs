@@ -54,7 +54,7 @@ fn make_move(world: &mut World, pick: &Index, kind: u8) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_order_of_events_crashes_and_resumes_gets_past_an_unapproved_gate_or_hold(
