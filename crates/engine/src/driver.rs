@@ -18,6 +18,7 @@ use crate::attempt::{self, Attempt, Ended, Resolver};
 use crate::broker::Reporter;
 use crate::checks::{Check, Judged};
 use crate::journal::{Entry, History, Journal, RunLock};
+use crate::records::Notary;
 use crate::repair::repair_branch;
 use crate::workshop::Workshop;
 
@@ -44,10 +45,11 @@ impl Driver {
     /// Drives the run until it ends or parks. Setting `interrupted` cancels it.
     pub fn drive(mut self, interrupted: &AtomicBool, show: &mut dyn FnMut(&Run, &Entry)) -> Result<History> {
         self.unshown.iter().for_each(|entry| show(&self.history.run, entry));
+        let notary = &self.journal.notary.clone();
         let (journal, history, workshop) = (&mut self.journal, &mut self.history, &self.workshop);
         std::thread::scope(|scope| {
             let (sender, inbox) = sync_channel(BACKLOG);
-            let mut crew = Crew { scope, workshop, sender, inbox, timers: Vec::new() };
+            let mut crew = Crew { scope, workshop, notary, sender, inbox, timers: Vec::new() };
             let mut events = std::mem::take(&mut self.opening);
             let mut cancel_sent = false;
             loop {
@@ -59,7 +61,7 @@ impl Driver {
                     progress.effects.extend(more.effects);
                 }
                 for effect in progress.effects {
-                    crew.carry_out(effect, &history.run)?;
+                    crew.carry_out(effect, history)?;
                 }
                 progress.entries.iter().for_each(|entry| show(&history.run, entry));
                 if history.run.status().is_some() {
@@ -85,6 +87,7 @@ impl Driver {
 struct Crew<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     workshop: &'env Workshop,
+    notary: &'env Notary,
     sender: SyncSender<Event>,
     inbox: Receiver<Event>,
     timers: Vec<(Instant, AttemptKey)>,
@@ -101,8 +104,8 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         first.into_iter().chain(self.inbox.try_iter().take(BACKLOG)).chain(due).collect()
     }
 
-    fn carry_out(&mut self, effect: Effect, run: &Run) -> Result<()> {
-        let workshop = self.workshop;
+    fn carry_out(&mut self, effect: Effect, history: &History) -> Result<()> {
+        let (workshop, run) = (self.workshop, &history.run);
         let resolver = |at: &AttemptKey| {
             let node = run.node(&at.key).context("an effect names no step")?;
             anyhow::Ok(Resolver { run, node, workshop })
@@ -138,9 +141,9 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 );
             }
             Effect::Publish(results) => {
-                let run_branch = run.start().line.name.clone();
+                let (notary, history) = (self.notary, history.clone());
                 self.spawn(
-                    move || results.iter().map(|work| workshop.repo.publish(work, &run_branch)).collect(),
+                    move || notary.publish(&history, &results, &workshop.broker.secrets),
                     |published| match published {
                         Ok(results) => Event::Published { results },
                         Err(error) => Event::PublishFailed { error: format!("{error:#}") },

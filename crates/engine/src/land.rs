@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use wavelock_core::approval::Question;
 use wavelock_core::event::{Event, Status};
 use wavelock_core::{Commit, Work};
 
 use crate::Engine;
 use crate::journal::History;
+use crate::records::RECORDS;
 use crate::refusal::refuse;
 use crate::repo::Settings;
 use crate::repo::git::fields;
@@ -52,7 +54,13 @@ impl Engine {
             });
         }
 
-        let start = history.run.start();
+        let (notary, start) = (self.notary(), history.run.start());
+        let tip = notary.published_tip(history.id(), &work)?;
+        if repo.branch_tip(work.branch())?.is_some_and(|now| now != tip) && history.run.landed().is_none() {
+            let message =
+                format!("{} has moved since the run, and its new commits were not checked", work.branch());
+            return Err(refuse(message, format!("take them with `git merge {}`", work.branch())));
+        }
         let on_uncommitted = start.uncommitted() == Some(&work.line.origin);
         let base = if on_uncommitted { &start.head } else { &work.line.origin };
         if !is_in_head(base)? {
@@ -68,9 +76,9 @@ impl Engine {
         let settings = repo.settings(&self.host.env)?;
         let (signed, message) = (settings.sign(git), format!("Merge {}\n", work.branch()));
         let Merged { commit, conflicts } = if on_uncommitted {
-            signed.replay(&work.line.origin, &work.commit, &head, &message)?
+            signed.replay(&work.line.origin, &tip, &head, &message)?
         } else {
-            signed.merge(&head, &work.commit, &message)?
+            signed.merge(&head, &tip, &message)?
         };
         if !conflicts.is_empty() {
             let hint = if on_uncommitted {
@@ -85,11 +93,18 @@ impl Engine {
         }
 
         let merged = head != *base;
-        let leaves_uncommitted = on_uncommitted && !git.edits(&commit, &work.commit)?.is_empty();
+        let leaves_uncommitted = on_uncommitted && !git.edits(&commit, &tip)?.is_empty();
+        // After a crash, the files in the checkout may already hold the approval that was signed then.
+        let pin = format!("landing-{head}");
+        let commit = match repo.pinned(history.id(), &pin)? {
+            Some(earlier) => earlier,
+            None => notary.approve_landing(start, &settings, &head, commit)?,
+        };
         let edits = git.edits(&head, &commit)?;
         self.refuse_unwatched(&edits, &work)?;
         let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
         let update_files = self.plan_file_update(&settings, scratch.path(), &head, &work, &edits)?;
+        repo.pin_as(history.id(), &pin, &commit)?;
         journal.record(history, Event::LandStarted { onto: head.clone(), commit: commit.clone() })?;
         // In this order, landing again after a crash finds the files in place and finishes the job.
         update_files()?;
@@ -102,12 +117,25 @@ impl Engine {
             history,
             Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
         )?;
-        let files = edits.keys().map(|path| path.display().to_string()).collect();
+        let work_files = edits.keys().filter(|path| !path.starts_with(RECORDS));
+        let files = work_files.map(|path| path.display().to_string()).collect();
         Ok(Landing { branch, commit, files, merged, leaves_uncommitted, already_landed: false })
     }
 
     fn result_to_land(&self, history: &History) -> Result<Work> {
         let id = history.id();
+        let open = history.run.parked().find(|(_, question)| question.takes_approval());
+        if let Some((node, question)) = open.filter(|_| history.run.status() == Some(Status::Waiting)) {
+            let what = match question {
+                Question::Holds => "a hold".into(),
+                Question::Gate => format!("the gate `{}`", node.key),
+                _ => format!("the review of `{}`", node.key),
+            };
+            return Err(refuse(
+                format!("run {id} cannot land while {what} is open"),
+                format!("look at it with `wave approve {id}`, then `wave resume {id}`"),
+            ));
+        }
         if history.run.status() != Some(Status::Completed) {
             return Err(refuse(
                 format!("run {id} has not completed, so it has no checked result"),
@@ -120,13 +148,6 @@ impl Engine {
                 "`wave artifacts` shows what it produced",
             ));
         };
-        if self.repo.branch_tip(work.branch())?.is_some_and(|tip| tip != work.commit)
-            && history.run.landed().is_none()
-        {
-            let message =
-                format!("{} has moved since the run, and its new commits were not checked", work.branch());
-            return Err(refuse(message, format!("take them with `git merge {}`", work.branch())));
-        }
         if OPERATIONS_UNDER_WAY.iter().any(|mark| self.repo.git_dir.join(mark).exists()) {
             return Err(refuse(
                 "a merge or rebase is under way in your checkout",

@@ -41,6 +41,7 @@ use crate::journal::RunLock;
 pub use crate::journal::{Entry, History, Journal, RunFiles};
 pub use crate::land::Landing;
 pub use crate::preflight::Probe;
+pub use crate::records::{Enrolment, JournalCheck, Reason, Verification};
 pub use crate::refusal::{Refusal, refuse};
 pub use crate::repair::repair_branch;
 use crate::repo::Repo;
@@ -98,7 +99,7 @@ impl Engine {
     }
 
     pub fn journal(&self) -> Result<Journal> {
-        Journal::open(&private_dir(self.state_dir())?)
+        Journal::open(&private_dir(self.state_dir())?, self.notary())
     }
 
     pub fn files(&self, run: &str) -> RunFiles {

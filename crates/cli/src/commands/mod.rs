@@ -15,7 +15,10 @@ mod logs;
 mod resume;
 mod run;
 mod status;
+mod trust;
 mod validate;
+mod verify;
+mod why;
 
 use anyhow::Result;
 use wavelock_core::Run;
@@ -58,6 +61,12 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Watch a scripted agent take a shortcut and be stopped; needs no account
     Demo(demo::Args),
+    /// Show who asked for a file or a line, in their words, and who approved
+    Why(why::Args),
+    /// Check the records in a range of commits, or a run's journal
+    Verify(verify::Args),
+    /// Say whose signatures this project accepts
+    Trust(trust::Args),
 }
 
 impl Command {
@@ -79,6 +88,9 @@ impl Command {
             Self::Clean(args) => args.run(context),
             Self::Doctor(args) => args.run(context),
             Self::Demo(args) => args.run(context),
+            Self::Why(args) => args.run(context),
+            Self::Verify(args) => args.run(context),
+            Self::Trust(args) => args.run(context),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The only state: each run's events, in SQLite, append-only and hash-chained.
 
+mod chain;
 mod files;
 mod lock;
 
@@ -11,10 +12,11 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use wavelock_core::event::{Event, Start};
 use wavelock_core::plan::Plan;
-use wavelock_core::{Digest, Effect, Run};
+use wavelock_core::{Effect, Run};
 
 pub use self::files::RunFiles;
 pub(crate) use self::lock::RunLock;
+use crate::records::Notary;
 use crate::refusal::refuse;
 
 const FORMAT_VERSION: u32 = 1;
@@ -38,6 +40,7 @@ pub struct Entry {
 }
 
 /// A run's state, as far as its events have been read.
+#[derive(Clone)]
 pub struct History {
     pub run: Run,
     pub started: Timestamp,
@@ -52,6 +55,11 @@ pub struct History {
 impl History {
     pub fn id(&self) -> &str {
         &self.run.start().run
+    }
+
+    /// How many events have been read, and the hash that covers them all.
+    pub(crate) fn head(&self) -> (i64, &str) {
+        (self.seq, &self.hash)
     }
 
     fn take_in(&mut self, entry: &Entry, hash: String) -> Option<Effect> {
@@ -72,18 +80,22 @@ pub(crate) struct Progress {
     pub(crate) effects: Vec<Effect>,
 }
 
-pub struct Journal(Connection);
+pub struct Journal {
+    connection: Connection,
+    /// Signs the records that are drawn from it.
+    pub(crate) notary: Notary,
+}
 
 impl Journal {
-    pub(crate) fn open(dir: &Path) -> Result<Self> {
+    pub(crate) fn open(dir: &Path, notary: Notary) -> Result<Self> {
         let connection = crate::database::open(&dir.join("journal.db"), SCHEMA, FORMAT_VERSION)?;
         connection.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Self(connection))
+        Ok(Self { connection, notary })
     }
 
     /// `plan_json` is what `start.plan` is the hash of.
     pub(crate) fn create(&mut self, plan: Plan, plan_json: &str, start: Start) -> Result<(History, Entry)> {
-        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction
             .execute("INSERT OR IGNORE INTO plans VALUES (?, ?)", params![start.plan.as_str(), plan_json])?;
         transaction.execute("INSERT INTO runs (id) VALUES (?)", [&start.run])?;
@@ -96,7 +108,7 @@ impl Journal {
 
     /// The ids of the runs, newest first.
     pub fn runs(&self, limit: Option<u32>) -> Result<Vec<String>> {
-        let mut query = self.0.prepare_cached("SELECT id FROM runs ORDER BY number DESC LIMIT ?")?;
+        let mut query = self.connection.prepare_cached("SELECT id FROM runs ORDER BY number DESC LIMIT ?")?;
         Ok(query.query_map([limit.map_or(-1, i64::from)], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
@@ -108,16 +120,17 @@ impl Journal {
         let first_event =
             "SELECT run, time_ms, body FROM events JOIN runs ON run = number WHERE id = ? AND seq = 1";
         let found = self
-            .0
+            .connection
             .query_row(first_event, [&id], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, String>(2)?)));
         let Some((number, time_ms, body)) = found.optional()? else {
             return Err(refuse(format!("there is no run `{id}`"), "`wave list runs` shows them"));
         };
         let Event::RunStarted(start) = serde_json::from_str(&body)? else { bail!("run {id} has no start") };
-        let plan: String =
-            self.0.query_row("SELECT body FROM plans WHERE digest = ?", [start.plan.as_str()], |row| {
-                row.get(0)
-            })?;
+        let plan: String = self.connection.query_row(
+            "SELECT body FROM plans WHERE digest = ?",
+            [start.plan.as_str()],
+            |row| row.get(0),
+        )?;
         Ok(unread(number, serde_json::from_str(&plan)?, start, Timestamp::from_millisecond(time_ms)?))
     }
 
@@ -134,7 +147,7 @@ impl Journal {
         history: &mut History,
         mut show: impl FnMut(&Run, Entry) -> Result<()>,
     ) -> Result<()> {
-        read_newer(&self.0, history, |run, entry, _| show(run, entry))
+        read_newer(&self.connection, history, |run, entry, _| show(run, entry))
     }
 
     /// Appends one event, after any that others have appended.
@@ -149,7 +162,7 @@ impl Journal {
         events: Vec<Event>,
         decide: fn(&Run) -> Option<Event>,
     ) -> Result<Progress> {
-        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut progress = Progress::default();
         read_newer(&transaction, history, |_, entry, effect| {
             progress.entries.push(entry);
@@ -165,7 +178,7 @@ impl Journal {
     }
 
     pub(crate) fn has_newer(&self, history: &History) -> Result<bool> {
-        let mut query = self.0.prepare_cached("SELECT 1 FROM events WHERE run = ? AND seq > ?")?;
+        let mut query = self.connection.prepare_cached("SELECT 1 FROM events WHERE run = ? AND seq > ?")?;
         Ok(query.exists([history.number, history.seq])?)
     }
 }
@@ -208,7 +221,7 @@ fn append(
 ) -> Result<()> {
     let (seq, time_ms, body) =
         (history.seq + 1, Timestamp::now().as_millisecond(), serde_json::to_string(&event)?);
-    let hash = Digest::of(format!("{}\n{seq}\n{time_ms}\n{body}", history.hash)).to_string();
+    let hash = chain::link(&history.hash, seq, time_ms, &body);
     let mut insert = connection.prepare_cached("INSERT INTO events VALUES (?, ?, ?, ?, ?)")?;
     insert.execute(params![history.number, seq, time_ms, body, hash]).context("cannot write the journal")?;
     let entry = Entry { time: Timestamp::from_millisecond(time_ms)?, event };

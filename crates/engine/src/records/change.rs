@@ -1,12 +1,13 @@
 //! What a change consists of, wherever in history it is made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
 use wavelock_core::Digest;
 
 use super::RECORDS;
+use super::document::one_line;
 use crate::repo::git::{Git, fields};
 
 /// One line of context ties each edit to its place. More would not survive a clean rebase, which may change
@@ -25,7 +26,7 @@ impl Change {
         let (mut files, mut path) = (BTreeMap::<String, Vec<u8>>::new(), String::new());
         for line in patch.split_inclusive(|&byte| byte == b'\n') {
             if let Some(twice) = line.strip_prefix(b"diff --git ") {
-                path = String::from_utf8_lossy(&twice[..twice.len() / 2 - 1]).into();
+                path = one_line(&String::from_utf8_lossy(&twice[..twice.len() / 2 - 1]));
             }
             if !line.starts_with(b"@@") && !line.starts_with(b"index ") {
                 files.entry(path.clone()).or_default().extend(line);
@@ -37,6 +38,16 @@ impl Change {
 
     pub(super) fn fingerprint(&self) -> Digest {
         Digest::of(self.0.values().map(Digest::as_str).collect::<String>())
+    }
+
+    pub(super) fn only(&self, paths: &BTreeSet<&str>) -> Self {
+        Self(self.0.clone().into_iter().filter(|(path, _)| paths.contains(path.as_str())).collect())
+    }
+
+    /// The files that the two do not change alike.
+    pub(super) fn unlike(&self, other: &Self) -> BTreeSet<String> {
+        let paths = self.0.keys().chain(other.0.keys());
+        paths.filter(|path| self.0.get(*path) != other.0.get(*path)).cloned().collect()
     }
 }
 

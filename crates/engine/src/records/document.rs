@@ -18,10 +18,7 @@ impl Document {
     }
 
     pub(super) fn add(&mut self, key: &str, value: impl Display) -> &mut Self {
-        let spelled = |letter: char| {
-            if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
-        };
-        self.fields.push((key.into(), value.to_string().chars().map(spelled).collect()));
+        self.fields.push((key.into(), one_line(&value.to_string())));
         self
     }
 
@@ -82,6 +79,13 @@ impl Signed {
     pub(super) fn text(&self) -> String {
         self.document.text() + &self.signature
     }
+}
+
+pub(super) fn one_line(text: &str) -> String {
+    let spelled = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
+    };
+    text.chars().map(spelled).collect()
 }
 
 /// The armour around a signature's base64.

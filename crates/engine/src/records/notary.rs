@@ -34,10 +34,6 @@ impl Engine {
 }
 
 impl Notary {
-    pub(super) fn person(&self) -> Result<String> {
-        Ok(self.repo.settings(&self.host.env)?.person())
-    }
-
     /// The SSH key that git signs with, if there is one and OpenSSH is there to use it.
     pub(super) fn key(&self) -> Result<Key> {
         let config = |key| self.repo.git.run(["config", "--type=path", "--get", key]).answer();

@@ -89,7 +89,16 @@ impl Repo {
     }
 
     pub(crate) fn pin(&self, run: &str, commit: &str) -> Result<()> {
-        self.git.run(["update-ref", &format!("refs/wave/{run}/{commit}"), commit]).bytes().map(drop)
+        self.pin_as(run, commit, commit)
+    }
+
+    /// A pin that can be found again after a crash.
+    pub(crate) fn pin_as(&self, run: &str, name: &str, commit: &str) -> Result<()> {
+        self.git.run(["update-ref", &format!("refs/wave/{run}/{name}"), commit]).bytes().map(drop)
+    }
+
+    pub(crate) fn pinned(&self, run: &str, name: &str) -> Result<Option<String>> {
+        self.git.commit_of(&format!("refs/wave/{run}/{name}"))
     }
 
     pub(crate) fn unpin_all(&self, run: &str) -> Result<()> {

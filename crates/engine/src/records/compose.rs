@@ -1,0 +1,119 @@
+//! What a record says.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use wavelock_core::approval::{Approval, HoldKind};
+use wavelock_core::budget::{Amount, Unit};
+use wavelock_core::event::Verdict;
+use wavelock_core::plan::{CheckKind, Executor};
+use wavelock_core::secrets::Secrets;
+use wavelock_core::{Digest, Node, Run, Work};
+
+use super::change::{Change, tree_hash};
+use super::document::Document;
+use super::record::{FORMAT, OPEN, subject_at};
+use super::seal::{date, subject};
+use crate::journal::History;
+use crate::repo::git::Git;
+
+/// All but the fields that say where the record lies and who signs it.
+pub(super) fn compose(
+    git: &Git,
+    history: &History,
+    work: &Work,
+    change: &Change,
+    secrets: &Secrets,
+) -> Result<Document> {
+    let (run, start) = (&history.run, history.run.start());
+    let mut record = Document::quoting(&start.input);
+    record
+        .add("requester", &start.requester)
+        .add("date", date(history.started))
+        .add("run", &start.run)
+        .add("pipeline", &start.pipeline)
+        .add("plan", &start.plan)
+        .add("simulated", start.simulated)
+        .add_all("agent", run.steps().filter_map(agent))
+        .add("sandbox", &start.sandbox);
+    let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
+    for (key, text) in of_steps {
+        record.add(key, secrets.mask_text(&text));
+    }
+    record.add_all("approval", run.approvals().map(approval));
+    record.add_all("unapproved", unapproved(git, run, work, change)?);
+
+    let ((events, hash), origin) = (history.head(), &work.line.origin);
+    record
+        .add("cost", Amount { unit: Unit::Microdollars, value: run.usage().microdollars })
+        .add("journal", format!("{events} {hash}"))
+        .add_all("file", change.0.keys())
+        .add("commits", git.run(["rev-list", "--count", &format!("{origin}..{}", work.commit)]).text()?)
+        .add("fingerprint", change.fingerprint());
+    if start.uncommitted() != Some(origin) {
+        record.add("before", tree_hash(git, origin)?).add("after", tree_hash(git, &work.commit)?);
+    }
+    let seals = run.approvals().filter_map(|approval| approval.witness.seal.as_ref());
+    record.add_all("seal", seals.map(Digest::of)).add("format", FORMAT);
+    Ok(record)
+}
+
+fn model(executor: &Executor) -> String {
+    format!("{}, {}", executor.runtime.name(), executor.model.as_deref().unwrap_or("default model"))
+}
+
+fn agent(node: &Node) -> Option<String> {
+    // Git makes a merge's first attempt.
+    let has_worked = node.attempt > u32::from(node.key.step.ends_with("+merge"));
+    let persona = &node.step.agent().filter(|_| has_worked)?.persona;
+    Some(format!("{}: {persona} on {}", node.key, model(node.executor()?)))
+}
+
+fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
+    node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
+        let outcome = match verdict {
+            Verdict::Passed => "passed",
+            Verdict::Doubtful(_) => "passed with a hold",
+            Verdict::Failed(_) => "failed",
+            Verdict::Refused(_) => "refused",
+            Verdict::Undecided(_) | Verdict::Postponed(_) | Verdict::Stopped => "gave no verdict",
+        };
+        let (key, name) = match &check.kind {
+            CheckKind::Review(review) => {
+                let models: Vec<_> = review.agent.executors.iter().map(model).collect();
+                ("review", format!("{} ({})", review.agent.persona, models.join(" or ")))
+            }
+            CheckKind::TestSuite { rules, .. } if rules.may_rewrite_tests => {
+                ("check", "test_suite (free to rewrite tests)".into())
+            }
+            kind => ("check", kind.name().into()),
+        };
+        let evidence = node.evidence.get(&index).map(|found| format!(": {}", found.summary));
+        (key, format!("{}: {name} {outcome}{}", node.key, evidence.unwrap_or_default()))
+    })
+}
+
+fn holds(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
+    // What a step that did not complete left on hold is in no result.
+    let shipped = if node.is_completed() { &node.holds[..] } else { &node.holds[..node.released] };
+    shipped.iter().enumerate().map(|(index, hold)| {
+        let state = if index < node.released { "released" } else { OPEN };
+        let key = if hold.kind == HoldKind::Exception { "exception" } else { "hold" };
+        (key, format!("{state}, {}: {}: {}", node.key, hold.kind.title(), hold.details.join("; ")))
+    })
+}
+
+fn approval(Approval { at, question, witness, .. }: &Approval) -> String {
+    let what = subject_at(subject(question), &at.key.to_string());
+    if witness.automatic { format!("automatic, {what}") } else { format!("{what} by {}", witness.by) }
+}
+
+/// The files that are not as they were when a person last approved. None if no person was asked.
+fn unapproved(git: &Git, run: &Run, work: &Work, change: &Change) -> Result<BTreeSet<String>> {
+    let by_people = run.approvals().filter(|approval| !approval.witness.automatic);
+    let on_lines =
+        by_people.filter_map(|approval| Some((&run.node(&approval.at.key)?.work()?.line, approval)));
+    let last = on_lines.max_by_key(|(line, approval)| (approval.commit == work.commit, **line == work.line));
+    let Some((line, last)) = last else { return Ok(BTreeSet::new()) };
+    Ok(Change::between(git, &line.origin, &last.commit)?.unlike(change))
+}

@@ -1,0 +1,205 @@
+//! Checks the records in a range of commits by the rules at its base, and a run's journal.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use wavelock_core::{Commit, Digest};
+use wavelock_formats::VerifyRules;
+
+use super::binding::commits_of;
+use super::document::Signed;
+use super::notary::file_of;
+use super::publish::record_pin;
+use super::record::{OPEN, Record, describe, record_path};
+use super::{RECORDS, TRUSTED_SIGNERS};
+use crate::Engine;
+use crate::refusal::refuse;
+
+/// The first of these that exists is the base, if none is given.
+const BASES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+
+#[derive(Default, Serialize)]
+pub struct Verification {
+    pub range: String,
+    pub commits: usize,
+    pub records: Vec<Checked>,
+    pub unrecorded: Vec<Unrecorded>,
+    /// The range verifies if there are none.
+    pub problems: Vec<String>,
+}
+
+/// A record in which nothing is wrong.
+#[derive(Serialize)]
+pub struct Checked {
+    pub path: String,
+    pub requester: String,
+    pub approvals: Vec<String>,
+    pub unapproved: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Unrecorded {
+    pub commit: Commit,
+    pub subject: String,
+}
+
+#[derive(Serialize)]
+pub struct JournalCheck {
+    pub run_id: String,
+    /// How many events, from the first, follow from each other.
+    pub events: usize,
+    pub problem: Option<String>,
+}
+
+impl Engine {
+    /// `range` is `BASE..TIP`, or `BASE` for `BASE..HEAD`.
+    pub fn verify(&self, range: Option<&str>) -> Result<Verification> {
+        let git = &self.repo.git;
+        let (name, base, tip) = self.ends_of(range)?;
+        let fork = git.run(["merge-base", &base, &tip]).answer()?.ok_or_else(|| {
+            refuse(format!("the ends of {name} share no history"), "if the clone is shallow, fetch all of it")
+        })?;
+        let mut at_base =
+            git.read_files(&["wave.yaml", TRUSTED_SIGNERS].map(|path| format!("{base}:{path}")))?;
+        let signers = file_of(at_base.pop().flatten().unwrap_or_default())?;
+        let manifest = at_base.pop().flatten();
+        let rules =
+            manifest.map(|bytes| wavelock_formats::verify_rules(&bytes)).transpose()?.unwrap_or_default();
+
+        let (range, older) = (format!("{base}..{tip}"), git.entries(&fork)?);
+        let (mut found, mut covered) = (Verification { range: name, ..Default::default() }, BTreeSet::new());
+        for (file, entry) in git.edits(&fork, &tip)?.iter().filter(|(path, _)| path.starts_with(RECORDS)) {
+            let path = file.to_string_lossy();
+            let is_plain = entry.as_ref().is_some_and(|entry| entry.mode == "100644") && !path.contains('\n');
+            let record = if is_plain { Record::read(git, &tip, &path)? } else { None };
+            let problems = match record {
+                _ if older.contains_key(file) => vec!["an earlier record was edited or removed".into()],
+                None => vec!["it was edited, or is not a record".into()],
+                Some(record) => {
+                    let mut problems = self.signature_problems(&record, signers.path())?;
+                    problems.extend(content_problems(&record, &path, &rules));
+                    match commits_of(git, &range, &path, &record)? {
+                        Some(commits) => covered.extend(commits),
+                        None => problems.push(
+                            "it does not match the change that it comes with: the change was altered, or the \
+                             record is from another"
+                                .into(),
+                        ),
+                    }
+                    found.records.extend(problems.is_empty().then(|| Checked {
+                        path: path.to_string(),
+                        requester: record.fields().get("requester").into(),
+                        approvals: record.approvals().map(describe).collect(),
+                        unapproved: record.fields().all("unapproved").map(String::from).collect(),
+                    }));
+                    problems
+                }
+            };
+            found.problems.extend(problems.iter().map(|problem| format!("{path}: {problem}")));
+        }
+
+        let log =
+            git.run(["rev-list", "--reverse", "--no-commit-header", "--format=%H %P:%s", &range]).text()?;
+        for (ids, subject) in log.lines().filter_map(|line| line.split_once(':')) {
+            let (commit, parents) = ids.split_once(' ').unwrap_or_default();
+            found.commits += 1;
+            if !covered.contains(commit) && self.has_own_work(commit, parents)? {
+                let required = format!("{commit:.12} has no record, and this project requires one");
+                found.problems.extend(rules.require_records.then_some(required));
+                found.unrecorded.push(Unrecorded { commit: commit.into(), subject: subject.into() });
+            }
+        }
+        Ok(found)
+    }
+
+    /// The range as it is shown, then its base and its tip.
+    fn ends_of(&self, range: Option<&str>) -> Result<(String, Commit, Commit)> {
+        let git = &self.repo.git;
+        let usual = || BASES.into_iter().find(|name| git.commit_of(name).is_ok_and(|found| found.is_some()));
+        let hint = "give a range, such as `wave verify main..HEAD`; in CI, fetch the whole history";
+        let range = range.or_else(usual).ok_or_else(|| refuse("there is no default branch", hint))?;
+        let (base, tip) = range.split_once("...").or(range.split_once("..")).unwrap_or((range, ""));
+        let [base, tip] = [base, tip].map(|name| if name.is_empty() { "HEAD" } else { name });
+        let commit =
+            |name| git.commit_of(name)?.ok_or_else(|| refuse(format!("`{name}` names no commit"), hint));
+        Ok((format!("{base}..{tip}"), commit(base)?, commit(tip)?))
+    }
+
+    /// Whether a commit changes anything but records, beyond what git makes of its parents by itself.
+    fn has_own_work(&self, commit: &str, parents: &str) -> Result<bool> {
+        let git = &self.repo.git;
+        let before = match *parents.split_whitespace().collect::<Vec<_>>() {
+            [only] => Some(only.into()),
+            [ours, theirs] => git
+                .run(["merge-tree", "--write-tree", "--allow-unrelated-histories", ours, theirs])
+                .answer()?,
+            _ => None,
+        };
+        let Some(before) = before else { return Ok(true) };
+        Ok(git.edits(&before, commit)?.keys().any(|path| !path.starts_with(RECORDS)))
+    }
+
+    fn signature_problems(&self, record: &Record, signers: &Path) -> Result<Vec<String>> {
+        let (notary, mut problems) = (self.notary(), Vec::new());
+        problems.extend(notary.flaw_in(&record.main, signers)?.map(|flaw| format!("the record {flaw}")));
+        for seal in &record.seals {
+            let flaw = notary.flaw_in(seal, signers)?;
+            problems.extend(flaw.map(|flaw| format!("the approval of {} {flaw}", describe(&seal.document))));
+        }
+        Ok(problems)
+    }
+
+    /// Checks the named run's journal, or the latest's.
+    pub fn verify_run(&self, id: Option<&str>) -> Result<JournalCheck> {
+        let journal = self.journal()?;
+        let known = journal.runs(None)?.into_iter().find(|run| id.is_none_or(|id| id == run));
+        let run_id = known.ok_or_else(|| refuse("there is no such run", "`wave list runs` shows them"))?;
+        let (hashes, mut problem) = journal.audit(&run_id)?;
+
+        // Anyone can compute a whole new chain, but it will not lead to the hash that was signed.
+        let holder = self.repo.pinned(&run_id, &record_pin(0))?.unwrap_or("HEAD".into());
+        if let Some(record) = Record::read(&self.repo.git, &holder, &record_path(&run_id, 0))? {
+            let signed = record.fields().get("journal");
+            if !hashes.iter().zip(1..).any(|(hash, seq)| format!("{seq} {hash}") == signed) {
+                problem.get_or_insert("the events do not lead to the hash in the run's record".into());
+            }
+        }
+        Ok(JournalCheck { run_id, events: hashes.len(), problem })
+    }
+}
+
+/// What is wrong with what a record says, whoever signed it.
+fn content_problems(record: &Record, path: &str, rules: &VerifyRules) -> Vec<String> {
+    let fields = record.fields();
+    let (landings, in_run): (Vec<&Signed>, Vec<_>) =
+        record.seals.iter().partition(|seal| seal.document.get("question") == "landing");
+    let hashes = in_run.iter().map(|seal| Digest::of(seal.text()).to_string());
+    let own_hash = Digest::of(record.main.text());
+    let belong = hashes.eq(fields.all("seal"))
+        && in_run.iter().all(|seal| seal.document.get("run") == fields.get("run"))
+        && landings.iter().all(|seal| seal.document.get("record") == own_hash.as_str());
+    let is_all_approved =
+        in_run.iter().any(|seal| seal.document.get("fingerprint") == fields.get("fingerprint"));
+    let mut holds = fields.all("hold").chain(fields.all("exception"));
+
+    let flaws = [
+        (fields.get("path") != path, "the record was moved here from another name"),
+        (fields.get("simulated") != "false", "the run was simulated: no model did this work"),
+        (!belong, "its approvals are not those that were given for it"),
+        (holds.any(|hold| hold.starts_with(OPEN) || in_run.is_empty()), "a hold is open"),
+        (
+            !in_run.is_empty() && !is_all_approved && fields.get("unapproved").is_empty(),
+            "its approvals were given for another change",
+        ),
+    ];
+    let is_passed = |gate: &str| {
+        record.approvals().any(|seal| seal.get("question") == "gate" && seal.get("step") == gate)
+    };
+    let required =
+        ["*", fields.get("pipeline")].into_iter().filter_map(|name| rules.required_gates.get(name));
+    let missed = required.flatten().filter(|gate| !is_passed(gate));
+    let missed = missed.map(|gate| format!("no person approved at the required gate `{gate}`"));
+    flaws.into_iter().filter(|(is_so, _)| *is_so).map(|(_, flaw)| flaw.into()).chain(missed).collect()
+}
