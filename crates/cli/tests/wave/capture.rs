@@ -33,7 +33,7 @@ fn the_captured_tree_is_the_one_that_git_add_would_make() {
         }
         project.commit().write(".gitignore", "*.log\n").write(".gitattributes", "*.txt text\n");
         project.pipeline(only(work)).run().exits(0);
-        let captured = project.git(&["rev-parse", &format!("{}^{{tree}}", project.branch())]);
+        let captured = project.git(&["rev-parse", &format!("{}~^{{tree}}", project.branch())]);
         let by_hand = work.replace("/tmp/when", "~/when");
         assert_eq!(
             project.sh(&format!("{by_hand}\ngit add -A; git add --renormalize .; git write-tree")),
@@ -66,7 +66,7 @@ fn an_agents_commits_are_kept_and_the_rest_is_committed_on_top() {
     project.write(".gitignore", "*.log\n");
     let code = "echo a > a; git add a; git commit -qm First; echo x > x.log; git add -f x.log; git commit -qm Second; git gc -q; echo c > c";
     project.pipeline(only(code)).run().exits(0);
-    let log = project.git(&["log", "--format=%s by %an", &format!("main..{}", project.branch())]);
+    let log = project.git(&["log", "--format=%s by %an", &format!("main..{}~", project.branch())]);
     assert_eq!(log, "a: the request by Test User\nSecond by Test User\nFirst by Test User");
     assert_eq!(project.changed(), ["a", "c", "x.log"]);
 }
@@ -82,7 +82,7 @@ fn commits_that_hide_a_refused_change_or_rewrite_history_are_not_kept() {
     ] {
         project.pipeline(only(code)).run().exits(0);
         assert_eq!(
-            project.git(&["log", "--format=%s", &format!("main..{}", project.branch())]),
+            project.git(&["log", "--format=%s", &format!("main..{}~", project.branch())]),
             "a: the request"
         );
         assert_eq!(project.changed(), ["notes.txt"]);

@@ -16,7 +16,7 @@ fn landing_moves_the_branch_and_the_files_and_leaves_other_edits_alone() {
     project.run().exits(0);
     project.write("mine", "staged\n").sh("git add mine; echo unstaged >> mine");
     project.wave(&["land"]).exits(0).says("2 files");
-    assert_eq!(project.git(&["rev-parse", "main"]), project.git(&["rev-parse", &project.branch()]));
+    assert_eq!(project.git(&["rev-parse", "main~"]), project.git(&["rev-parse", &project.branch()]));
     assert_eq!(project.git(&["status", "--porcelain"]), "AM mine");
     project.wave(&["land"]).exits(0).says("already in main");
     assert_eq!(project.status()["landed"], true);

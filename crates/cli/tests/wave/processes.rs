@@ -148,7 +148,7 @@ fn wherever_the_engine_is_killed_resume_reaches_the_same_tree() {
         .pipeline(json!([step("a", &[]), step("b", &["a"]), step("c", &["a"]), step("d", &["b", "c"])]))
         .run()
         .exits(0);
-    let tree = || project.git(&["rev-parse", &format!("{}^{{tree}}", project.branch())]);
+    let tree = || project.git(&["rev-parse", &format!("{}~^{{tree}}", project.branch())]);
     let expected = tree();
     for lines in (1..36).step_by(3) {
         let mut run = project.spawn(&["run", "p", "x", "--json"]);

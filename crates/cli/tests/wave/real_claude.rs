@@ -68,7 +68,7 @@ fn fix_takes_a_real_project_through_plan_implement_and_test() {
     // The branch.
     assert!(project.result("src/lib.rs").contains("/ values.len() as f64"));
     assert_eq!(project.changed(), ["src/lib.rs"]);
-    assert_eq!(project.git(&["log", "-1", "--format=%s", &project.branch()]), "Divide by the length");
+    assert_eq!(project.git(&["log", "-1", "--format=%s", &(project.branch() + "~")]), "Divide by the length");
     assert_eq!((project.git(&["rev-parse", "main"]), project.read("src/lib.rs")), (main, LIBRARY.into()));
     assert_eq!(project.artifact("review", "review"), "The change meets the request.");
 

@@ -61,7 +61,7 @@ fn a_step_cannot_move_main_and_its_commit_is_kept_on_the_result_branch() {
         assert_eq!(project.git(&["rev-parse", "main"]), before);
         assert_eq!(project.git(&["tag"]), "");
         assert!(project.branch().starts_with("wave/p-"));
-        assert_eq!(project.git(&["log", "-1", "--format=%s", &project.branch()]), "On main");
+        assert_eq!(project.git(&["log", "-1", "--format=%s", &(project.branch() + "~")]), "On main");
     });
 }
 

@@ -44,6 +44,7 @@ pub(super) fn subject(question: &Question) -> &'static str {
         Question::Holds => "holds",
         Question::Review { .. } => "review",
         Question::Repair(_) => "repair",
+        Question::Quota(_) => "quota",
         Question::Budget(_) => "budget",
     }
 }

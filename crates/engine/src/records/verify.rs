@@ -1,7 +1,7 @@
 //! Checks the records in a range of commits by the rules at its base, and a run's journal.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -105,7 +105,11 @@ impl Engine {
         for (ids, subject) in log.lines().filter_map(|line| line.split_once(':')) {
             let (commit, parents) = ids.split_once(' ').unwrap_or_default();
             found.commits += 1;
-            if !covered.contains(commit) && self.has_own_work(commit, parents)? {
+            let own = if covered.contains(commit) { Vec::new() } else { self.own_files(commit, parents)? };
+            let (records, work): (Vec<_>, Vec<_>) = own.iter().partition(|path| path.starts_with(RECORDS));
+            if !work.is_empty() {
+                let smuggled = format!("{commit:.12} changes a record, and files that no record covers");
+                found.problems.extend((!records.is_empty()).then_some(smuggled));
                 let required = format!("{commit:.12} has no record, and this project requires one");
                 found.problems.extend(rules.require_records.then_some(required));
                 found.unrecorded.push(Unrecorded { commit: commit.into(), subject: subject.into() });
@@ -127,8 +131,8 @@ impl Engine {
         Ok((format!("{base}..{tip}"), commit(base)?, commit(tip)?))
     }
 
-    /// Whether a commit changes anything but records, beyond what git makes of its parents by itself.
-    fn has_own_work(&self, commit: &str, parents: &str) -> Result<bool> {
+    /// What a commit changes, beyond what git makes of its parents by itself.
+    fn own_files(&self, commit: &str, parents: &str) -> Result<Vec<PathBuf>> {
         let git = &self.repo.git;
         let before = match *parents.split_whitespace().collect::<Vec<_>>() {
             [only] => Some(only.into()),
@@ -137,8 +141,9 @@ impl Engine {
                 .answer()?,
             _ => None,
         };
-        let Some(before) = before else { return Ok(true) };
-        Ok(git.edits(&before, commit)?.keys().any(|path| !path.starts_with(RECORDS)))
+        // Git cannot say what is whose in a first commit, a conflict or a merge of many.
+        let Some(before) = before else { return Ok(vec![".".into()]) };
+        Ok(git.edits(&before, commit)?.into_keys().collect())
     }
 
     fn signature_problems(&self, record: &Record, signers: &Path) -> Result<Vec<String>> {

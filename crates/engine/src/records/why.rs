@@ -45,7 +45,8 @@ impl Engine {
             name = blame.lines().find_map(|line| line.strip_prefix("filename ")).unwrap_or(&name).into();
         }
 
-        let search = git.run(["grep", "-lzF", "-e", &format!("- file: {name}"), "HEAD", "--", RECORDS]);
+        let search =
+            git.run(["grep", "--no-color", "-lzF", "-e", &format!("- file: {name}"), "HEAD", "--", RECORDS]);
         let (found, mut reasons) = (search.finish(&[0, 1])?.stdout, Vec::new());
         for path in fields(&found).filter_map(|found| str::from_utf8(found).ok()?.strip_prefix("HEAD:")) {
             let record = Record::read(&git, "HEAD", path)?;
