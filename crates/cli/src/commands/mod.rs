@@ -19,7 +19,10 @@ mod resume;
 mod run;
 mod send_back;
 mod status;
+mod trust;
 mod validate;
+mod verify;
+mod why;
 
 use anyhow::Result;
 use wavelock_core::Run;
@@ -70,6 +73,12 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     /// Watch a scripted agent take a shortcut and be stopped; needs no account
     Demo(demo::Args),
+    /// Show who asked for a file or a line, in their words, and who approved
+    Why(why::Args),
+    /// Check the records in a range of commits, or a run's journal
+    Verify(verify::Args),
+    /// Say whose signatures this project accepts
+    Trust(trust::Args),
 }
 
 impl Command {
@@ -95,6 +104,9 @@ impl Command {
             Self::Clean(args) => args.run(context),
             Self::Doctor(args) => args.run(&context.configured()?),
             Self::Demo(args) => args.run(context),
+            Self::Why(args) => args.run(context),
+            Self::Verify(args) => args.run(context),
+            Self::Trust(args) => args.run(context),
         }
     }
 }

@@ -44,7 +44,8 @@ pub(super) fn subject(question: &Question) -> &'static str {
         Question::Holds => "holds",
         Question::Review { .. } => "review",
         Question::Repair(_) => "repair",
-        Question::Budget(_) | Question::Quota(_) => "budget",
+        Question::Quota(_) => "quota",
+        Question::Budget(_) => "budget",
     }
 }
 
