@@ -66,17 +66,6 @@ impl Engine {
         journal.record(history, Event::Answered { at: dossier.at.clone(), answer, witness })
     }
 
-    /// The files that the result changed after the last gate that a person opened. Nothing if none did.
-    pub fn unapproved(&self, run: &Run) -> Result<Vec<String>> {
-        let approved = run.approvals().filter(|approval| !approval.witness.automatic);
-        let Some(result) = run.results().last() else { return Ok(Vec::new()) };
-        let since = approved
-            .map(|approval| self.repo.git.edits(&approval.commit, &result.commit))
-            .collect::<Result<Vec<_>>>()?;
-        let fewest = since.into_iter().min_by_key(|edits| edits.len()).unwrap_or_default();
-        Ok(fewest.keys().map(|path| path.display().to_string()).collect())
-    }
-
     fn dossier(&self, run: &Run, node: &Node, question: &Question) -> Result<Dossier> {
         let work = node.work().context("a parked step has no work")?.clone();
         let gate = if let Action::Gate(gate) = &node.step.action { Some(gate) } else { None };

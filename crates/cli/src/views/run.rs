@@ -114,7 +114,7 @@ impl RunView {
                 .flatten()
                 .filter(|dossier| dossier.question.takes_approval())
                 .collect(),
-            unapproved: engine.unapproved(run).unwrap_or_default(),
+            unapproved: engine.unapproved(run).into_iter().flatten().collect(),
             next: next_moves(run, is_live),
         }
     }

@@ -117,3 +117,14 @@ fn unapproved(git: &Git, run: &Run, work: &Work, change: &Change) -> Result<BTre
     let Some((line, last)) = last else { return Ok(BTreeSet::new()) };
     Ok(Change::between(git, &line.origin, &last.commit)?.unlike(change))
 }
+
+impl crate::Engine {
+    /// The same, for the result that lands.
+    pub fn unapproved(&self, run: &Run) -> Result<BTreeSet<String>> {
+        let git = &self.repo.git;
+        let Some(work) = run.results().last().filter(|_| run.approvals().next().is_some()) else {
+            return Ok(BTreeSet::new());
+        };
+        unapproved(git, run, work, &Change::between(git, &work.line.origin, &work.commit)?)
+    }
+}

@@ -70,6 +70,7 @@ impl Engine {
 
         let (range, older) = (format!("{base}..{tip}"), git.entries(&fork)?);
         let (mut found, mut covered) = (Verification { range: name, ..Default::default() }, BTreeSet::new());
+        let mut recorded = Vec::new();
         for (file, entry) in git.edits(&fork, &tip)?.iter().filter(|(path, _)| path.starts_with(RECORDS)) {
             let path = file.to_string_lossy();
             let is_plain = entry.as_ref().is_some_and(|entry| entry.mode == "100644") && !path.contains('\n');
@@ -81,7 +82,11 @@ impl Engine {
                     let mut problems = self.signature_problems(&record, signers.path())?;
                     problems.extend(content_problems(&record, &path, &rules));
                     match commits_of(git, &range, &path, &record)? {
-                        Some(commits) => covered.extend(commits),
+                        Some(commits) => {
+ let files: BTreeSet<_> = record.fields().all("file").map(PathBuf::from).collect();
+ recorded.extend(commits.iter().map(|commit| (commit.clone(), files.clone())).take(1));
+ covered.extend(commits);
+ }
                         None => problems.push(
                             "it does not match the change that it comes with: the change was altered, or the \
                              record is from another"
@@ -107,6 +112,16 @@ impl Engine {
             found.commits += 1;
             let own = if covered.contains(commit) { Vec::new() } else { self.own_files(commit, parents)? };
             let (records, work): (Vec<_>, Vec<_>) = own.iter().partition(|path| path.starts_with(RECORDS));
+            for (earlier, files) in &recorded {
+                if let Some(file) = work.iter().find(|file| files.contains(**file))
+                    && git.is_ancestor(earlier, commit)?
+                {
+                    found.problems.push(format!(
+                        "{commit:.12} alters {} after its change was recorded",
+                        file.display()
+                    ));
+                }
+            }
             if !work.is_empty() {
                 let smuggled = format!("{commit:.12} changes a record, and files that no record covers");
                 found.problems.extend((!records.is_empty()).then_some(smuggled));
