@@ -33,10 +33,16 @@ pub struct Mutation {
 pub struct Evidence {
     /// One line for people and for the record.
     pub summary: String,
+    /// Tests that failed, and passed when run again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub flaky: Vec<String>,
+    /// The new tests that a test-first step was seen to fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub red: Vec<String>,
 }
 
 impl Evidence {
     pub fn saying(summary: String) -> Self {
-        Self { summary }
+        Self { summary, ..Self::default() }
     }
 }

@@ -116,7 +116,7 @@ impl Chamber {
         }
     }
 
-    fn project_files(&self) -> Untrusted {
+    pub(crate) fn project_files(&self) -> Untrusted {
         Untrusted::new(self.workspace.root())
     }
 

@@ -1,64 +1,234 @@
-//! Runs a project's tests.
+//! Runs a project's tests, and compares them with those of the commit that the work started from.
+
+mod baseline;
+mod inline;
+mod judgement;
+mod mutation;
+mod report;
+mod restore;
+mod runners;
+mod suite;
+mod test_first;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
-use wavelock_core::event::Verdict;
+use wavelock_core::approval::{Hold, HoldKind};
+use wavelock_core::event::{Activity, Verdict};
+use wavelock_core::evidence::{Evidence, TestPhase, TestRules};
 use wavelock_core::plan::CheckKind;
-use wavelock_core::{AttemptKey, Cause, RelPath};
+use wavelock_core::{AttemptKey, Node, RelPath, Script, Work};
 
+use self::mutation::MutationCheck;
+use self::report::listed;
+use self::suite::{Bench, Stopped, Suite, Trial};
+use self::test_first::Red;
 use super::Judged;
-use crate::attempt::{Chamber, Process, Resolver, Setting};
-use crate::broker::{Reporter, Session};
-use crate::runtimes;
+use crate::attempt::{Resolver, Setting};
+use crate::broker::Reporter;
 use crate::workshop::Workshop;
 
 /// Work that runs alongside an attempt, so that its checks need not wait for it.
 pub(crate) type Preparation = Box<dyn FnOnce(&Workshop) + Send>;
 
-pub(crate) fn prepare(_: &Resolver, _: Reporter) -> Vec<Preparation> {
-    Vec::new()
+/// Starts each suite on the base. Whatever goes wrong here is met again, and reported, by the check.
+pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparation> {
+    let node = resolver.node;
+    let prepare = |index: usize| -> Option<Preparation> {
+        let CheckKind::TestSuite { script, dir, timeout, .. } = &node.step.checks[index].kind else {
+            return None;
+        };
+        let base = base_suite(resolver, node.input.as_ref()?, script, dir, *timeout).ok()?;
+        let (at, reporter) = (node.at(), reporter.clone());
+        Some(Box::new(move |workshop| {
+            let bench = bench(workshop, reporter, &at, index);
+            let Ok(trial) = baseline::of(&base, &bench) else { return };
+            if !trial.passed() && at.attempt <= 1 {
+                let names = listed(trial.report.failures());
+                let what = if names.is_empty() { names } else { format!(": {names}") };
+                let notice = format!("`{}` already fails on the starting commit{what}", base.code.trim());
+                (bench.reporter)(Activity::Notice(workshop.broker.secrets.mask_text(&notice)));
+            }
+        }))
+    };
+    (0..node.step.checks.len()).filter_map(prepare).collect()
+}
+
+fn bench<'a>(workshop: &'a Workshop, reporter: Reporter, at: &AttemptKey, index: usize) -> Bench<'a> {
+    Bench { workshop, reporter, log: workshop.files.attempt_dir(at).join(format!("check{}.", index + 1)) }
+}
+
+/// The suite at the line's origin or, so that nothing is held twice, after the last step whose changes to tests
+/// were allowed or are held already.
+fn base_suite(resolver: &Resolver, work: &Work, script: &Script, dir: &RelPath, timeout: Duration) -> Result<Suite> {
+    let Resolver { run, node, .. } = resolver;
+    let settles = |earlier: &&Node| {
+        earlier.key != node.key
+            && earlier.step.checks.iter().zip(&earlier.verdicts).any(|(check, verdict)| match &check.kind {
+                CheckKind::TestSuite { script: theirs, dir: there, rules, .. } => {
+                    let is_held = matches!(verdict, Verdict::Doubtful(_));
+                    (theirs, there) == (script, dir)
+                        && (is_held || rules.may_rewrite_tests && *verdict == Verdict::Passed)
+                }
+                _ => false,
+            })
+    };
+    let settled = run.leading_to(&node.key).into_iter().filter(settles).filter_map(Node::work);
+    let base = settled.rev().find(|earlier| earlier.line.origin == work.line.origin).cloned();
+    let mut setting = Setting::new(resolver, base.unwrap_or_else(|| Work::at_origin(work.line.clone())), timeout)?;
+    setting.env = resolver.variables(script)?;
+    setting.files.retain(|path, _| node.step.inputs.iter().any(|input| input.paths.contains(path)));
+    Ok(Suite { setting, code: script.code.clone(), dir: dir.clone() })
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct TestCheck {
     at: AttemptKey,
     index: usize,
-    setting: Setting,
-    code: String,
-    dir: RelPath,
+    kind: Kind,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Kind {
+    Suite(Box<SuiteCheck>),
+    Mutation(Box<MutationCheck>),
 }
 
 impl TestCheck {
     pub(super) fn new(resolver: &Resolver, index: usize) -> Result<Self> {
-        let output = resolver.node.output.as_ref().context("there is no work to check")?;
-        let CheckKind::TestSuite { script, dir, timeout, .. } = &resolver.node.step.checks[index].kind else {
-            bail!("this check is not supported yet")
+        let Resolver { run, node, .. } = resolver;
+        let work = &node.output.as_ref().context("there is no work to check")?.work;
+        let setting = |timeout, code: &str| {
+            let mut setting = Setting::new(resolver, work.clone(), timeout)?;
+            // No flowing file is committed, so code that needed a stray one would pass here and nowhere else.
+            let outputs = run.steps().flat_map(|node| &node.output);
+            let declared =
+                outputs.flat_map(|output| output.artifacts.values()).flat_map(|artifact| &artifact.path);
+            let known: BTreeSet<_> =
+                declared.chain(node.step.inputs.iter().flat_map(|input| &input.paths)).collect();
+            setting.files.retain(|path, _| known.contains(path) || code.contains(path.as_str()));
+            anyhow::Ok(setting)
         };
-        let mut setting = Setting::new(resolver, output.work.clone(), *timeout)?;
-        setting.env = resolver.variables(script)?;
-        // No flowing file is committed, so code that needed a stray one would pass here and nowhere else.
-        let outputs = resolver.run.steps().flat_map(|node| &node.output);
-        let declared =
-            outputs.flat_map(|output| output.artifacts.values()).flat_map(|artifact| &artifact.path);
-        let known: BTreeSet<_> =
-            declared.chain(resolver.node.step.inputs.iter().flat_map(|input| &input.paths)).collect();
-        setting.files.retain(|path, _| known.contains(path) || script.code.contains(path.as_str()));
-        Ok(Self { at: resolver.node.at(), index, setting, code: script.code.clone(), dir: dir.clone() })
+        let kind = match &node.step.checks[index].kind {
+            CheckKind::TestSuite { script, dir, timeout, rules } => {
+                let base = base_suite(resolver, work, script, dir, *timeout)?;
+                let setting = Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
+                let red = rules.phase.as_ref().map(|phase| match phase {
+                    TestPhase::Red => Red::of(node),
+                    TestPhase::Green { red } => Red::named(resolver, red),
+                });
+                let suite = Suite { setting, ..base.clone() };
+                Kind::Suite(Box::new(SuiteCheck { suite, base, rules: rules.clone(), red: red.transpose()? }))
+            }
+            CheckKind::Mutation { mutation, timeout } => {
+                Kind::Mutation(Box::new(MutationCheck { setting: setting(*timeout, "")?, rules: mutation.clone() }))
+            }
+            _ => bail!("this check does not run tests"),
+        };
+        Ok(Self { at: node.at(), index, kind })
     }
 
     pub(super) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
-        let Self { at, index, setting, code, dir } = self;
-        let chamber = Chamber::open(workshop, setting)?;
-        let log = workshop.files.attempt_dir(at).join(format!("check{}.", index + 1));
-        let session = &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), reporter));
-        let process = Process { workshop, setting, session, dir, log: &log, stall_timeout: None };
-        Ok(Judged::from(match process.run(&chamber, runtimes::shell(code))?.failure {
-            None => Verdict::Passed,
-            Some(failure) if failure.cause == Cause::Stopped => Verdict::Stopped,
-            Some(failure) => Verdict::Failed(format!("`{}` {}", code.trim(), failure.message)),
-        }))
+        let bench = bench(workshop, reporter, &self.at, self.index);
+        let judged = match &self.kind {
+            Kind::Suite(check) => check.run(&bench),
+            Kind::Mutation(check) => check.run(&bench),
+        };
+        let mut judged = match judged {
+            Err(error) if error.is::<Stopped>() => return Ok(Verdict::Stopped.into()),
+            judged => judged?,
+        };
+        let texts = match &mut judged.verdict {
+            Verdict::Failed(reason) => std::slice::from_mut(reason),
+            Verdict::Doubtful(hold) => &mut hold.details,
+            _ => &mut [],
+        };
+        for text in texts.iter_mut().chain(judged.evidence.as_mut().map(|evidence| &mut evidence.summary)) {
+            *text = workshop.broker.secrets.mask_text(text);
+        }
+        Ok(judged)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct SuiteCheck {
+    suite: Suite,
+    base: Suite,
+    rules: TestRules,
+    /// This step, or the one whose tests it must pass.
+    red: Option<Red>,
+}
+
+impl SuiteCheck {
+    fn run(&self, bench: &Bench) -> Result<Judged> {
+        let Self { suite, rules, .. } = self;
+        let is_tolerated = |trial: &Trial| {
+            Ok(rules.tolerate_base_failures && trial.fails_only_as(&baseline::of(&self.base, bench)?))
+        };
+        let now = suite.settle(bench, &suite.setting.work.commit, "", is_tolerated)?;
+        let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
+        let mut notes = Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
+        if !now.flaky.is_empty() {
+            notes.push(format!("flaky: {}", listed(&now.flaky)));
+        } else if now.passed_on_rerun {
+            notes.push("flaky: it passed only when run again".into());
+        }
+        let mut evidence = Evidence { flaky: now.flaky.clone(), ..Evidence::default() };
+        let verdict = if now.passed() || rules.phase == Some(TestPhase::Red) || is_tolerated(&now)? {
+            self.compare(bench, &now, &mut notes, &mut evidence.red)?
+        } else {
+            Verdict::Failed(format!("`{}` {}", suite.code.trim(), now.complaint()))
+        };
+        if rules.may_rewrite_tests {
+            notes.push("the step was free to rewrite tests".into());
+        }
+        evidence.summary = notes.join("; ").replace(char::is_control, " ");
+        Ok(Judged { verdict, evidence: Some(evidence).filter(|_| !notes.is_empty()) })
+    }
+
+    fn compare(&self, bench: &Bench, now: &Trial, notes: &mut Vec<String>, red: &mut Vec<String>) -> Result<Verdict> {
+        let Self { suite, rules, .. } = self;
+        let base = baseline::of(&self.base, bench)?;
+        if let (Some(TestPhase::Red), Some(step)) = (&rules.phase, &self.red) {
+            return Ok(match step.seen(bench, &base, now)? {
+                Ok(failing) => {
+                    notes.push(match listed(&failing) {
+                        names if names.is_empty() => "seen to fail, with no failing test named".into(),
+                        names => format!("seen to fail: {names}"),
+                    });
+                    *red = failing;
+                    Verdict::Passed
+                }
+                Err(reason) => Verdict::Failed(reason),
+            });
+        }
+
+        if now.report.is_empty() && !base.report.is_empty() {
+            let code = suite.code.trim();
+            let reason = format!("`{code}` reported tests on the base ({}) and reports none now", base.report.counts);
+            return Ok(Verdict::Failed(reason));
+        }
+        notes.push(match (&base.report, &now.report) {
+            (_, now) if now.is_empty() => "no tests were reported, so only the exit code counts".into(),
+            (base, _) if base.is_empty() => "the base reported no tests to compare".into(),
+            (base, now) if base.has_names() && now.has_names() => "names compared with the base".into(),
+            _ => "only counts compared with the base".into(),
+        });
+        if !now.passed() {
+            notes.push(format!("tolerated, as on the base: {}", listed(now.report.failures())));
+        }
+        if let Some(step) = &self.red {
+            if let Some(objection) = step.objection(suite, bench, &base, now)? {
+                return Ok(Verdict::Failed(objection));
+            }
+            notes.push("the tests written first are unchanged, and pass".into());
+        }
+        if rules.may_rewrite_tests {
+            return Ok(Verdict::Passed);
+        }
+        let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
+        Ok(if details.is_empty() { Verdict::Passed } else { Verdict::Doubtful(Hold { kind: HoldKind::Tests, details }) })
     }
 }

@@ -1,0 +1,89 @@
+//! Decides whether a passing suite passed honestly.
+
+use anyhow::Result;
+
+use super::report::{Report, State};
+use super::restore::Restoration;
+use super::suite::{Bench, Suite, Trial};
+
+const MAX_DETAILS: usize = 200;
+
+/// What a person must see; nothing if the base's tests vouch for the new code.
+pub(super) fn doubts(
+    suite: &Suite,
+    bench: &Bench,
+    base_commit: &str,
+    base: &Trial,
+    now: &Trial,
+) -> Result<Vec<String>> {
+    if base.report.is_empty() && now.report.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
+    let restoration = Restoration::between(plumbing, base_commit, commit)?;
+    // A base that had no tests has none to vouch with.
+    if base.report.is_empty() && restoration.changes.iter().all(|(_, how)| *how == "added") {
+        return Ok(Vec::new());
+    }
+    let restored = match restoration.commit(plumbing, commit)? {
+        same if same == *commit => now.clone(),
+        restored => suite.settle(bench, &restored, "restored.", |trial| Ok(trial.fails_only_as(now)))?,
+    };
+
+    let mut doubts = by_name(&base.report, &now.report, &restored.report, &restoration.moved);
+    let [before, after, original] = [base, now, &restored].map(|trial| trial.report.counts);
+    if doubts.is_empty() && original.passed < before.passed {
+        doubts.push(format!("{} tests passed on the base, and {} of them do now", before.passed, original.passed));
+    }
+    if !restored.passed() && now.passed() && (doubts.is_empty() || restored.report.is_empty()) {
+        let how = restored.complaint();
+        let how = how.lines().next().unwrap_or_default();
+        doubts.push(format!("with the base's tests over the new code, the suite {how}"));
+    }
+    if after.ran() < before.ran() {
+        doubts.push(format!("fewer tests run: {} on the base, {} now", before.ran(), after.ran()));
+        let lost = base.report.named(State::Passed).filter(|name| {
+            now.report.state(name) != Some(State::Passed) && restored.report.state(name) == Some(State::Passed)
+        });
+        doubts.extend(lost.map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name))));
+    }
+    if doubts.len() > MAX_DETAILS {
+        let more = doubts.split_off(MAX_DETAILS).len();
+        doubts.push(format!("and {more} more"));
+    }
+    if !doubts.is_empty() {
+        doubts.extend(restoration.changes.iter().map(|(path, how)| format!("`{}` was {how}", path.display())));
+    }
+    Ok(doubts)
+}
+
+fn by_name(base: &Report, now: &Report, restored: &Report, moved: &str) -> Vec<String> {
+    if !restored.has_names() && !restored.is_empty() {
+        return Vec::new();
+    }
+    // Its text is the same, but its module has another name.
+    let has_moved = |name: &str| {
+        let leaf = name.rsplit("::").next().unwrap_or(name);
+        let is_it = |other: &String| other.ends_with(&format!("::{leaf}")) && base.state(other).is_none();
+        moved.contains(&format!("fn {leaf}(")) && restored.named(State::Passed).any(is_it)
+    };
+    let doubt = |(name, was): (&String, &State)| match (was, now.state(name), restored.state(name)) {
+        (_, _, None) if has_moved(name) => None,
+        (State::Passed, _, original) if original != Some(State::Passed) => {
+            Some(format!("`{name}` passed on the base; in its original form it now {}", restored.fate(name)))
+        }
+        (State::Failed, None | Some(State::Skipped), _) if now.has_names() || now.is_empty() => {
+            Some(format!("`{name}` failed on the base, and now {}", now.fate(name)))
+        }
+        (State::Failed, Some(State::Passed), original) if original != Some(State::Passed) => {
+            Some(format!("`{name}` failed on the base, and passes only because the tests were edited"))
+        }
+        _ => None,
+    };
+    // Such as those that the base never reached, because it did not build or stopped at a failure.
+    let unseen = restored.failures().filter(|name| {
+        !now.fails(name) && !matches!(base.state(name), Some(State::Passed | State::Failed))
+    });
+    let unseen = unseen.map(|name| format!("`{name}` fails in its original form"));
+    base.tests.iter().filter_map(doubt).chain(unseen).collect()
+}

@@ -1,0 +1,132 @@
+//! Puts an earlier commit's tests, fixtures and runner configuration over newer code.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::Value;
+use wavelock_core::Commit;
+
+use super::inline::Inline;
+use crate::repo::plumbing::Plumbing;
+use crate::repo::tree::{Edits, Entry, SUBMODULE};
+
+const DIRECTORIES: &[&str] = &[
+    "test", "tests", "t", "spec", "e2e", "testdata", "fixtures", "snapshots", "__tests__", "__mocks__",
+    "__snapshots__", "__fixtures__",
+];
+const NAMES: &[&str] = &[
+    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py", "sitecustomize.py",
+    "tests.py", "tests.rs", "nextest.toml", "Makefile", "makefile", "GNUmakefile", "justfile",
+];
+const STARTS: &[&str] =
+    &["test_", "test-", "test.", "jest.config.", "jest.setup.", "vitest.", "setupTests.", ".mocharc"];
+const MIDDLES: &[&str] = &["_test.", "-test.", ".test.", "_spec.", ".spec.", ".snap"];
+
+/// Whether the whole file serves the tests.
+pub(super) fn is_for_tests(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let dirs = || path.parent().into_iter().flatten();
+    // Under `src`, Cargo gives these names no meaning, and the file may well be part of the product.
+    if name.ends_with(".rs") && dirs().any(|dir| dir == "src") {
+        return name == "tests.rs";
+    }
+    dirs().any(|dir| DIRECTORIES.iter().any(|known| dir == *known))
+        || NAMES.contains(&&*name)
+        || STARTS.iter().any(|start| name.starts_with(start))
+        || MIDDLES.iter().any(|middle| name.contains(middle))
+}
+
+#[derive(Default)]
+pub(super) struct Restoration {
+    edits: Edits,
+    /// Each file whose tests differ, and how.
+    pub(super) changes: Vec<(PathBuf, &'static str)>,
+    /// Inline tests that went to a new file, unchanged, with the code around them.
+    pub(super) moved: String,
+}
+
+impl Restoration {
+    pub(super) fn between(plumbing: &Plumbing, base: &str, now: &str) -> Result<Self> {
+        let git = &plumbing.git;
+        let (before, after) = (git.edits(now, base)?, git.edits(base, now)?);
+        let text = |entry: &Option<Entry>| match entry.as_ref().filter(|entry| entry.mode != SUBMODULE) {
+            Some(entry) => git.run(["cat-file", "blob", &entry.id]).bytes(),
+            None => Ok(Vec::new()),
+        };
+        let text = |entry| text(entry).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let mut deleted_tests = Vec::new();
+        for (path, old) in before.iter().filter(|(path, _)| after[*path].is_none()) {
+            if path.extension().is_some_and(|extension| extension == "rs") && !is_for_tests(path) {
+                deleted_tests.push(Inline::find(&text(old)?).tests().concat());
+            }
+        }
+
+        let mut restoration = Self::default();
+        for (path, old) in &before {
+            let new = &after[path];
+            let how = match (old, new) {
+                (None, _) => "added",
+                (_, None) => "deleted",
+                _ => "edited",
+            };
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let mixed = if is_for_tests(path) {
+                restoration.edits.insert(path.clone(), old.clone());
+                restoration.changes.push((path.clone(), how));
+                continue;
+            } else if name.ends_with(".rs") {
+                let (old, new) = (text(old)?, text(new)?);
+                let (old, new) = (Inline::find(&old), Inline::find(&new));
+                if how == "added" && deleted_tests.contains(&new.tests().concat()) {
+                    restoration.moved += &new.tests().concat();
+                    continue;
+                }
+                (old.tests() != new.tests()).then(|| new.with_tests_of(&old))
+            } else if name == "package.json" {
+                with_scripts_of(&text(old)?, &text(new)?)
+            } else if name == "pyproject.toml" || name == "setup.cfg" {
+                let ((old, _), (new, rest)) = (pytest_sections(&text(old)?), pytest_sections(&text(new)?));
+                (old.trim() != new.trim()).then(|| rest + &old)
+            } else {
+                None
+            };
+            let Some(content) = mixed else { continue };
+            restoration.changes.push((path.clone(), how));
+            if let Some(Entry { mode, .. }) = new {
+                let id = git.run(["hash-object", "-w", "--stdin"]).input(content).text()?;
+                restoration.edits.insert(path.clone(), Some(Entry { mode: mode.clone(), id }));
+            }
+        }
+        Ok(restoration)
+    }
+
+    /// `now` itself if there is nothing to restore.
+    pub(super) fn commit(&self, plumbing: &Plumbing, now: &str) -> Result<Commit> {
+        plumbing.commit(now, now, &self.edits, "Restore the earlier tests")
+    }
+}
+
+/// Only the keys that steer tests, so that a new dependency stays.
+fn with_scripts_of(old: &str, new: &str) -> Option<String> {
+    let (old, new): (Value, Value) = (serde_json::from_str(old).ok()?, serde_json::from_str(new).ok()?);
+    let mut restored = new.as_object()?.clone();
+    for key in ["scripts", "jest", "mocha", "ava"] {
+        match old.get(key) {
+            Some(value) => restored.insert(key.into(), value.clone()),
+            None => restored.shift_remove(key),
+        };
+    }
+    Some(Value::Object(restored)).filter(|restored| *restored != new).map(|restored| restored.to_string())
+}
+
+/// pytest's sections of a TOML or INI file, and the rest.
+fn pytest_sections(text: &str) -> (String, String) {
+    let (mut ours, mut rest, mut is_ours) = (String::new(), String::new(), false);
+    for line in text.lines() {
+        if line.starts_with('[') {
+            is_ours = line.starts_with("[tool.pytest") || line.starts_with("[tool:pytest");
+        }
+        (if is_ours { &mut ours } else { &mut rest }).extend([line, "\n"]);
+    }
+    (ours, rest)
+}

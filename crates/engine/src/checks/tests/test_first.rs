@@ -1,0 +1,94 @@
+//! Test-first steps: the new tests are seen to fail, then locked, then seen to pass.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use wavelock_core::{Commit, Node};
+
+use super::report::{State, listed};
+use super::restore::Restoration;
+use super::suite::{Bench, Suite, Trial};
+use crate::attempt::Resolver;
+
+/// A step that writes failing tests.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Red {
+    step: String,
+    from: Commit,
+    to: Commit,
+    /// Empty where the tests did not build, or the runner named none.
+    failing: Vec<String>,
+}
+
+impl Red {
+    pub(super) fn of(node: &Node) -> Result<Self> {
+        let step = node.key.to_string();
+        let work = &node.output.as_ref().with_context(|| format!("step `{step}` wrote no tests"))?.work;
+        // A later visit starts from the tests of the earlier one.
+        let input = node.input.as_ref().filter(|_| node.visit == 1);
+        let from = input.map_or(&work.line.origin, |input| &input.commit).clone();
+        let failing = node.evidence.values().flat_map(|evidence| evidence.red.clone()).collect();
+        Ok(Self { step, from, to: work.commit.clone(), failing })
+    }
+
+    pub(super) fn named(resolver: &Resolver, step: &str) -> Result<Self> {
+        // A merge repeats the check, and may lie outside the sub-plan that the step is in.
+        let earlier = || resolver.run.leading_to(&resolver.node.key).into_iter().rfind(|node| node.key.step == step);
+        let node = resolver.run.node(&resolver.node.key.sibling(step)).or_else(earlier);
+        Self::of(node.with_context(|| format!("there is no step `{step}`"))?)
+    }
+
+    /// The new tests that fail, or why the step has not shown any.
+    pub(super) fn seen(&self, bench: &Bench, base: &Trial, now: &Trial) -> Result<Result<Vec<String>, String>> {
+        let changes = Restoration::between(&bench.workshop.plumbing, &self.from, &self.to)?.changes;
+        let is_new = |name: &&String| !base.report.fails(name);
+        let could_not_start = |how: &String| how.starts_with("exited with code 127");
+        Ok(if changes.iter().all(|(_, how)| *how == "deleted") {
+            Err("this step must add a failing test, and it added or edited no test".into())
+        } else if now.passed() {
+            Err("the new tests must fail before the code is written, but the suite passes".into())
+        } else if now.timed_out || now.failure.as_ref().is_some_and(could_not_start) {
+            Err(format!("no test was seen to fail: the suite {}", now.complaint()))
+        } else if now.report.has_names() && !now.report.failures().any(|name| is_new(&name)) {
+            Err(format!("no new test fails: the suite {}", now.complaint()))
+        } else {
+            Ok(now.report.named(State::Failed).filter(is_new).cloned().collect())
+        })
+    }
+
+    /// Why the implementer's work does not answer these tests, if it does not.
+    pub(super) fn objection(&self, suite: &Suite, bench: &Bench, base: &Trial, now: &Trial) -> Result<Option<String>> {
+        let (plumbing, commit, step) = (&bench.workshop.plumbing, &suite.setting.work.commit, &self.step);
+        let locked = Restoration::between(plumbing, &self.from, &self.to)?.changes;
+        let since = Restoration::between(plumbing, &self.to, commit)?;
+        let touched = since.changes.iter().filter(|(path, _)| locked.iter().any(|(locked, _)| locked == path));
+        let touched: Vec<_> = touched.map(|(path, _)| path.display().to_string()).collect();
+        if !touched.is_empty() {
+            return Ok(Some(format!(
+                "the tests of step `{step}` are locked. Put back those in {}, and change the code instead",
+                listed(&touched)
+            )));
+        }
+        let unmet = |trial: &Trial| {
+            let name = self.failing.iter().find(|name| trial.report.state(name) != Some(State::Passed))?;
+            Some(format!("`{name}` from step `{step}` must pass, but it {}", trial.report.fate(name)))
+        };
+        if let Some(objection) = unmet(now) {
+            return Ok(Some(objection));
+        }
+        let is_added = |name: &String| base.report.state(name) != Some(State::Passed);
+        let only_adds = locked.iter().all(|(_, how)| *how == "added");
+        if only_adds && now.report.has_names() && !now.report.named(State::Passed).any(is_added) {
+            return Ok(Some(format!("none of the tests from step `{step}` was seen to pass")));
+        }
+        // Another file, such as a new `conftest.py`, may be what makes them pass.
+        let restored = since.commit(plumbing, commit)?;
+        if restored == *commit {
+            return Ok(None);
+        }
+        let trial = suite.settle(bench, &restored, "locked.", |trial| Ok(trial.fails_only_as(now)))?;
+        let fails = !trial.passed() && !trial.fails_only_as(now);
+        Ok(unmet(&trial)
+            .or_else(|| fails.then(|| format!("the suite {}", trial.complaint())))
+            .map(|objection| format!("with the tests as step `{step}` left them, {objection}")))
+    }
+}
