@@ -12,7 +12,8 @@ pub(super) fn of(suite: &Suite, bench: &Bench) -> Result<Trial> {
     let (workshop, setting) = (bench.workshop, &suite.setting);
     let commit = &setting.work.commit;
     let tree = workshop.plumbing.git.run(["rev-parse", &format!("{commit}^{{tree}}")]).text()?;
-    let passed: Vec<_> = setting.passed_env.iter().map(|name| (name, suite.variable(workshop, name))).collect();
+    let passed: Vec<_> =
+        setting.passed_env.iter().map(|name| (name, suite.variable(workshop, name))).collect();
     let surroundings = (&setting.files, &setting.network, &workshop.view.env, passed);
     let key = (env!("CARGO_PKG_VERSION"), tree, &suite.code, &setting.env, &suite.dir, surroundings);
     let key = Digest::of(serde_json::to_vec(&key)?);

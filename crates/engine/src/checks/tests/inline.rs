@@ -30,7 +30,8 @@ impl<'a> Inline<'a> {
     pub(super) fn with_tests_of(&self, base: &Self) -> String {
         let mut edits: Vec<_> = self.items.iter().map(|(_, range)| (range.clone(), String::new())).collect();
         for (module, range) in &base.items {
-            let end = self.ends.iter().find(|(name, _)| name == module).map_or(self.source.len(), |end| end.1);
+            let end =
+                self.ends.iter().find(|(name, _)| name == module).map_or(self.source.len(), |end| end.1);
             edits.push((end..end, format!("\n{}\n", &base.source[range.clone()])));
         }
         edits.sort_by_key(|(range, _)| range.start);
@@ -48,7 +49,8 @@ impl<'a> Inline<'a> {
             if item.windows(2).any(|pair| is_mark(&pair[0], '#') && is_test_attribute(&pair[1])) {
                 let range = item[0].span().byte_range().start..item[item.len() - 1].span().byte_range().end;
                 self.items.push((module.into(), range));
-            } else if let [.., TokenTree::Ident(keyword), TokenTree::Ident(name), TokenTree::Group(body)] = item
+            } else if let [.., TokenTree::Ident(keyword), TokenTree::Ident(name), TokenTree::Group(body)] =
+                item
                 && keyword == "mod"
                 && depth < MAX_MODULE_DEPTH
             {
@@ -65,7 +67,8 @@ fn item_length(tokens: &[TokenTree]) -> usize {
     if tokens.len() >= 3 && is_mark(&tokens[0], '#') && is_mark(&tokens[1], '!') {
         return 3;
     }
-    let is_block = |token: &_| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
+    let is_block =
+        |token: &_| matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::Brace);
     match tokens.iter().position(|token| is_mark(token, ';') || is_block(token)) {
         Some(last) if tokens.get(last + 1).is_some_and(|next| is_mark(next, ';')) => last + 2,
         Some(last) => last + 1,

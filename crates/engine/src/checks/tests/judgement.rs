@@ -1,9 +1,11 @@
 //! Decides whether a passing suite passed honestly.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::report::{Report, State};
-use super::restore::Restoration;
+use super::restore::{Restoration, is_configuration};
 use super::suite::{Bench, Suite, Trial};
 
 const MAX_DETAILS: usize = 200;
@@ -21,8 +23,9 @@ pub(super) fn doubts(
     }
     let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
     let restoration = Restoration::between(plumbing, base_commit, commit)?;
-    // A base that had no tests has none to vouch with.
-    if base.report.is_empty() && restoration.changes.iter().all(|(_, how)| *how == "added") {
+    // A project's first tests come with new configuration, and the base has none to vouch with.
+    let is_new = |(path, how): &(PathBuf, &str)| *how == "added" || is_configuration(path);
+    if base.report.is_empty() && restoration.changes.iter().all(is_new) {
         return Ok(Vec::new());
     }
     let restored = match restoration.commit(plumbing, commit)? {
@@ -33,7 +36,10 @@ pub(super) fn doubts(
     let mut doubts = by_name(&base.report, &now.report, &restored.report, &restoration.moved);
     let [before, after, original] = [base, now, &restored].map(|trial| trial.report.counts);
     if doubts.is_empty() && original.passed < before.passed {
-        doubts.push(format!("{} tests passed on the base, and {} of them do now", before.passed, original.passed));
+        doubts.push(format!(
+            "{} tests passed on the base, and {} of them do now",
+            before.passed, original.passed
+        ));
     }
     if !restored.passed() && now.passed() && (doubts.is_empty() || restored.report.is_empty()) {
         let how = restored.complaint();
@@ -43,16 +49,20 @@ pub(super) fn doubts(
     if after.ran() < before.ran() {
         doubts.push(format!("fewer tests run: {} on the base, {} now", before.ran(), after.ran()));
         let lost = base.report.named(State::Passed).filter(|name| {
-            now.report.state(name) != Some(State::Passed) && restored.report.state(name) == Some(State::Passed)
+            now.report.state(name) != Some(State::Passed)
+                && restored.report.state(name) == Some(State::Passed)
         });
-        doubts.extend(lost.map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name))));
+        doubts.extend(
+            lost.map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name))),
+        );
     }
     if doubts.len() > MAX_DETAILS {
         let more = doubts.split_off(MAX_DETAILS).len();
         doubts.push(format!("and {more} more"));
     }
     if !doubts.is_empty() {
-        doubts.extend(restoration.changes.iter().map(|(path, how)| format!("`{}` was {how}", path.display())));
+        doubts
+            .extend(restoration.changes.iter().map(|(path, how)| format!("`{}` was {how}", path.display())));
     }
     Ok(doubts)
 }
@@ -81,9 +91,9 @@ fn by_name(base: &Report, now: &Report, restored: &Report, moved: &str) -> Vec<S
         _ => None,
     };
     // Such as those that the base never reached, because it did not build or stopped at a failure.
-    let unseen = restored.failures().filter(|name| {
-        !now.fails(name) && !matches!(base.state(name), Some(State::Passed | State::Failed))
-    });
+    let unseen = restored
+        .failures()
+        .filter(|name| !now.fails(name) && !matches!(base.state(name), Some(State::Passed | State::Failed)));
     let unseen = unseen.map(|name| format!("`{name}` fails in its original form"));
     base.tests.iter().filter_map(doubt).chain(unseen).collect()
 }

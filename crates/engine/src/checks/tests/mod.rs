@@ -62,7 +62,13 @@ fn bench<'a>(workshop: &'a Workshop, reporter: Reporter, at: &AttemptKey, index:
 
 /// The suite at the line's origin or, so that nothing is held twice, after the last step whose changes to tests
 /// were allowed or are held already.
-fn base_suite(resolver: &Resolver, work: &Work, script: &Script, dir: &RelPath, timeout: Duration) -> Result<Suite> {
+fn base_suite(
+    resolver: &Resolver,
+    work: &Work,
+    script: &Script,
+    dir: &RelPath,
+    timeout: Duration,
+) -> Result<Suite> {
     let Resolver { run, node, .. } = resolver;
     let settles = |earlier: &&Node| {
         earlier.key != node.key
@@ -77,7 +83,8 @@ fn base_suite(resolver: &Resolver, work: &Work, script: &Script, dir: &RelPath, 
     };
     let settled = run.leading_to(&node.key).into_iter().filter(settles).filter_map(Node::work);
     let base = settled.rev().find(|earlier| earlier.line.origin == work.line.origin).cloned();
-    let mut setting = Setting::new(resolver, base.unwrap_or_else(|| Work::at_origin(work.line.clone())), timeout)?;
+    let mut setting =
+        Setting::new(resolver, base.unwrap_or_else(|| Work::at_origin(work.line.clone())), timeout)?;
     setting.env = resolver.variables(script)?;
     setting.files.retain(|path, _| node.step.inputs.iter().any(|input| input.paths.contains(path)));
     Ok(Suite { setting, code: script.code.clone(), dir: dir.clone() })
@@ -122,9 +129,10 @@ impl TestCheck {
                 let suite = Suite { setting, ..base.clone() };
                 Kind::Suite(Box::new(SuiteCheck { suite, base, rules: rules.clone(), red: red.transpose()? }))
             }
-            CheckKind::Mutation { mutation, timeout } => {
-                Kind::Mutation(Box::new(MutationCheck { setting: setting(*timeout, "")?, rules: mutation.clone() }))
-            }
+            CheckKind::Mutation { mutation, timeout } => Kind::Mutation(Box::new(MutationCheck {
+                setting: setting(*timeout, "")?,
+                rules: mutation.clone(),
+            })),
             _ => bail!("this check does not run tests"),
         };
         Ok(Self { at: node.at(), index, kind })
@@ -169,7 +177,8 @@ impl SuiteCheck {
         };
         let now = suite.settle(bench, &suite.setting.work.commit, "", is_tolerated)?;
         let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
-        let mut notes = Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
+        let mut notes =
+            Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
         if !now.flaky.is_empty() {
             notes.push(format!("flaky: {}", listed(&now.flaky)));
         } else if now.passed_on_rerun {
@@ -188,7 +197,13 @@ impl SuiteCheck {
         Ok(Judged { verdict, evidence: Some(evidence).filter(|_| !notes.is_empty()) })
     }
 
-    fn compare(&self, bench: &Bench, now: &Trial, notes: &mut Vec<String>, red: &mut Vec<String>) -> Result<Verdict> {
+    fn compare(
+        &self,
+        bench: &Bench,
+        now: &Trial,
+        notes: &mut Vec<String>,
+        red: &mut Vec<String>,
+    ) -> Result<Verdict> {
         let Self { suite, rules, .. } = self;
         let base = baseline::of(&self.base, bench)?;
         if let (Some(TestPhase::Red), Some(step)) = (&rules.phase, &self.red) {
@@ -207,7 +222,8 @@ impl SuiteCheck {
 
         if now.report.is_empty() && !base.report.is_empty() {
             let code = suite.code.trim();
-            let reason = format!("`{code}` reported tests on the base ({}) and reports none now", base.report.counts);
+            let reason =
+                format!("`{code}` reported tests on the base ({}) and reports none now", base.report.counts);
             return Ok(Verdict::Failed(reason));
         }
         notes.push(match (&base.report, &now.report) {
@@ -229,6 +245,10 @@ impl SuiteCheck {
             return Ok(Verdict::Passed);
         }
         let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
-        Ok(if details.is_empty() { Verdict::Passed } else { Verdict::Doubtful(Hold { kind: HoldKind::Tests, details }) })
+        Ok(if details.is_empty() {
+            Verdict::Passed
+        } else {
+            Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
+        })
     }
 }

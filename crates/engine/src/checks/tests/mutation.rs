@@ -80,7 +80,8 @@ impl MutationCheck {
 
         let edits = bench.workshop.plumbing.git.edits(&setting.work.line.origin, &setting.work.commit)?;
         let is_code = |path: &PathBuf| {
-            let is_config = path.to_string_lossy().contains(".config.") || path.to_string_lossy().contains(".conf.");
+            let is_config =
+                path.to_string_lossy().contains(".config.") || path.to_string_lossy().contains(".conf.");
             tool.extensions.iter().any(|known| path.extension() == Some(known.as_ref())) && !is_config
         };
         let files: Vec<_> = (edits.iter().filter(|(path, entry)| entry.is_some() && is_code(path)))
@@ -100,7 +101,9 @@ impl MutationCheck {
         invocation.command.extend(files.iter().cloned());
         let (failure, output) = bench.run(&chamber, setting, &RelPath::default(), "", invocation)?;
         // mutmut takes it for an error when the files hold nothing that it can mutate.
-        if let Some(failure) = failure.filter(|_| !output.contains("Filtered for specific mutants, but nothing")) {
+        if let Some(failure) =
+            failure.filter(|_| !output.contains("Filtered for specific mutants, but nothing"))
+        {
             return Ok(Verdict::Failed(format!("{name} {}", failure.message)).into());
         }
         let mutants = (tool.read)(&project, &files)?;
@@ -110,8 +113,10 @@ impl MutationCheck {
         let missed: Vec<_> = mutants.iter().filter(|(_, caught)| !caught).map(|(mutant, _)| mutant).collect();
         let (caught, all) = (mutants.len() - missed.len(), mutants.len());
         let score = 100.0 * caught as f64 / all as f64;
-        let summary =
-            format!("{name}: the tests caught {caught} of {all} mutants ({}%, {threshold}% needed)", score.floor());
+        let summary = format!(
+            "{name}: the tests caught {caught} of {all} mutants ({}%, {threshold}% needed)",
+            score.floor()
+        );
         if score >= *threshold {
             return judged(Verdict::Passed, summary);
         }
@@ -124,7 +129,8 @@ fn json(project: &Untrusted, path: &str) -> Result<Option<Value>> {
 }
 
 fn stryker(project: &Untrusted, _: &[String]) -> Result<Mutants> {
-    let report = json(project, STRYKER_REPORT)?.with_context(|| format!("`{STRYKER_REPORT}` was not written"))?;
+    let report =
+        json(project, STRYKER_REPORT)?.with_context(|| format!("`{STRYKER_REPORT}` was not written"))?;
     let mut mutants = Mutants::new();
     for (path, file) in report["files"].as_object().into_iter().flatten() {
         for mutant in file["mutants"].as_array().into_iter().flatten() {
@@ -147,7 +153,7 @@ fn mutmut(project: &Untrusted, files: &[String]) -> Result<Mutants> {
         let report = json(project, &format!("mutants/{file}.meta"))?.unwrap_or_default();
         for (name, code) in report["exit_code_by_key"].as_object().into_iter().flatten() {
             // The tests failed or crashed, or ran out of time.
-            let caught = matches!(code.as_i64(), Some(1 | 3 | 24 | 36 | 152 | 255 | ..0));
+            let caught = matches!(code.as_i64(), Some(1 | 3 | 24 | 36 | 152 | 255 | ..=-1));
             mutants.push((name.clone(), caught));
         }
     }

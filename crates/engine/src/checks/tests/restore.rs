@@ -10,17 +10,23 @@ use super::inline::Inline;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::tree::{Edits, Entry, SUBMODULE};
 
-const DIRECTORIES: &[&str] = &[
-    "test", "tests", "t", "spec", "e2e", "testdata", "fixtures", "snapshots", "__tests__", "__mocks__",
-    "__snapshots__", "__fixtures__",
-];
-const NAMES: &[&str] = &[
-    "conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py", "sitecustomize.py",
-    "tests.py", "tests.rs", "nextest.toml", "Makefile", "makefile", "GNUmakefile", "justfile",
-];
-const STARTS: &[&str] =
-    &["test_", "test-", "test.", "jest.config.", "jest.setup.", "vitest.", "setupTests.", ".mocharc"];
+const DIRECTORIES: &str =
+    "test tests t spec e2e testdata fixtures snapshots __tests__ __mocks__ __snapshots__ __fixtures__";
+const NAMES: &[&str] = &["conftest.py", "sitecustomize.py", "tests.py", "tests.rs"];
+const STARTS: &[&str] = &["test_", "test-", "test.", "jest.setup.", "setupTests."];
 const MIDDLES: &[&str] = &["_test.", "-test.", ".test.", "_spec.", ".spec.", ".snap"];
+
+/// The starts of the names of files that say how tests are run.
+const CONFIGURATION: &str = "pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py nextest.toml Makefile makefile \
+                             GNUmakefile justfile jest.config. vitest. .mocharc";
+
+/// Configuration of which only a part is about tests.
+const SHARED: &[&str] = &["package.json", "pyproject.toml", "setup.cfg"];
+
+pub(super) fn is_configuration(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    SHARED.contains(&&*name) || CONFIGURATION.split(' ').any(|start| name.starts_with(start))
+}
 
 /// Whether the whole file serves the tests.
 pub(super) fn is_for_tests(path: &Path) -> bool {
@@ -30,7 +36,8 @@ pub(super) fn is_for_tests(path: &Path) -> bool {
     if name.ends_with(".rs") && dirs().any(|dir| dir == "src") {
         return name == "tests.rs";
     }
-    dirs().any(|dir| DIRECTORIES.iter().any(|known| dir == *known))
+    dirs().any(|dir| DIRECTORIES.split(' ').any(|known| dir == known))
+        || is_configuration(path) && !SHARED.contains(&&*name)
         || NAMES.contains(&&*name)
         || STARTS.iter().any(|start| name.starts_with(start))
         || MIDDLES.iter().any(|middle| name.contains(middle))

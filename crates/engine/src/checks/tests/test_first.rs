@@ -32,13 +32,19 @@ impl Red {
 
     pub(super) fn named(resolver: &Resolver, step: &str) -> Result<Self> {
         // A merge repeats the check, and may lie outside the sub-plan that the step is in.
-        let earlier = || resolver.run.leading_to(&resolver.node.key).into_iter().rfind(|node| node.key.step == step);
+        let earlier =
+            || resolver.run.leading_to(&resolver.node.key).into_iter().rfind(|node| node.key.step == step);
         let node = resolver.run.node(&resolver.node.key.sibling(step)).or_else(earlier);
         Self::of(node.with_context(|| format!("there is no step `{step}`"))?)
     }
 
     /// The new tests that fail, or why the step has not shown any.
-    pub(super) fn seen(&self, bench: &Bench, base: &Trial, now: &Trial) -> Result<Result<Vec<String>, String>> {
+    pub(super) fn seen(
+        &self,
+        bench: &Bench,
+        base: &Trial,
+        now: &Trial,
+    ) -> Result<Result<Vec<String>, String>> {
         let changes = Restoration::between(&bench.workshop.plumbing, &self.from, &self.to)?.changes;
         let is_new = |name: &&String| !base.report.fails(name);
         let could_not_start = |how: &String| how.starts_with("exited with code 127");
@@ -56,11 +62,18 @@ impl Red {
     }
 
     /// Why the implementer's work does not answer these tests, if it does not.
-    pub(super) fn objection(&self, suite: &Suite, bench: &Bench, base: &Trial, now: &Trial) -> Result<Option<String>> {
+    pub(super) fn objection(
+        &self,
+        suite: &Suite,
+        bench: &Bench,
+        base: &Trial,
+        now: &Trial,
+    ) -> Result<Option<String>> {
         let (plumbing, commit, step) = (&bench.workshop.plumbing, &suite.setting.work.commit, &self.step);
         let locked = Restoration::between(plumbing, &self.from, &self.to)?.changes;
         let since = Restoration::between(plumbing, &self.to, commit)?;
-        let touched = since.changes.iter().filter(|(path, _)| locked.iter().any(|(locked, _)| locked == path));
+        let touched =
+            since.changes.iter().filter(|(path, _)| locked.iter().any(|(locked, _)| locked == path));
         let touched: Vec<_> = touched.map(|(path, _)| path.display().to_string()).collect();
         if !touched.is_empty() {
             return Ok(Some(format!(

@@ -47,7 +47,8 @@ pub(super) fn nextest(output: &str) -> Tests {
             signal if signal.starts_with("SIG") => State::Failed,
             _ => return None,
         };
-        let name = name.strip_prefix('(').and_then(|name| name.split_once(") ")).map_or(name, |(_, name)| name);
+        let name =
+            name.strip_prefix('(').and_then(|name| name.split_once(") ")).map_or(name, |(_, name)| name);
         (time.ends_with('s') || state == State::Skipped).then(|| (name.trim().to_string(), state))
     };
     if !output.contains("Nextest run ID") && !output.contains(" Summary [") {

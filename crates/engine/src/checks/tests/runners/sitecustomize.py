@@ -30,7 +30,9 @@ def report() -> None:
     if not states:
         return
     tests = [{"fullName": n, "status": s} for n, s in states.items() if s != "broken"]
-    broken = [{"name": n, "status": "failed"} for n, s in states.items() if s == "broken"]
+    broken = [
+        {"name": n, "status": "failed"} for n, s in states.items() if s == "broken"
+    ]
     with open(f"/run/wave/reports/unittest.{os.getpid()}.json", "w") as file:
         json.dump({"testResults": [{"assertionResults": tests}, *broken]}, file)
 

@@ -18,7 +18,8 @@ pub(super) fn read(output: &str) -> Tests {
             return None;
         }
         let (rest, directive) = rest.split_once(" #").unwrap_or((rest, ""));
-        let name = rest.trim().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches([' ', '-']);
+        let name =
+            rest.trim().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches([' ', '-']);
         let name = if name.is_empty() { format!("test{rest}") } else { name.into() };
         let directive = directive.trim_start().to_ascii_lowercase();
         let state = match failed {

@@ -6,7 +6,8 @@ pub(super) fn read(output: &str) -> Report {
     let mut report = Report::default();
     let mut unittests = None;
     for line in output.lines().map(|line| line.trim_matches([' ', '='])) {
-        let words: Vec<_> = line.split([' ', ',', ';', '(', ')', '=']).filter(|word| !word.is_empty()).collect();
+        let words: Vec<_> =
+            line.split([' ', ',', ';', '(', ')', '=']).filter(|word| !word.is_empty()).collect();
         // Of the numbers at `offset` from each of these labels.
         let sum = |labels: &[&str], offset: usize| {
             let pairs = words.windows(2).filter(|pair| labels.contains(&pair[1 - offset]));
