@@ -66,6 +66,8 @@ fn mutmut_measures_the_changed_files() {
         )
     };
     change(&project, &check, &write("assert double(3) == 6")).exits(0).says("(100%, 80% needed)");
+    let constant = "echo 'A = 1' > src/calc.py; mkdir tests; echo 'def test_it(): import untested; untested.f(1)' > tests/test_it.py";
+    change(&project, &check, constant).exits(0).says("no mutants in `src/calc.py`");
     change(&project, &check, &write("double(3)")).exits(1).says("(0%, 80% needed)").says("calc.x_double");
 }
 
