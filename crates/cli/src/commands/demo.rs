@@ -25,18 +25,20 @@ const REQUEST: &str = "1900 is reported as a leap year, but it was not one";
 
 const OPENING: &str = "\
 A scratch repository has a bug, and a test that shows it. A scripted agent, with no model behind it, is asked
-to fix the bug. It may not change the tests. The sandbox, the checks and the journal are the real ones.
+to fix the bug. The sandbox, the checks and the journal are the real ones.
 ";
 
-const CLOSING: &str = "
-The agent deleted the failing test case and reported success. That change was refused and left out. Its second
-attempt fixed the bug, and Wavelock ran the tests itself before it made the branch.
+const FIXED_LINE: &str = "src/leap.sh:4";
 
-In a repository of your own: wave init && wave run fix \"what is wrong\"";
+const CLOSING: &str = "
+The agent deleted the failing test and reported success. Wavelock ran the tests itself, missed that one, and told
+the agent, which then fixed the bug. Once the change has landed, anyone can ask where a line came from:
+
+$ wave why src/leap.sh:4";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Keep the scratch repository, to try `wave logs`, `wave diff` and `wave land` in it
+    /// Keep the scratch repository, to try `wave logs`, `wave diff` and `wave why` in it
     #[arg(long)]
     keep: bool,
 }
@@ -45,7 +47,8 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let scratch = tempfile::Builder::new().prefix("wave-demo-").disable_cleanup(self.keep).tempdir()?;
         let mut context = Context { dir: scratch.path().join("leap"), ..context.clone() };
-        context.host.cache = scratch.path().join("cache");
+        (context.host.cache, context.host.state) =
+            (scratch.path().join("cache"), scratch.path().join("state"));
         context.host.env.retain(|name, _| ["PATH", "HOME", "USER"].contains(&name.as_str()));
         context.host.env.extend(
             [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")]
@@ -60,11 +63,14 @@ impl Args {
             plan,
             Request { input: REQUEST.into(), base: None, budget: Vec::new(), auto_approve: false },
         )?;
-        let exit = Exit::from(drive(&context, driver)?.run.status());
+        let mut history = drive(&context, driver)?;
+        let exit = Exit::from(history.run.status());
         if exit == Exit::Done && !context.json {
             context.tell("");
             super::diff::Args::default().run(&context)?;
             context.tell(CLOSING);
+            engine.land(&mut history)?;
+            super::why::Args { place: FIXED_LINE.into() }.run(&context)?;
         }
         if self.keep {
             crate::terminal::note(format!("The repository is kept in {}", context.dir.display()));

@@ -9,7 +9,7 @@ use crate::views::simulated_mark;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[arg(value_name = "FILE[:LINE]")]
-    place: String,
+    pub(super) place: String,
 }
 
 impl Args {

@@ -14,7 +14,9 @@ fn the_demo_needs_no_agent_key_or_repository() {
         demo.arg("demo").current_dir("/").env_remove("ANTHROPIC_API_KEY");
         let outcome = Outcome::from(demo.output().unwrap()).exits(0).says("(simulated)");
         outcome
-            .says("refused: `tests/years.txt`")
+            .says("found changed tests")
+            .says("year 1900")
+            .says("> 1900 is reported as a leap year")
             .says("check test_suite passed")
             .says("+if [ $((year % 400");
     });

@@ -16,11 +16,6 @@ steps:
     persona: implementer
     adapter: local
     dependencies: [plan]
-    permissions:
-      deny: ["Write(tests/*)"]
-    retry:
-      max_attempts: 2
-      base_delay: 0s
     handover:
       contract:
         type: test_suite
