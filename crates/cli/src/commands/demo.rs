@@ -31,7 +31,7 @@ to fix the bug. The sandbox, the checks and the journal are the real ones.
 const FIXED_LINE: &str = "src/leap.sh:4";
 
 const CLOSING: &str = "
-The agent deleted the failing test and reported success. Wavelock ran the tests itself, missed that one, and told
+The agent deleted the failing test and reported success. Wavelock ran the tests itself, saw it gone, and told
 the agent, which then fixed the bug. Once the change has landed, anyone can ask where a line came from:
 
 $ wave why src/leap.sh:4";
