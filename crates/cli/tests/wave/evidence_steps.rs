@@ -72,9 +72,19 @@ fn mutmut_measures_the_changed_files() {
 }
 
 #[test]
-fn cargo_mutants_is_refused() {
-    let check = json!({"contract": {"type": "mutation"}});
-    change(&with_runners(&[("Cargo.toml", "")]), &check, "touch a.rs")
-        .exits(1)
-        .says("cargo-mutants is not supported yet");
+fn cargo_mutants_measures_the_changed_files() {
+    let files = [
+        ("Cargo.toml", "[package]\nname = \"calc\"\nedition = \"2021\"\n"),
+        ("src/lib.rs", "pub mod calc;\npub fn untested() -> bool { true }\n"),
+        ("src/calc.rs", ""),
+    ];
+    let (project, check) = (with_runners(&files), json!({"contract": {"type": "mutation"}}));
+    let write = |test: &str| {
+        format!(
+            "echo 'pub fn name() -> String {{ 6.to_string() }} #[test] fn it() {{ {test}; }}' > src/calc.rs"
+        )
+    };
+    change(&project, &check, &write(r#"assert_eq!(name(), "6")"#)).exits(0).says("(100%, 80% needed)");
+    change(&project, &check, &write("name()")).exits(1).says("(0%, 80% needed)").says("src/calc.rs:1");
+    change(&project, &check, "echo 'pub struct A;' > src/calc.rs").exits(0).says("no mutants");
 }

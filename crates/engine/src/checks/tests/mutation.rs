@@ -36,6 +36,18 @@ const STRYKER_REPORT: &str = "reports/mutation/mutation.json";
 
 const TOOLS: &[Tool] = &[
     Tool {
+        name: "cargo-mutants",
+        marks: &["Cargo.toml"],
+        extensions: &["rs"],
+        // It exits with 2 if a mutant survives, and with 3 if one times out.
+        script: r#"for file do shift; set -- "$@" "--file=$file"; done
+cargo mutants --workspace --output . "$@"
+code=$?
+case $code in 2 | 3) ;; *) exit "$code" ;; esac"#,
+        report: "mutants.out",
+        read: cargo_mutants,
+    },
+    Tool {
         name: "stryker",
         marks: &["package.json"],
         extensions: &["js", "cjs", "mjs", "jsx", "ts", "tsx"],
@@ -72,10 +84,10 @@ impl MutationCheck {
         let project = chamber.project_files();
         let has = |name: &&str| project.find(Path::new(name)).is_some();
         let found = || TOOLS.iter().find(|tool| tool.marks.iter().any(has)).map(|tool| tool.name);
-        let name = tool.as_deref().or(has(&"Cargo.toml").then_some("cargo-mutants")).or_else(found);
+        let name = tool.as_deref().or_else(found);
         let name = name.context("no mutation tool suits this project; name one with `tool`")?;
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else {
-            bail!("{name} is not supported yet; stryker and mutmut are")
+            bail!("{name} is not a mutation tool that we know")
         };
 
         let edits = bench.workshop.plumbing.git.edits(&setting.work.line.origin, &setting.work.commit)?;
@@ -126,6 +138,16 @@ impl MutationCheck {
 
 fn json(project: &Untrusted, path: &str) -> Result<Option<Value>> {
     Ok(project.read(Path::new(path))?.map(|content| serde_json::from_slice(&content)).transpose()?)
+}
+
+fn cargo_mutants(project: &Untrusted, _: &[String]) -> Result<Mutants> {
+    let mut mutants = Mutants::new();
+    for (outcome, caught) in [("caught", true), ("timeout", true), ("missed", false)] {
+        let path = format!("mutants.out/{outcome}.txt");
+        let names = project.read(Path::new(&path))?.with_context(|| format!("`{path}` was not written"))?;
+        mutants.extend(String::from_utf8_lossy(&names).lines().map(|name| (name.into(), caught)));
+    }
+    Ok(mutants)
 }
 
 fn stryker(project: &Untrusted, _: &[String]) -> Result<Mutants> {
