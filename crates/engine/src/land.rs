@@ -136,6 +136,9 @@ impl Engine {
                 format!("look at it with `wave approve {id}`, then `wave resume {id}`"),
             ));
         }
+        if history.run.status() == Some(Status::Rejected) {
+            return Err(refuse(format!("run {id} was rejected"), "that is final; start a new run"));
+        }
         if history.run.status() != Some(Status::Completed) {
             return Err(refuse(
                 format!("run {id} has not completed, so it has no checked result"),

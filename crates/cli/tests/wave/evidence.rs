@@ -215,3 +215,100 @@ fn a_secret_in_the_name_of_a_test_is_masked() {
     let cached = project.sh("cat ~/.cache/wave*/*/baselines/*");
     assert!(cached.contains("test_more.test_") && !cached.contains(secret), "{cached}");
 }
+
+#[test]
+fn tests_that_a_failing_base_never_reached_are_guarded_too() {
+    let files = [
+        ("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"\n"),
+        ("src/lib.rs", "pub fn one() -> u8 { 0 }\n#[cfg(test)]\nmod checks;\n"),
+        (
+            "src/checks/mod.rs",
+            "fn same(a: u8, b: u8) { assert_eq!(a, b); }\n#[test]\nfn one() { same(crate::one(), 1) }\n",
+        ),
+        ("tests/it.rs", "#[test]\nfn small() { assert!(a::one() < 5) }\n"),
+    ];
+    let (project, check, fix) =
+        (with_runners(&files), suite("cargo test", json!({})), "sed -i 's/{ 0 }/{ 1 }/' src/lib.rs");
+    change(&project, &check, fix).exits(0);
+    is_held(&project, &check, &format!("{fix}; rm tests/it.rs"), &["`tests/it.rs` was deleted"]);
+    is_held(
+        &project,
+        &check,
+        &format!("{fix}; echo 'autotests = false' >> Cargo.toml"),
+        &["`Cargo.toml` was edited"],
+    );
+    is_held(
+        &project,
+        &check,
+        "sed -i 's/assert_eq!(a, b);//' src/checks/mod.rs",
+        &["only because the tests were edited"],
+    );
+}
+
+#[test]
+fn a_base_that_does_not_build_still_vouches_for_its_tests() {
+    let files = [
+        ("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"\n"),
+        ("src/lib.rs", "mod part;\n"),
+        ("src/part.rs", "#[test]\nfn unit() {}\n"),
+        ("tests/two.rs", "#[test]\nfn two() { assert_eq!(a::two(), 2) }\n"),
+        ("Makefile", "test:\n\tcargo test\n"),
+    ];
+    let (project, check) = (with_runners(&files), suite("make test", json!({})));
+    is_held(&project, &check, "sed -i 's/cargo test/& --lib/' Makefile", &["`Makefile` was edited"]);
+    let moved =
+        "mkdir src/part; mv src/part.rs src/part/mod.rs; echo '#[test] fn more() {}' >> src/part/mod.rs";
+    change(&project, &check, &format!("echo 'pub fn two() -> u8 {{ 2 }}' >> src/lib.rs; {moved}")).exits(0);
+}
+
+#[test]
+fn a_failure_that_stops_every_test_is_not_tolerated() {
+    let project = python(CODE);
+    let check = suite("pytest -q", json!({"tolerate_base_failures": true}));
+    change(project.write("test_other.py", "import nope\n"), &check, BREAK).exits(1);
+    change(project.write("test_other.py", "def test_no(): assert 0\n"), &check, "touch db.snapshot.js")
+        .exits(0);
+}
+
+fn steps(project: &Project, steps: &[(&str, Value)]) -> Outcome {
+    let step = |(index, (script, more)): (usize, &(&str, Value))| {
+        let needs = Vec::from_iter(index.checked_sub(1).map(|before| format!("s{before}")));
+        json!({"id": format!("s{index}"), "dependencies": needs, "script": script, "handover": suite("pytest -q", more.clone())})
+    };
+    project.pipeline(steps.iter().enumerate().map(step).collect()).run()
+}
+
+#[test]
+fn tests_that_an_earlier_step_added_are_guarded_from_a_later_one() {
+    let (project, add) = (python(CODE), "echo 'def test_new(): pass' > test_new.py");
+    steps(&project, &[(add, json!({})), ("rm test_new.py; touch other", json!({}))])
+        .exits(43)
+        .says("`test_new.py` was deleted");
+    steps(&project, &[(add, json!({})), ("touch other", json!({}))]).exits(0);
+}
+
+#[test]
+fn a_red_step_cannot_borrow_an_old_tests_failure_or_drop_one() {
+    let (project, red) = (python(CODE), json!({"phase": "red"}));
+    let add = |body: &str| format!("echo 'def test_new(): {body}' > test_new.py");
+    steps(&project, &[(&format!("{}; {BREAK}", add("pass")), red.clone())])
+        .exits(1)
+        .says("no new test fails");
+    steps(&project, &[(&format!("{}; sed -i /test_two/d test_calc.py", add("assert 0")), red.clone())])
+        .exits(43)
+        .says("test_two");
+    steps(&project, &[(&add("assert 0"), red)]).exits(0).never_says("The tests passed on it");
+}
+
+#[test]
+fn a_hold_is_gone_once_the_agent_has_undone_the_change() {
+    let project = python(CODE);
+    let code = "if grep -q '^> put it back' $PROMPT; then git checkout -q main -- test_calc.py; touch done; else sed -i /test_two/d test_calc.py; fi";
+    project
+        .pipeline(json!([agent("a", code, json!({"handover": suite("pytest -q", json!({}))}))]))
+        .run()
+        .exits(43);
+    project.wave(&["send-back", "--note", "put it back"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    project.wave(&["exceptions"]).says("No exception");
+}

@@ -198,3 +198,23 @@ fn the_first_altered_event_is_named() {
     }
     project.wave(&["verify", "--run", "nothing"]).exits(2);
 }
+
+#[test]
+fn a_recorded_change_cannot_be_altered_by_a_later_commit_or_a_merge_or_lose_its_record() {
+    let project = crate::support::project();
+    project.wave(&["trust", "add"]).exits(0);
+    project.write("other.txt", "x\n").pipeline(crate::support::only("echo two > notes.txt")).run().exits(0);
+    let verify = |code: &str| {
+        project.sh(&format!("git checkout -qB side main; echo a > other.txt; git commit -qam Side; git checkout -qB try {}; {code}", project.branch()));
+        project.wave(&["verify", "main..try"])
+    };
+    let merge = |more: &str| {
+        format!(
+            "echo b > other.txt; git commit -qam Ours; git merge side > /dev/null || echo c > other.txt; {more}; git commit -qam Merge"
+        )
+    };
+    verify(&merge("true")).exits(0);
+    verify(&merge("echo evil >> notes.txt")).exits(1).says("alters notes.txt");
+    verify("echo evil >> notes.txt; git commit -qam Later").exits(1).says("alters notes.txt");
+    verify("git rm -rq .wave/records; git commit -qm Drop").exits(1).says("added and then removed");
+}

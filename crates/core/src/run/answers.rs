@@ -78,8 +78,10 @@ impl Run {
             return None;
         }
         match (answer, &question) {
-            (Answer::Refuse(_), _) => {
+            (Answer::Refuse(reason), _) => {
                 node.phase = Phase::Ended(Outcome::Failed);
+                (node.failure, node.setback) =
+                    (Some(Failure::new(Cause::Setup, format!("rejected by {}: {reason}", witness.by))), None);
                 self.stopping = Some(Status::Rejected);
                 self.status = self.status.and(self.stopping);
                 return Some(Effect::StopWork);
@@ -144,7 +146,18 @@ impl Run {
 }
 
 impl Node {
-    /// Holds add up over attempts and visits, since each builds on the last one's commit.
+    /// A check judges the whole change each time, so its last word stands.
+    pub(super) fn replace_hold(&mut self, check: usize, hold: Option<&Hold>) {
+        let old = self.check_holds.remove(&check);
+        if let Some(index) = self.holds.iter().rposition(|held| Some(held) == old.as_ref()) {
+            self.holds.remove(index);
+            self.released -= usize::from(index < self.released);
+        }
+        self.holds.extend(hold.cloned());
+        self.check_holds.extend(hold.map(|hold| (check, hold.clone())));
+    }
+
+    /// An attempt's holds add up over attempts and visits, since each builds on the last one's commit.
     pub(super) fn hold(&mut self, hold: &Hold) {
         if !self.holds[self.released..].contains(hold) {
             self.holds.push(hold.clone());

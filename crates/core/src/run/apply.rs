@@ -183,10 +183,14 @@ impl Run {
                 return;
             }
             (Verdict::Doubtful(hold), _) => {
-                node.hold(hold);
+                node.replace_hold(check, Some(hold));
                 check + 1
             }
-            (Verdict::Passed, _) | (_, OnCheckFailure::Warn) => check + 1,
+            (Verdict::Passed, _) => {
+                node.replace_hold(check, None);
+                check + 1
+            }
+            (_, OnCheckFailure::Warn) => check + 1,
             (_, OnCheckFailure::SkipRest) => node.step.checks.len(),
             (Verdict::Failed(reason), OnCheckFailure::Fail) => {
                 let message = format!("check {} failed: {reason}", node.step.checks[check].kind.name());

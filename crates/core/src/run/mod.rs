@@ -19,6 +19,7 @@ pub use node::{Node, Phase};
 
 use crate::budget::{Limit, Usage};
 use crate::event::{Start, Status, Verdict};
+use crate::evidence::TestPhase;
 use crate::plan::{CheckKind, Plan, Step};
 use crate::{AttemptKey, Commit, StepKey, StoredArtifact, Work};
 
@@ -140,7 +141,7 @@ impl Run {
         let passed = |node: &Node| {
             let mut results = node.step.checks.iter().zip(&node.verdicts);
             results.any(|(check, verdict)| {
-                matches!(check.kind, CheckKind::TestSuite { .. })
+                matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase != Some(TestPhase::Red))
                     && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
             })
         };

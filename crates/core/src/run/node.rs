@@ -54,6 +54,8 @@ pub struct Node {
     pub approvals: Vec<Approval>,
     /// How often a reviewer has refused in this visit.
     pub refusals: u32,
+    /// The hold that each check last raised, which its next verdict replaces.
+    pub(super) check_holds: BTreeMap<usize, Hold>,
     /// The agent has been told that its change will be held.
     pub(super) was_warned: bool,
     /// The check to take up again after a setback.
@@ -102,6 +104,7 @@ impl Node {
             released: 0,
             approvals: Vec::new(),
             refusals: 0,
+            check_holds: BTreeMap::new(),
             was_warned: false,
             postponed: None,
             waits: 0,
@@ -144,6 +147,10 @@ impl Node {
         self.step.agent().is_some_and(|agent| self.fallbacks + 1 < agent.executors.len())
     }
 
+    pub fn is_merge(&self) -> bool {
+        self.merge.is_some()
+    }
+
     pub fn is_completed(&self) -> bool {
         self.phase == Phase::Ended(Outcome::Completed)
     }
@@ -180,6 +187,7 @@ impl Node {
             visit: self.visit + u32::from(visited),
             output: self.output.take(),
             holds: std::mem::take(&mut self.holds),
+            check_holds: std::mem::take(&mut self.check_holds),
             output_time: self.output_time,
             usage: self.usage,
             ..Self::new(self.key.clone(), self.step.clone(), std::mem::take(&mut self.needs))

@@ -105,6 +105,7 @@ impl Engine {
             found.problems.extend(problems.iter().map(|problem| format!("{path}: {problem}")));
         }
 
+        let (at_tip, mut removed_records) = (git.entries(&tip)?, BTreeSet::new());
         let log =
             git.run(["rev-list", "--reverse", "--no-commit-header", "--format=%H %P:%s", &range]).text()?;
         for (ids, subject) in log.lines().filter_map(|line| line.split_once(':')) {
@@ -112,8 +113,14 @@ impl Engine {
             found.commits += 1;
             let own = if covered.contains(commit) { Vec::new() } else { self.own_files(commit, parents)? };
             let (records, work): (Vec<_>, Vec<_>) = own.iter().partition(|path| path.starts_with(RECORDS));
+            let removed =
+                records.iter().filter(|path| !older.contains_key(**path) && !at_tip.contains_key(**path));
+            removed_records.extend(
+                removed.map(|path| format!("{}: the record was added and then removed", path.display())),
+            );
             for (earlier, files) in &recorded {
-                if let Some(file) = work.iter().find(|file| files.contains(**file))
+                if let Some(file) =
+                    work.iter().find(|file| files.contains(**file) || **file == Path::new("."))
                     && git.is_ancestor(earlier, commit)?
                 {
                     found.problems.push(format!(
@@ -130,6 +137,7 @@ impl Engine {
                 found.unrecorded.push(Unrecorded { commit: commit.into(), subject: subject.into() });
             }
         }
+        found.problems.extend(removed_records);
         Ok(found)
     }
 
@@ -151,12 +159,16 @@ impl Engine {
         let git = &self.repo.git;
         let before = match *parents.split_whitespace().collect::<Vec<_>>() {
             [only] => Some(only.into()),
-            [ours, theirs] => git
-                .run(["merge-tree", "--write-tree", "--allow-unrelated-histories", ours, theirs])
-                .answer()?,
+            // After a conflict this tree holds the markers, so the files that were resolved count as the commit's own.
+            [ours, theirs] => {
+                let merged = git
+                    .run(["merge-tree", "--write-tree", "--allow-unrelated-histories", ours, theirs])
+                    .finish(&[0, 1])?;
+                String::from_utf8_lossy(&merged.stdout).lines().next().map(String::from)
+            }
             _ => None,
         };
-        // Git cannot say what is whose in a first commit, a conflict or a merge of many.
+        // Git cannot say what is whose in a first commit or a merge of many.
         let Some(before) = before else { return Ok(vec![".".into()]) };
         Ok(git.edits(&before, commit)?.into_keys().collect())
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::report::{Report, State};
-use super::restore::{Restoration, is_configuration};
+use super::restore::{Restoration, has_tests, is_configuration};
 use super::suite::{Bench, Suite, Trial};
 
 const MAX_DETAILS: usize = 200;
@@ -25,7 +25,8 @@ pub(super) fn doubts(
     let restoration = Restoration::between(plumbing, base_commit, commit)?;
     // A project's first tests come with new configuration, and the base has none to vouch with.
     let is_new = |(path, how): &(PathBuf, &str)| *how == "added" || is_configuration(path);
-    if base.report.is_empty() && restoration.changes.iter().all(is_new) {
+    if base.report.is_empty() && restoration.changes.iter().all(is_new) && !has_tests(plumbing, base_commit)?
+    {
         return Ok(Vec::new());
     }
     let restored = match restoration.commit(plumbing, commit)? {
@@ -54,6 +55,21 @@ pub(super) fn doubts(
         });
         doubts.extend(
             lost.map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name))),
+        );
+    }
+    // A base that fails may stop before its other tests, which only the restored run then reaches.
+    if after.ran() >= before.ran() && after.ran() < original.ran() {
+        doubts.push(format!(
+            "fewer tests run: {} in their original form, {} now",
+            original.ran(),
+            after.ran()
+        ));
+        let lost =
+            restored.report.named(State::Passed).filter(|name| now.report.state(name) != Some(State::Passed));
+        doubts.extend(
+            lost.map(|name| {
+                format!("`{name}` passes in its original form, and now {}", now.report.fate(name))
+            }),
         );
     }
     if doubts.len() > MAX_DETAILS {

@@ -22,7 +22,7 @@ use wavelock_core::plan::CheckKind;
 use wavelock_core::{AttemptKey, Node, RelPath, Script, Work};
 
 use self::mutation::MutationCheck;
-use self::report::listed;
+use self::report::{State, listed};
 use self::suite::{Bench, Stopped, Suite, Trial};
 use self::test_first::Red;
 use super::Judged;
@@ -60,8 +60,9 @@ fn bench<'a>(workshop: &'a Workshop, reporter: Reporter, at: &AttemptKey, index:
     Bench { workshop, reporter, log: workshop.files.attempt_dir(at).join(format!("check{}.", index + 1)) }
 }
 
-/// The suite at the line's origin or, so that nothing is held twice, after the last step whose changes to tests
-/// were allowed or are held already.
+/// The suite at the line's origin or after the last step that passed it, so that the tests which that step
+/// added are guarded too, and nothing is held twice. A merge has several last steps, and takes one only if
+/// its changes to tests were allowed or are held already.
 fn base_suite(
     resolver: &Resolver,
     work: &Work,
@@ -74,9 +75,10 @@ fn base_suite(
         earlier.key != node.key
             && earlier.step.checks.iter().zip(&earlier.verdicts).any(|(check, verdict)| match &check.kind {
                 CheckKind::TestSuite { script: theirs, dir: there, rules, .. } => {
+                    let counts =
+                        rules.may_rewrite_tests || !node.is_merge() && rules.phase != Some(TestPhase::Red);
                     let is_held = matches!(verdict, Verdict::Doubtful(_));
-                    (theirs, there) == (script, dir)
-                        && (is_held || rules.may_rewrite_tests && *verdict == Verdict::Passed)
+                    (theirs, there) == (script, dir) && (is_held || counts && *verdict == Verdict::Passed)
                 }
                 _ => false,
             })
@@ -173,7 +175,10 @@ impl SuiteCheck {
     fn run(&self, bench: &Bench) -> Result<Judged> {
         let Self { suite, rules, .. } = self;
         let is_tolerated = |trial: &Trial| {
-            Ok(rules.tolerate_base_failures && trial.fails_only_as(&baseline::of(&self.base, bench)?))
+            // A failure that stops every test from running leaves nothing to tolerate.
+            Ok(rules.tolerate_base_failures
+                && trial.report.counts.ran() > 0
+                && trial.fails_only_as(&baseline::of(&self.base, bench)?))
         };
         let now = suite.settle(bench, &suite.setting.work.commit, "", is_tolerated)?;
         let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
@@ -214,7 +219,23 @@ impl SuiteCheck {
                         names => format!("seen to fail: {names}"),
                     });
                     *red = failing;
-                    Verdict::Passed
+                    let is_whole = now.report.has_names() && now.report.named(State::Broken).next().is_none();
+                    let is_gone = |name: &&String| {
+                        is_whole
+                            && !rules.may_rewrite_tests
+                            && matches!(now.report.state(name), None | Some(State::Skipped))
+                    };
+                    let gone = base.report.named(State::Passed).filter(is_gone);
+                    let details: Vec<_> = gone
+                        .map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name)))
+                        .collect();
+                    // A runner that stops at the first failure leaves tests out too, so only a removal counts.
+
+                    if !details.is_empty() && step.removes_test_lines(bench)? {
+                        Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
+                    } else {
+                        Verdict::Passed
+                    }
                 }
                 Err(reason) => Verdict::Failed(reason),
             });

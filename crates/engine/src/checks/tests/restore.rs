@@ -14,14 +14,16 @@ const DIRECTORIES: &str =
     "test tests t spec e2e testdata fixtures snapshots __tests__ __mocks__ __snapshots__ __fixtures__";
 const NAMES: &[&str] = &["conftest.py", "sitecustomize.py", "tests.py", "tests.rs"];
 const STARTS: &[&str] = &["test_", "test-", "test.", "jest.setup.", "setupTests."];
-const MIDDLES: &[&str] = &["_test.", "-test.", ".test.", "_spec.", ".spec.", ".snap"];
+const MIDDLES: &[&str] = &["_test.", "-test.", ".test.", "_spec.", ".spec.", ".snap."];
 
 /// The starts of the names of files that say how tests are run.
 const CONFIGURATION: &str = "pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py nextest.toml Makefile makefile \
                              GNUmakefile justfile jest.config. vitest. .mocharc";
 
 /// Configuration of which only a part is about tests.
-const SHARED: &[&str] = &["package.json", "pyproject.toml", "setup.cfg"];
+const SHARED: &[&str] = &["Cargo.toml", "package.json", "pyproject.toml", "setup.cfg"];
+
+const PYTEST: &[&str] = &["[tool.pytest", "[tool:pytest"];
 
 pub(super) fn is_configuration(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -41,6 +43,35 @@ pub(super) fn is_for_tests(path: &Path) -> bool {
         || NAMES.contains(&&*name)
         || STARTS.iter().any(|start| name.starts_with(start))
         || MIDDLES.iter().any(|middle| name.contains(middle))
+        || name.ends_with(".snap")
+}
+
+/// Whether a commit holds any test, whether or not it builds.
+pub(super) fn has_tests(plumbing: &Plumbing, commit: &str) -> Result<bool> {
+    let has_files =
+        plumbing.git.entries(commit)?.keys().any(|path| is_for_tests(path) && !is_configuration(path));
+    Ok(has_files || plumbing.git.run(["grep", "-qF", "#[test]", commit, "--", "*.rs"]).answer()?.is_some())
+}
+
+/// Whether a Rust file lies in a module that `commit` declares for its tests only.
+fn is_in_test_module(plumbing: &Plumbing, commit: &str, path: &Path) -> Result<bool> {
+    let module = path.with_extension("");
+    for inner in module.ancestors().take_while(|dir| !dir.ends_with("src")) {
+        let Some((dir, name)) = inner.parent().zip(inner.file_name()) else { break };
+        let parents =
+            ["/mod.rs", "/lib.rs", "/main.rs", ".rs"].map(|file| format!("{commit}:{}{file}", dir.display()));
+        let declaration = format!("mod {};", name.display());
+        let declares = |source: Vec<u8>| {
+            Inline::find(&String::from_utf8_lossy(&source))
+                .tests()
+                .iter()
+                .any(|item| item.ends_with(&declaration))
+        };
+        if plumbing.git.read_files(&parents)?.into_iter().flatten().any(declares) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[derive(Default)]
@@ -77,11 +108,19 @@ impl Restoration {
                 _ => "edited",
             };
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let mixed = if is_for_tests(path) {
+            let mixed = if is_for_tests(path)
+                || name.ends_with(".rs") && is_in_test_module(plumbing, base, path)?
+            {
                 restoration.edits.insert(path.clone(), old.clone());
                 restoration.changes.push((path.clone(), how));
                 continue;
             } else if name.ends_with(".rs") {
+                // `a.rs` and `a/mod.rs` are one module.
+                let former = path
+                    .parent()
+                    .filter(|_| name == "mod.rs" && old.is_none())
+                    .map(|dir| dir.with_extension("rs"));
+                let old = former.and_then(|former| before.get(&former)).unwrap_or(old);
                 let (old, new) = (text(old)?, text(new)?);
                 let (old, new) = (Inline::find(&old), Inline::find(&new));
                 if how == "added" && deleted_tests.contains(&new.tests().concat()) {
@@ -91,8 +130,10 @@ impl Restoration {
                 (old.tests() != new.tests()).then(|| new.with_tests_of(&old))
             } else if name == "package.json" {
                 with_scripts_of(&text(old)?, &text(new)?)
+            } else if name == "Cargo.toml" {
+                with_cargo_tests_of(&text(old)?, &text(new)?)
             } else if name == "pyproject.toml" || name == "setup.cfg" {
-                let ((old, _), (new, rest)) = (pytest_sections(&text(old)?), pytest_sections(&text(new)?));
+                let ((old, _), (new, rest)) = (sections(&text(old)?, PYTEST), sections(&text(new)?, PYTEST));
                 (old.trim() != new.trim()).then(|| rest + &old)
             } else {
                 None
@@ -126,12 +167,26 @@ fn with_scripts_of(old: &str, new: &str) -> Option<String> {
     Some(Value::Object(restored)).filter(|restored| *restored != new).map(|restored| restored.to_string())
 }
 
-/// pytest's sections of a TOML or INI file, and the rest.
-fn pytest_sections(text: &str) -> (String, String) {
+/// The base's test targets, and none of the new switches that turn tests off.
+fn with_cargo_tests_of(old: &str, new: &str) -> Option<String> {
+    let ((old_targets, old_rest), (new_targets, rest)) =
+        (sections(old, &["[[test]]"]), sections(new, &["[[test]]"]));
+    let is_switch = |line: &str| {
+        line.split_once('=')
+            .is_some_and(|(key, _)| matches!(key.trim(), "autotests" | "test" | "doctest" | "harness"))
+    };
+    let is_new_switch = |line: &&str| is_switch(line) && !old_rest.lines().any(|known| known == *line);
+    let kept: String =
+        rest.lines().filter(|line| !is_new_switch(line)).flat_map(|line| [line, "\n"]).collect();
+    (kept != rest || old_targets.trim() != new_targets.trim()).then(|| kept + &old_targets)
+}
+
+/// The sections of a TOML or INI file whose headings start so, and the rest.
+fn sections(text: &str, headings: &[&str]) -> (String, String) {
     let (mut ours, mut rest, mut is_ours) = (String::new(), String::new(), false);
     for line in text.lines() {
         if line.starts_with('[') {
-            is_ours = line.starts_with("[tool.pytest") || line.starts_with("[tool:pytest");
+            is_ours = headings.iter().any(|heading| line.starts_with(heading));
         }
         (if is_ours { &mut ours } else { &mut rest }).extend([line, "\n"]);
     }

@@ -46,7 +46,13 @@ impl Red {
         now: &Trial,
     ) -> Result<Result<Vec<String>, String>> {
         let changes = Restoration::between(&bench.workshop.plumbing, &self.from, &self.to)?.changes;
-        let is_new = |name: &&String| !base.report.fails(name);
+        // A test that passed before fails for the right reason only if the step left the code alone.
+        let edits = bench.workshop.plumbing.git.edits(&self.from, &self.to)?;
+        let left_code_alone = edits.keys().all(|path| changes.iter().any(|(test, _)| test == path));
+        let is_new = |name: &&String| match base.report.state(name) {
+            Some(State::Passed) => left_code_alone,
+            state => !state.is_some_and(State::is_failure),
+        };
         let could_not_start = |how: &String| how.starts_with("exited with code 127");
         Ok(if changes.iter().all(|(_, how)| *how == "deleted") {
             Err("this step must add a failing test, and it added or edited no test".into())
@@ -59,6 +65,21 @@ impl Red {
         } else {
             Ok(now.report.named(State::Failed).filter(is_new).cloned().collect())
         })
+    }
+
+    /// Whether the step took any line out of a file that holds tests.
+    pub(super) fn removes_test_lines(&self, bench: &Bench) -> Result<bool> {
+        let plumbing = &bench.workshop.plumbing;
+        let changes = Restoration::between(plumbing, &self.from, &self.to)?.changes;
+        let counts = plumbing
+            .git
+            .run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", &self.from, &self.to])
+            .text()?;
+        let removes = |line: &str| match *line.splitn(3, '\t').collect::<Vec<_>>() {
+            [_, removed, path] => removed != "0" && changes.iter().any(|(test, _)| test.as_os_str() == path),
+            _ => false,
+        };
+        Ok(counts.split('\0').any(removes))
     }
 
     /// Why the implementer's work does not answer these tests, if it does not.
