@@ -54,12 +54,18 @@ impl Args {
         let run = &history.run;
         check_step(run, self.step.as_deref())?;
 
+        // At a gate, a person must read the work that they would approve, whatever else has finished since.
+        let at_gate = run
+            .parked()
+            .filter(|(_, question)| question.takes_approval())
+            .filter_map(|(node, _)| node.work());
         let result = run
             .results()
             .last()
+            .or(at_gate.last())
             .filter(|_| self.step.is_none())
             .map(|work| (work.line.origin.clone(), work.commit.clone()));
-        if result.is_none() && run.is_cleaned() {
+        if (result.is_none() || run.results().is_empty()) && run.is_cleaned() {
             return Err(refuse(
                 "this run has been cleaned, so its attempts are gone",
                 "only its result branch remains, if it had one",
@@ -71,7 +77,10 @@ impl Args {
                 "`wave status` shows how many each step made",
             ));
         }
-        if self.step.is_none() && run.status() != Some(wavelock_core::event::Status::Completed) {
+        if self.step.is_none()
+            && result.is_none()
+            && run.status() != Some(wavelock_core::event::Status::Completed)
+        {
             context.tell("The run has not completed. This is the latest work that was captured.");
         }
         let origin = &run.start().line.origin;

@@ -312,3 +312,12 @@ fn a_hold_is_gone_once_the_agent_has_undone_the_change() {
     project.wave(&["resume"]).exits(0);
     project.wave(&["exceptions"]).says("No exception");
 }
+
+#[test]
+fn only_pytests_part_of_a_shared_file_is_restored() {
+    let (project, check) = (python(CODE), suite("pytest -q", json!({})));
+    project.write("pyproject.toml", "[project]\nname = 'calc'\n");
+    let narrow = r#"printf "[tool.pytest.ini_options]\naddopts = '-k zero'\n" >> pyproject.toml"#;
+    is_held(&project, &check, &format!("{BREAK}; {narrow}"), &["`pyproject.toml` was edited"]);
+    change(&project, &check, "echo \"version = '1'\" >> pyproject.toml").exits(0);
+}

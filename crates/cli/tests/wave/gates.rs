@@ -205,3 +205,36 @@ fn skipping_a_failed_step_does_not_skip_the_gate_after_it() {
     project.wave(&["resume"]).exits(43);
     run("true").exits(43);
 }
+
+#[test]
+fn the_diff_at_a_gate_is_the_work_at_that_gate() {
+    let project = project();
+    let beside = json!({"id": "beside", "dependencies": ["make"], "script": "touch later"});
+    project.pipeline(json!([agent("make", MAKE, json!({})), {"id": "ship", "dependencies": ["make"], "gate": plain_gate()}, beside]));
+    project.run().exits(43);
+    assert_eq!(project.changed(), ["notes.txt"]);
+}
+
+#[test]
+fn the_record_of_each_branch_has_its_reviews_and_exceptions_and_verifies() {
+    let project = project();
+    project.wave(&["trust", "add"]).exits(0);
+    let on = |branch: &str| json!({"type": "worktree", "branch": branch});
+    let review = json!({"persona": "reviewer", "criteria": r#"$ SAY='{\"verdict\": \"pass\", \"summary\": \"tidy\"}'"#});
+    let asking = "echo 'notes.txt: it is stale' >> /run/wave/exceptions; echo two > notes.txt";
+    let second = agent("b", asking, json!({"workspace": on("second"), "write": ["docs/"], "review": review}));
+    project
+        .pipeline(json!([agent("a", "touch a", json!({"workspace": on("first")})), second]))
+        .run()
+        .exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    let record = project.sh("git show second:$(git diff --name-only main second -- .wave/records)");
+    assert!(
+        record.contains("reviewer passed it: tidy") && record.contains("because: it is stale"),
+        "{record}"
+    );
+    for branch in ["first", "second"] {
+        project.wave(&["verify", &format!("main..{branch}")]).exits(0);
+    }
+}

@@ -68,12 +68,18 @@ impl Run {
                 return has_room.then_some(Event::MergeStarted { at, before, onto, parts });
             }
         };
+        let is_last_result =
+            || self.nodes.iter().rfind(|other| other.gathers).is_some_and(|last| last.key == node.key);
+        let is_gathering_elsewhere =
+            |other: &Node| other.gathers && other.key != node.key && !matches!(other.phase, Phase::Ended(_));
         match &node.step.action {
             Action::Agent(_) | Action::Command(_) => {
                 has_room.then(|| Event::AttemptStarted { at: node.next_attempt(), from })
             }
             Action::Gate(_) => Some(Event::Parked { at: node.at(), question: Question::Gate, work: from }),
-            _ if node.gathers && self.held().any(Node::has_open_holds) => {
+            // The last result asks about every hold at once, when no other can still add one.
+            _ if is_last_result() && self.nodes.iter().any(is_gathering_elsewhere) => None,
+            _ if is_last_result() && self.held().any(Node::has_open_holds) => {
                 Some(Event::Parked { at: node.at(), question: Question::Holds, work: from })
             }
             Action::Expand { steps } if node.children.is_none() && !steps.is_empty() => {
