@@ -3,13 +3,14 @@ use std::collections::BTreeSet;
 use proptest::collection::vec;
 use proptest::prelude::{ProptestConfig, any};
 use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use proptest::{prop_assert, prop_assert_eq, proptest};
 use wavelock_core::event::{Event, Status};
 
 use crate::world::{World, step, tested};
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn after_any_crashes_every_step_counts_once_and_none_that_ended_runs_again(

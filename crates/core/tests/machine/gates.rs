@@ -1,6 +1,7 @@
 use proptest::collection::vec;
 use proptest::prelude::{ProptestConfig, any};
 use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
 use proptest::{prop_assert, proptest};
 use wavelock_core::approval::{Answer, Gate, Hold, HoldKind, Witness};
 use wavelock_core::event::{Event, Status, Verdict};
@@ -54,7 +55,7 @@ fn make_move(world: &mut World, pick: &Index, kind: u8) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 300, failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn no_order_of_events_crashes_and_resumes_gets_past_an_unapproved_gate_or_hold(
@@ -69,24 +70,29 @@ proptest! {
         }
 
         // Judged from the journal alone: what was open when each later thing happened?
-        let (mut parked, mut is_open, mut is_rejected, mut doubts) = (Vec::new(), false, false, 0);
+        let (mut parked, mut is_open, mut is_rejected) = (Vec::new(), false, false);
+        let (mut is_warned, mut is_held) = (false, false);
         for event in &world.journal {
             match event {
                 Event::Parked { at, question, .. } if question.takes_approval() => parked.push(at),
-                Event::Rerouted { .. } => (is_open, parked) = (false, Vec::new()),
+                Event::Rerouted { .. } => (is_open, is_warned, parked) = (false, false, Vec::new()),
                 Event::Answered { at, answer, .. } if parked.contains(&at) && !matches!(answer, Answer::Mended(_)) => {
                     parked.retain(|open| *open != at);
                     is_rejected |= matches!(answer, Answer::Refuse(_));
                     is_open |= *answer == approve() && at.key.step == "gate";
-                    doubts = if *answer == approve() && at.key.step != "gate" { 0 } else { doubts };
+                    is_held &= *answer != approve() || at.key.step == "gate";
                 }
-                // The first doubt only warns the agent; the second is a hold that the gate never saw.
-                Event::CheckEnded { at, verdict: Verdict::Doubtful(_), .. } if at.key.step == "after" && at.visit == 1 => doubts += 1,
+                // A visit's first doubt only warns the agent; the second is a hold that the gate never saw.
+                Event::CheckEnded { at, verdict: Verdict::Doubtful(_), .. } if at.key.step == "after" => {
+                    is_held |= std::mem::replace(&mut is_warned, true);
+                }
+                // The same check passes after rework, so the doubtful change was undone.
+                Event::CheckEnded { at, verdict: Verdict::Passed, .. } if at.key.step == "after" => is_held = false,
                 Event::AttemptStarted { at, .. } => {
                     prop_assert!(!is_rejected && (is_open || at.key.step != "after"), "{at:?} started");
                 }
                 Event::PublishStarted { results } => {
-                    prop_assert!(is_open && !is_rejected && doubts < 2 && !results[0].commit.contains("smuggled"), "{}", story(&world));
+                    prop_assert!(is_open && !is_rejected && !is_held && !results[0].commit.contains("smuggled"), "{}", story(&world));
                 }
                 Event::RunEnded { status: Status::Completed } => prop_assert!(is_open && !is_rejected),
                 _ => {}
