@@ -64,7 +64,9 @@ impl Context {
             let message = format!("{} is not at the top of the repository", dir.join("wave.yaml").display());
             return Err(refuse(message, format!("move it and its pipelines to {}", engine.root().display())));
         }
-        Ok(Project::load(engine.root()))
+        let mut project = Project::load(engine.root());
+        project.remote = engine.forge()?;
+        Ok(project)
     }
 
     /// Prints a command's result in the form that was asked for.

@@ -12,7 +12,8 @@ Exit codes:
    0  done
    1  the run failed or was cancelled
    2  bad usage or invalid files; nothing ran
-  42  refused by a person
+  32  the lane is locked by a live launch
+  42  refused by the final reviewer or by a person
   43  waiting for a person";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +21,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     Invalid = 2,
+    Locked = 32,
     Rejected = 42,
     Waiting = 43,
 }

@@ -1,11 +1,13 @@
 //! The `wave` command: the only reader of the terminal and the environment.
 
 mod amount;
+mod batch;
 mod commands;
 mod context;
 mod exit;
 mod follow;
 mod gate;
+mod lanes;
 mod terminal;
 mod views;
 
@@ -48,6 +50,9 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == hook::ARGUMENT) {
         return hook::ask(&std::env::var(hook::ADDRESS_VARIABLE).unwrap_or_default())
             .map_or(ExitCode::FAILURE, ExitCode::from);
+    }
+    if let Some(code) = wavelock_engine::forge::stand_in(&std::env::args_os().collect::<Vec<_>>()) {
+        return code;
     }
     let cli = Cli::parse();
     let json = cli.json || cli.output == Format::Json;

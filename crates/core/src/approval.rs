@@ -60,6 +60,8 @@ pub enum HoldKind {
     Protected,
     /// A file outside the step's scope, for which the agent asked.
     Exception,
+    /// A write to the forge that the step has no right to make alone.
+    Forge,
 }
 
 impl HoldKind {
@@ -68,6 +70,7 @@ impl HoldKind {
             Self::Tests => "changed tests",
             Self::Protected => "protected files",
             Self::Exception => "exception to the write scope",
+            Self::Forge => "actions on the forge",
         }
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::approval::{Answer, Hold, Question, Witness};
 use crate::budget::{Limit, Usage};
 use crate::evidence::Evidence;
+use crate::forge::Deed;
 use crate::plan::Account;
 use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
@@ -195,6 +196,7 @@ pub enum Activity {
     /// What a reviewer took beyond its metered calls.
     Spent(Usage),
     Notice(String),
+    Forge(Deed),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

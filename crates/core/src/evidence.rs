@@ -39,6 +39,9 @@ pub struct Evidence {
     /// The new tests that a test-first step was seen to fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub red: Vec<String>,
+    /// The check changed the work, as a formatter does, and later checks are made on this commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amended: Option<crate::Commit>,
 }
 
 impl Evidence {

@@ -2,18 +2,25 @@
 
 pub mod approval;
 pub mod budget;
+pub mod claims;
 mod destination;
 mod digest;
 pub mod event;
 pub mod evidence;
+pub mod forge;
+pub mod hook;
 mod key;
+pub mod kit;
 pub mod meter;
 pub mod plan;
 mod policy;
 mod rel_path;
 mod run;
 pub mod secrets;
+pub mod service;
+pub mod setup;
 mod template;
+pub mod tuning;
 mod work;
 
 pub use destination::{Destination, is_public};

@@ -34,6 +34,15 @@ pub struct Line {
     pub name: String,
     /// Where it starts. Everything after this commit is the run's doing.
     pub origin: Commit,
+    /// A step checked out a fetched commit, which then became the origin for all on this line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fetched: bool,
+}
+
+impl Line {
+    pub fn new(name: impl Into<String>, origin: Commit) -> Self {
+        Self { name: name.into(), origin, is_fetched: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +85,12 @@ pub struct Output {
     /// The end of the final message.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
+    /// The whole final message, where a thread needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Digest>,
+    /// All of the agent's own messages, where a check reads them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speech: Option<Digest>,
 }
 
 impl Output {
@@ -87,6 +102,8 @@ impl Output {
             subjects: Files::new(),
             holds: Vec::new(),
             message: String::new(),
+            answer: None,
+            speech: None,
         }
     }
 }

@@ -13,6 +13,14 @@ use crate::{Engine, private_dir};
 
 const YES: &str = "yes";
 
+/// Something that a repository asks of the host, which takes the user's consent.
+pub struct Wish {
+    /// What `wave allow` calls it, such as `mcp:tracker`.
+    pub name: String,
+    /// All that the user agrees to. If it changes, they are asked again.
+    pub description: String,
+}
+
 impl Engine {
     /// The remembered answer or, if someone is there to ask, a new one.
     pub(crate) fn decide(&self, topic: &str, question: &str, answers: &[&str]) -> Result<Option<String>> {

@@ -1,9 +1,9 @@
 //! The loop that owns a run: it journals each event, then carries out the effects that follow from it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, sync_channel};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -15,12 +15,14 @@ use wavelock_core::secrets::Secrets;
 use wavelock_core::{AttemptKey, Cause, Effect, Failure, Output, Phase, Run, Work};
 
 use crate::attempt::{self, Attempt, Ended, Resolver};
-use crate::broker::Reporter;
+
 use crate::checks::{Check, Judged};
+use crate::contact::{Contact, Message};
 use crate::journal::{Entry, History, Journal, RunLock};
 use crate::records::Notary;
 use crate::repair::repair_branch;
 use crate::workshop::Workshop;
+use crate::{forge, hooks};
 
 /// How often the journal is read for what other processes appended, such as a cancel.
 const POLL: Duration = Duration::from_millis(50);
@@ -49,7 +51,15 @@ impl Driver {
         let (journal, history, workshop) = (&mut self.journal, &mut self.history, &self.workshop);
         std::thread::scope(|scope| {
             let (sender, inbox) = sync_channel(BACKLOG);
-            let mut crew = Crew { scope, workshop, notary, sender, inbox, timers: Vec::new() };
+            let mut crew = Crew {
+                scope,
+                workshop,
+                notary,
+                contact: Contact(sender),
+                inbox,
+                timers: Vec::new(),
+                inquirers: Vec::new(),
+            };
             let mut events = std::mem::take(&mut self.opening);
             let mut cancel_sent = false;
             loop {
@@ -63,7 +73,13 @@ impl Driver {
                 for effect in progress.effects {
                     crew.carry_out(effect, history)?;
                 }
-                progress.entries.iter().for_each(|entry| show(&history.run, entry));
+                for entry in &progress.entries {
+                    show(&history.run, entry);
+                    for hook in hooks::notified(workshop, &history.run, &entry.event, &crew.contact) {
+                        scope.spawn(move || hook(workshop));
+                    }
+                }
+                crew.inquirers.drain(..).for_each(|inquirer| drop(inquirer.send(history.run.clone())));
                 if history.run.status().is_some() {
                     return anyhow::Ok(());
                 }
@@ -73,7 +89,7 @@ impl Driver {
                         cancel_sent = true;
                         events.insert(0, Event::CancelRequested);
                     }
-                    if !events.is_empty() || journal.has_newer(history)? {
+                    if !events.is_empty() || !crew.inquirers.is_empty() || journal.has_newer(history)? {
                         break events;
                     }
                 };
@@ -88,8 +104,10 @@ struct Crew<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     workshop: &'env Workshop,
     notary: &'env Notary,
-    sender: SyncSender<Event>,
-    inbox: Receiver<Event>,
+    contact: Contact,
+    inbox: Receiver<Message>,
+    /// They are answered once the events that came before them are in the journal.
+    inquirers: Vec<Sender<Run>>,
     timers: Vec<(Instant, AttemptKey)>,
 }
 
@@ -101,7 +119,15 @@ impl<'scope, 'env> Crew<'scope, 'env> {
             .timers
             .extract_if(.., |(due, _)| *due <= Instant::now())
             .map(|(_, at)| Event::RetryDue { at });
-        first.into_iter().chain(self.inbox.try_iter().take(BACKLOG)).chain(due).collect()
+        let mut events = Vec::new();
+        for message in first.into_iter().chain(self.inbox.try_iter().take(BACKLOG)) {
+            match message {
+                Message::Event(event) => events.push(*event),
+                Message::Inquiry(inquirer) => self.inquirers.push(inquirer),
+            }
+        }
+        events.extend(due);
+        events
     }
 
     fn carry_out(&mut self, effect: Effect, history: &History) -> Result<()> {
@@ -112,12 +138,16 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         };
         match effect {
             Effect::Attempt { at, from } => {
-                crate::checks::prepare(&resolver(&at)?, self.reporter(&at))
+                crate::checks::prepare(&resolver(&at)?, self.contact.reporter(&at))
                     .into_iter()
                     .for_each(|work| drop(self.scope.spawn(move || work(workshop))));
-                let (attempt, reporter) = (Attempt::new(&resolver(&at)?, from), self.reporter(&at));
+                let (attempt, reporter) = (Attempt::new(&resolver(&at)?, from), self.contact.reporter(&at));
+                let (opening, contact) = (hooks::Opening::new(&resolver(&at)?), self.contact.clone());
                 self.spawn(
-                    move || attempt::run(workshop, &attempt?, reporter),
+                    move || match opening?.run(workshop, reporter.clone())? {
+                        None => attempt::run(workshop, &attempt?, reporter, Some(&contact)),
+                        failure => Ok(Ended { failure, ..Ended::default() }),
+                    },
                     |ended| attempt_ended(at, ended),
                 );
             }
@@ -129,7 +159,7 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 let resolver = resolver(&at)?;
                 let (check, kind) =
                     (Check::new(&resolver, index), resolver.node.step.checks[index].kind.name().into());
-                let reporter = self.reporter(&at);
+                let reporter = self.contact.reporter(&at);
                 self.spawn(
                     move || check?.run(workshop, reporter),
                     move |judged| {
@@ -141,9 +171,12 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 );
             }
             Effect::Publish(results) => {
-                let (notary, history) = (self.notary, history.clone());
+                let (notary, history, contact) = (self.notary, history.clone(), self.contact.clone());
                 self.spawn(
-                    move || notary.publish(&history, &results, &workshop.broker.secrets),
+                    move || {
+                        let results = notary.publish(&history, &results, &workshop.broker.secrets)?;
+                        forge::after_publishing(workshop, &history, &results, &contact).map(|()| results)
+                    },
                     |published| match published {
                         Ok(results) => Event::Published { results },
                         Err(error) => Event::PublishFailed { error: format!("{error:#}") },
@@ -165,22 +198,17 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         Ok(())
     }
 
-    fn reporter(&self, at: &AttemptKey) -> Reporter {
-        let (sender, at) = (self.sender.clone(), at.clone());
-        Arc::new(move |activity| drop(sender.send(Event::Activity { at: at.clone(), activity })))
-    }
-
     /// Exactly one event comes back, even if the work panics.
     fn spawn<T>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'scope,
         conclude: impl FnOnce(Result<T>) -> Event + Send + 'scope,
     ) {
-        let (sender, secrets) = (self.sender.clone(), &self.workshop.broker.secrets);
+        let (contact, secrets) = (self.contact.clone(), &self.workshop.broker.secrets);
         self.scope.spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(work))
                 .unwrap_or_else(|_| Err(anyhow!("a fault in Wavelock itself")));
-            sender.send(masked(conclude(result), secrets)).ok();
+            contact.send(masked(conclude(result), secrets));
         });
     }
 }

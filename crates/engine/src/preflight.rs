@@ -13,7 +13,10 @@ use wavelock_core::secrets::Secrets;
 use wavelock_sandbox::{Confined, Ending, HostView, Jail, LaunchError, Stop, Stream, Watcher};
 
 use crate::accounts::Accounts;
+use crate::forge::Office;
+use crate::kit::Outfitter;
 use crate::refusal::refuse;
+use crate::registries::Registries;
 use crate::repo::Settings;
 use crate::runtimes::TESTED;
 use crate::{Engine, Host};
@@ -132,6 +135,9 @@ pub(crate) struct Preparation {
     pub(crate) settings: Settings,
     pub(crate) accounts: Accounts,
     pub(crate) secrets: Secrets,
+    pub(crate) forge: Office,
+    pub(crate) outfitter: Outfitter,
+    pub(crate) registries: Registries,
 }
 
 impl Engine {
@@ -171,6 +177,9 @@ impl Engine {
                 .filter_map(|step| step.agent())
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             Ok(Preparation {
+                forge: Office::open(self, plan)?,
+                outfitter: Outfitter::open(self, plan, &probe)?,
+                registries: Registries::open(self, plan)?,
                 view: probe.view,
                 accounts,
                 secrets: self.host.secrets(),

@@ -1,6 +1,7 @@
 //! Starting, resuming and cancelling runs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -63,13 +64,13 @@ impl Engine {
             sandbox: "namespaces".into(),
             launch_branch: self.repo.current_branch()?,
             head,
-            line: Line { name: format!("wave{separator}{run}"), origin },
+            line: Line::new(format!("wave{separator}{run}"), origin),
             step_lines: BTreeMap::new(),
             run,
         };
         start.step_lines = self.step_lines(&plan, &start)?;
 
-        let workshop = Workshop::new(self, &start, Usage::default(), preparation)?;
+        let workshop = Workshop::new(self, Arc::new(plan.clone()), &start, Usage::default(), preparation)?;
         start.input = workshop.broker.secrets.mask_text(&start.input);
         let mut journal = self.journal()?;
         let lock = self.lock(&start.run)?;
@@ -101,7 +102,7 @@ impl Engine {
         }
         let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
         let person = preparation.settings.person();
-        let workshop = Workshop::new(self, run.start(), run.usage(), preparation)?;
+        let workshop = Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?;
         let mut opening = repair::answers(&self.repo, run, &person)?;
         for amount in budget {
             opening.extend(spending::raise(run, *amount, workshop.wallet.as_deref(), &person)?);
@@ -173,12 +174,12 @@ impl Engine {
                 None => Ok(start.head.clone()),
             };
             let line = match render(name) {
-                None => Line { name: start.line.name.clone(), origin: base_commit(&origins)? },
-                Some(name) if origins.contains_key(&name) => Line { origin: origins[&name].clone(), name },
+                None => Line::new(&start.line.name, base_commit(&origins)?),
+                Some(name) if origins.contains_key(&name) => Line::new(&name, origins[&name].clone()),
                 Some(name) if self.repo.is_branch_name(&name)? => {
                     let origin = self.repo.branch_tip(&name)?.map_or_else(|| base_commit(&origins), Ok)?;
                     origins.insert(name.clone(), origin.clone());
-                    Line { name, origin }
+                    Line::new(name, origin)
                 }
                 Some(name) => {
                     let message =

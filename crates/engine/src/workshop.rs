@@ -5,23 +5,32 @@ use std::sync::Arc;
 use anyhow::Result;
 use wavelock_core::budget::{Limit, Usage};
 use wavelock_core::event::Start;
+use wavelock_core::plan::Plan;
 use wavelock_sandbox::workspace::{Pool, Workspaces};
 use wavelock_sandbox::{HostView, Stop};
 
 use crate::accounts::{Accounts, passable_env};
 use crate::broker::{Broker, Switchboard};
+use crate::forge::Office;
 use crate::journal::RunFiles;
+use crate::kit::Outfitter;
 use crate::preflight::Preparation;
+use crate::registries::Registries;
 use crate::repo::Repo;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::private::PrivateGit;
 use crate::scratch::Scratch;
 use crate::spending::Wallet;
-use crate::{Engine, instructions};
+use crate::{Engine, Host, instructions};
 
 /// What the attempts and checks of one run share on this machine.
 pub(crate) struct Workshop {
     pub(crate) run: String,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) host: Host,
+    pub(crate) forge: Office,
+    pub(crate) outfitter: Outfitter,
+    pub(crate) registries: Registries,
     /// The request as it was typed. The journal has it with secrets masked, and a resumed run only that.
     pub(crate) input: String,
     pub(crate) repo: Repo,
@@ -49,17 +58,23 @@ pub(crate) struct Workshop {
 impl Workshop {
     pub(crate) fn new(
         engine: &Engine,
+        plan: Arc<Plan>,
         start: &Start,
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
-        let Preparation { view, settings, accounts, secrets } = preparation;
+        let Preparation { view, settings, accounts, secrets, forge, outfitter, registries } = preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
         let passable_env = passable_env(host);
         Ok(Self {
             run: start.run.clone(),
+            plan,
+            host: host.clone(),
+            forge,
+            outfitter,
+            registries,
             input: start.input.clone(),
             private_git: PrivateGit::new(
                 &repo,

@@ -9,14 +9,17 @@ mod files;
 mod path_glob;
 mod pipeline;
 mod protected;
+pub mod reference;
 pub mod schema;
 mod shape;
 mod shell;
+mod skills;
 mod source;
 pub mod starter;
 mod suggestion;
 pub mod tools;
 mod user_config;
+pub mod waves;
 mod yaml;
 
 pub use diagnostics::Diagnostics;

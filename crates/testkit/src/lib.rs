@@ -1,9 +1,11 @@
 //! Scratch projects, a stand-in agent and a mock model, for tests that run the real `wave`.
 
+pub mod forge;
 mod model;
 mod offline;
 mod outcome;
 mod project;
+pub mod registry;
 
 use std::time::{Duration, Instant};
 

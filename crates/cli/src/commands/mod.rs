@@ -3,23 +3,29 @@
 mod allow;
 mod approve;
 mod artifacts;
+mod autonomous;
 mod cancel;
 mod clean;
+mod decisions;
 mod demo;
 mod diff;
+mod do_task;
 mod doctor;
 mod exceptions;
 mod explain;
 mod init;
 mod land;
+mod launch;
 mod list;
 mod logs;
 mod reject;
 mod resume;
 mod run;
+mod schema;
 mod send_back;
 mod status;
 mod trust;
+mod upgrade;
 mod validate;
 mod verify;
 mod why;
@@ -79,6 +85,18 @@ pub(crate) enum Command {
     Verify(verify::Args),
     /// Say whose signatures this project accepts
     Trust(trust::Args),
+    /// Report what in a project of waves needs attention; it edits nothing
+    Upgrade(upgrade::Args),
+    /// Run every wave of a lane that has not closed
+    Autonomous(autonomous::Args),
+    /// Run Markdown waves, and land each that closes
+    Launch(launch::Args),
+    /// Print the JSON Schema of a kind of file
+    Schema(schema::Args),
+    /// Show what was decided in a run, and why
+    Decisions(decisions::Args),
+    /// Run a task with the built-in pipeline
+    Do(do_task::Args),
 }
 
 impl Command {
@@ -107,6 +125,12 @@ impl Command {
             Self::Why(args) => args.run(context),
             Self::Verify(args) => args.run(context),
             Self::Trust(args) => args.run(context),
+            Self::Upgrade(args) => args.run(context),
+            Self::Autonomous(args) => args.run(&context.configured()?),
+            Self::Launch(args) => args.run(&context.configured()?),
+            Self::Schema(args) => args.run(context),
+            Self::Decisions(args) => args.run(context),
+            Self::Do(args) => args.run(&context.configured()?),
         }
     }
 }

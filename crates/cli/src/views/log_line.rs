@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     Permission,
     /// A request through the broker
     Network,
+    /// What was done on the forge
+    Forge,
     /// A call to the model, and what it cost
     Cost,
     Check,
@@ -40,6 +42,7 @@ impl Kind {
                 Activity::Tool { .. } => Self::Tool,
                 Activity::Permission { .. } => Self::Permission,
                 Activity::Network { .. } => Self::Network,
+                Activity::Forge(_) => Self::Forge,
                 Activity::ModelCall { .. } | Activity::Spent(_) => Self::Cost,
             },
             Event::AttemptEnded { failure: None, usage, .. } if usage.microdollars > 0 => Self::Cost,
@@ -216,6 +219,7 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
                 }
                 Activity::Spent(usage) => format!("the reviewer reported a further {}", cost(usage)),
                 Activity::Notice(text) => text.clone(),
+                Activity::Forge(deed) => deed.to_string(),
             },
         ),
         Event::AttemptEnded { failure: Some(failure), .. } if failure.cause == Cause::Stopped => {

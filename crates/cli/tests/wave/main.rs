@@ -2,15 +2,28 @@
 
 mod accounts;
 mod artifacts;
+mod batches;
 mod branches;
 mod capture;
 mod commands;
 mod conformance;
+mod continuing;
+mod contracts;
+mod corpus;
+mod data;
+mod dependencies;
 mod evidence;
 mod evidence_runners;
 mod evidence_steps;
+mod expansion;
+mod finishing;
+mod flow;
+mod forge;
+mod forge_pushes;
 mod gates;
+mod hooks;
 mod landing;
+mod mcp;
 mod merging;
 mod network;
 mod permissions;
@@ -19,12 +32,21 @@ mod real_claude;
 mod records;
 mod records_gates;
 mod records_signing;
+mod reference;
+mod registries;
 mod reviews;
 mod secrets;
+mod services;
+mod skills;
 mod spending;
 mod steps;
 mod support;
+mod toolchains;
 mod walls;
+mod wave_closure;
+mod wave_runtimes;
+mod waves;
+mod workspaces;
 
 #[test]
 fn every_test_file_is_listed_here() {

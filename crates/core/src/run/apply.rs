@@ -7,7 +7,7 @@ use crate::approval::Question;
 use crate::budget::Usage;
 use crate::event::{Activity, Event, Outcome, Status, Verdict};
 use crate::plan::{Action, Exhausted, OnCheckFailure};
-use crate::{AttemptKey, Cause, Failure, Output};
+use crate::{AttemptKey, Cause, Failure, Output, Work};
 
 /// After this many refusals by a reviewer, a person decides.
 const REVIEW_ROUNDS: u32 = 2;
@@ -38,6 +38,9 @@ impl Run {
             Event::RunEnded { status } => self.status = Some(*status),
             Event::Landed { commit, .. } => self.landed = Some(commit.clone()),
             Event::Cleaned => self.cleaned = true,
+            Event::Activity { at, activity: Activity::Forge(deed) } => {
+                self.deeds.push((at.clone(), deed.clone()))
+            }
             Event::MergeStarted { at, before, onto, parts } => {
                 let index = match before {
                     Some(before) => {
@@ -97,6 +100,13 @@ impl Run {
                 Phase::Checking { running: true, .. },
             ) => {
                 node.evidence.extend(evidence.clone().map(|evidence| (*check, evidence)));
+                if let Some(commit) = evidence.as_ref().and_then(|evidence| evidence.amended.clone()) {
+                    let output = node.output.clone()?;
+                    self.record(
+                        index,
+                        Output { work: Work { commit, ..output.work }, holds: Vec::new(), ..output },
+                    );
+                }
                 self.end_check(index, *check, verdict);
             }
             (Event::RetryScheduled { delay_ms, .. }, _) => {

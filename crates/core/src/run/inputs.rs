@@ -18,6 +18,9 @@ impl Run {
             let rank = |work: &&&Work| (work.line.name != self.start.line.name, work.has_changes());
             heads.iter().max_by_key(rank).map_or(&self.start.line, |work| &work.line)
         });
+        let moved =
+            heads.iter().map(|work| &work.line).find(|other| other.is_fetched && other.name == line.name);
+        let line = moved.unwrap_or(line);
         let renamed =
             heads.iter().filter(|work| work.line.name == line.name).find_map(|work| work.renamed.clone());
         let onto = Work { renamed, ..Work::at_origin(line.clone()) };

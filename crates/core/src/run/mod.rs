@@ -20,6 +20,7 @@ pub use node::{Node, Phase};
 use crate::budget::{Limit, Usage};
 use crate::event::{Start, Status, Verdict};
 use crate::evidence::TestPhase;
+use crate::forge::Deed;
 use crate::plan::{CheckKind, Plan, Step};
 use crate::{AttemptKey, Commit, StepKey, StoredArtifact, Work};
 
@@ -79,6 +80,7 @@ pub struct Run {
     landed: Option<Commit>,
     cleaned: bool,
     set_limits: Vec<(Option<StepKey>, Limit)>,
+    deeds: Vec<(AttemptKey, Deed)>,
 }
 
 impl Run {
@@ -98,6 +100,7 @@ impl Run {
             landed: None,
             cleaned: false,
             set_limits: Vec::new(),
+            deeds: Vec::new(),
         };
         run.add_steps(&[], &plan.steps, &[]);
         run
@@ -150,6 +153,11 @@ impl Run {
 
     pub fn landed(&self) -> Option<&Commit> {
         self.landed.as_ref()
+    }
+
+    /// What the run has done on the forge, oldest first.
+    pub fn deeds(&self) -> &[(AttemptKey, Deed)] {
+        &self.deeds
     }
 
     pub fn is_cleaned(&self) -> bool {

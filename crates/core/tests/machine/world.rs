@@ -11,10 +11,16 @@ use wavelock_core::{
 pub(crate) fn step(id: &str, needs: &[&str]) -> Step {
     let agent = Agent {
         persona: "maker".into(),
-        executors: vec![Executor { runtime: Runtime::Claude, model: None, account: None }],
+        executors: vec![Executor {
+            runtime: Runtime::Claude,
+            model: None,
+            account: None,
+            tuning: Default::default(),
+        }],
         stall_timeout: Agent::DEFAULT_STALL_TIMEOUT,
         system_prompt: Digest::of(""),
         prompt: Template::text(id),
+        kit: Default::default(),
     };
     Step { needs: needs.iter().map(|need| need.to_string()).collect(), ..Step::new(id, Action::Agent(agent)) }
 }
@@ -51,7 +57,7 @@ impl World {
             payers: Vec::new(),
             launch_branch: None,
             head: "start".into(),
-            line: Line { name: "wave/r".into(), origin: "start".into() },
+            line: Line::new("wave/r", "start".into()),
             step_lines: BTreeMap::new(),
         };
         let mut world =

@@ -90,7 +90,8 @@ pub(super) fn run(
     let session = Arc::new(session);
     let (setting, dir, stall_timeout) = (&attempt.setting, &RelPath::default(), Some(brief.stall_timeout));
     let Finished { mut conclusion, failure, metered } =
-        Process { workshop, setting, session: &session, dir, log, stall_timeout }.run(chamber, invocation)?;
+        Process { workshop, setting, session: &session, dir, log, stall_timeout, stop: &workshop.stop }
+            .run(chamber, invocation)?;
 
     if let Some(purse) = &session.purse {
         let Usage { tokens_in, tokens_out, microdollars, .. } = conclusion.usage;

@@ -48,6 +48,7 @@ pub(super) struct Collector<'a> {
     pub(super) secrets: &'a Secrets,
     /// The final message; absent if it was too long to keep.
     pub(super) message: Option<&'a [u8]>,
+    pub(super) speech: &'a [u8],
 }
 
 impl Collector<'_> {
@@ -96,6 +97,12 @@ impl Collector<'_> {
             }
         }
         output.message = tail(&String::from_utf8_lossy(self.message.unwrap_or_default()), 2000);
+        if self.attempt.keeps_answer {
+            output.answer = Some(self.store.store(self.message.unwrap_or_default())?);
+        }
+        if self.attempt.keeps_speech {
+            output.speech = Some(self.store.store(&self.secrets.mask(self.speech))?);
+        }
         Ok(output)
     }
 

@@ -61,7 +61,7 @@ impl Chamber {
     fn place_mounts(&mut self, workshop: &Workshop, setting: &Setting) -> Result<()> {
         fs_err::create_dir(self.root.root())?;
         let project = &workshop.repo.root;
-        for PlacedMount { source, target, writable } in &setting.mounts {
+        for PlacedMount { source, target, writable, .. } in &setting.mounts {
             ensure!(
                 self.project_files().find(source.as_ref()).is_some(),
                 "cannot mount `{source}`: it is not among the project's files (ignored files and links are not)"

@@ -29,6 +29,7 @@ pub(crate) use self::prompt::quoted;
 pub(crate) use self::resolver::{Resolver, value_of};
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
 use crate::broker::{Reporter, Session};
+use crate::contact::Contact;
 use crate::runtimes;
 use crate::workshop::Workshop;
 
@@ -43,7 +44,12 @@ pub(crate) struct Ended {
 }
 
 /// An error means that the attempt could not be made at all.
-pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) -> Result<Ended> {
+pub(crate) fn run(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    reporter: Reporter,
+    _contact: Option<&Contact>,
+) -> Result<Ended> {
     let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
     let log = &workshop.files.attempt_dir(&attempt.at).join("");
     let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone());
@@ -64,7 +70,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
         Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log)?,
         Job::Command { code } => {
             let (session, dir) = (&Arc::new(session), &RelPath::default());
-            Process { workshop, setting, session, dir, log, stall_timeout: None }
+            Process { workshop, setting, session, dir, log, stall_timeout: None, stop: &workshop.stop }
                 .run(&chamber, runtimes::shell(code))?
         }
     };
@@ -96,6 +102,7 @@ pub(crate) fn run(workshop: &Workshop, attempt: &Attempt, reporter: Reporter) ->
             store: &workshop.files,
             secrets,
             message: message.as_deref(),
+            speech: &finished.conclusion.speech,
         };
         ended.output = Some(Output { holds, ..collector.collect(&before, work)? });
         Ok(refused(violations).or_else(|| conflict(unresolved)))

@@ -8,7 +8,7 @@ use anyhow::Result;
 use wavelock_core::budget::Usage;
 use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Failure, RelPath};
-use wavelock_sandbox::{Confined, Ending, Jail};
+use wavelock_sandbox::{Confined, Ending, Jail, Stop};
 
 use super::chamber::{Chamber, below};
 use super::spec::Setting;
@@ -33,16 +33,18 @@ pub(crate) struct Process<'a> {
     /// Output goes to this path, with `stdout` or `stderr` appended.
     pub(crate) log: &'a Path,
     pub(crate) stall_timeout: Option<Duration>,
+    pub(crate) stop: &'a Stop,
 }
 
 impl Process<'_> {
     pub(crate) fn run(&self, chamber: &Chamber, invocation: Invocation) -> Result<Finished> {
         let Self { workshop, setting, session, .. } = *self;
         let jail = Jail {
-            mounts: [&workshop.view.mounts[..], &chamber.mounts, &invocation.files].concat(),
+            mounts: [&workshop.view.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
+                .concat(),
             cwd: below(&workshop.repo.root, self.dir),
             command: invocation.command,
-            env: [self.environment(), invocation.env].concat(),
+            env: [self.environment(), session.supply.env.clone(), invocation.env].concat(),
             stdin: invocation.stdin.into_bytes(),
             ports: [broker::PORT]
                 .into_iter()
@@ -53,7 +55,7 @@ impl Process<'_> {
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
         let mut watch =
             Watch::new(session, &workshop.broker.secrets, invocation.reader, self.log, self.stall_timeout);
-        let ending = confined.supervise(setting.timeout, &workshop.stop, &mut watch)?;
+        let ending = confined.supervise(setting.timeout, self.stop, &mut watch)?;
         drop(line);
 
         let (conclusion, tails) = watch.finish()?;
@@ -103,6 +105,14 @@ impl Process<'_> {
             // Compiled Python files would otherwise count as changes wherever a project does not ignore them.
             ("PYTHONDONTWRITEBYTECODE".into(), "1".into()),
         ];
+        let has_programs =
+            self.session.supply.mounts.iter().any(|mount| mount.target().starts_with(broker::PROGRAMS));
+        let search_path = workshop
+            .view
+            .env
+            .iter()
+            .filter(|(name, _)| has_programs && name == "PATH")
+            .map(|(name, dirs)| (name.clone(), format!("{}:{dirs}", broker::PROGRAMS)));
         let passed = setting
             .passed_env
             .iter()
@@ -116,6 +126,7 @@ impl Process<'_> {
             .chain(paths)
             .chain(proxies)
             .chain(fixed)
+            .chain(search_path)
             .collect()
     }
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
+use wavelock_core::forge::Rights;
+use wavelock_core::kit::Kit;
 use wavelock_core::plan::{Action, CheckKind, Executor, Review, Runtime, Subject, Workspace};
 use wavelock_core::{AttemptKey, Cause, Destination, Files, Node, Output, Pattern, Policy, RelPath, Work};
 
@@ -27,6 +29,9 @@ pub(crate) struct Attempt {
     pub(crate) conflicts: Vec<String>,
     pub(crate) allowed_secrets: Vec<Pattern>,
     pub(crate) commit_message: String,
+    pub(crate) forge: Rights,
+    pub(crate) keeps_answer: bool,
+    pub(crate) keeps_speech: bool,
 }
 
 /// Where a process works: shared by attempts and checks.
@@ -51,6 +56,8 @@ pub(crate) struct Setting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PlacedMount {
     pub(crate) source: RelPath,
+    /// The only files to show, relative to `source`. One that is missing, a link or a directory is left out.
+    pub(crate) only: Option<Vec<RelPath>>,
     pub(crate) target: RelPath,
     pub(crate) writable: bool,
 }
@@ -67,6 +74,7 @@ pub(crate) struct Brief {
     /// Absent for a simulated agent.
     pub(crate) allowance: Option<Allowance>,
     pub(crate) stall_timeout: Duration,
+    pub(crate) kit: Kit,
     pub(crate) system: String,
     pub(crate) prompt: String,
     pub(crate) expected: Vec<Expected>,
@@ -160,6 +168,7 @@ impl Attempt {
         let brief = Brief {
             allowance: allowance(resolver, policy, &executor),
             executor,
+            kit: agent.kit.clone(),
             stall_timeout: agent.stall_timeout,
             system: prompt::system(
                 &resolver.run.plan().texts[&agent.system_prompt],
@@ -179,6 +188,9 @@ impl Attempt {
             conflicts: Vec::new(),
             allowed_secrets: Vec::new(),
             commit_message: String::new(),
+            forge: Rights::default(),
+            keeps_answer: false,
+            keeps_speech: false,
         })
     }
     pub(crate) fn new(resolver: &Resolver, from: Work) -> Result<Self> {
@@ -190,6 +202,7 @@ impl Attempt {
                 let source = resolver.path(&mount.source)?;
                 setting.mounts.push(PlacedMount {
                     source,
+                    only: None,
                     target: mount.target.clone(),
                     writable: mount.writable,
                 });
@@ -238,6 +251,7 @@ impl Attempt {
                     step.agent().zip(node.executor()).context("this step has nothing to run")?;
                 Job::Agent(Box::new(Brief {
                     executor: executor.clone(),
+                    kit: agent.kit.clone(),
                     allowance: allowance(resolver, &step.policy, executor),
                     stall_timeout: agent.stall_timeout,
                     system: prompt::system(&run.plan().texts[&agent.system_prompt], &workshop.instructions),
@@ -257,6 +271,9 @@ impl Attempt {
             conflicts: node.conflicts.clone(),
             allowed_secrets: run.plan().allowed_secrets.clone(),
             commit_message: commit_message(resolver),
+            forge: step.forge.clone(),
+            keeps_answer: false,
+            keeps_speech: step.checks.iter().any(|check| matches!(check.kind, CheckKind::Claims(_))),
         })
     }
 }

@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A proxy's loopback is not ours.
 const NEVER_PROXIED: &str = "localhost,127.0.0.0/8,::1";
 
-pub(super) struct Dialler {
+pub(crate) struct Dialler {
     http: String,
     https: String,
     exempt: String,
@@ -26,7 +26,7 @@ pub(super) struct Dialler {
 }
 
 impl Dialler {
-    pub(super) fn new(env: &BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(env: &BTreeMap<String, String>) -> Self {
         let setting = |name: &str| {
             env.get(name).or(env.get(&name.to_lowercase())).cloned().filter(|value| !value.is_empty())
         };
@@ -35,8 +35,8 @@ impl Dialler {
         Self { http: proxy("HTTP_PROXY"), https: proxy("HTTPS_PROXY"), exempt, clients: Default::default() }
     }
 
-    /// For calls to a model.
-    pub(super) fn client(&self, url: &Url) -> Result<&Client> {
+    /// For the engine's own requests. It follows no redirect.
+    pub(crate) fn client(&self, url: &Url) -> Result<&Client> {
         let is_secure = url.scheme() == "https";
         let build = || {
             // A redirect would take the key to a host that the user never named.

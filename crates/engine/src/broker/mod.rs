@@ -10,6 +10,7 @@ mod model;
 mod proxy;
 mod request;
 mod session;
+mod supply;
 mod trouble;
 
 use std::collections::BTreeMap;
@@ -28,9 +29,10 @@ use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, watch};
 use wavelock_core::secrets::Secrets;
 
-use self::dial::Dialler;
+pub(crate) use self::dial::Dialler;
 pub(crate) use self::gate::Gate;
 pub(crate) use self::session::{Reporter, Session};
+pub(crate) use self::supply::{Desk, PROGRAMS, Reply, Supply};
 use crate::Host;
 
 pub(crate) const PORT: u16 = 47_913;
@@ -46,7 +48,7 @@ const MAX_CONNECTIONS: usize = 128;
 pub(crate) struct Broker {
     pub(crate) secrets: Secrets,
     pub(crate) prices: BTreeMap<String, (f64, f64)>,
-    dialler: Dialler,
+    pub(crate) dialler: Dialler,
 }
 
 impl Broker {
@@ -135,6 +137,10 @@ async fn converse(stream: TcpStream, session: &Arc<Session>, tasks: &Tasks) {
             proxy::serve(session, request, tasks, &tunnel).await
         } else if request.uri().path() == hook::PATH {
             gate::serve(session, request).await
+        } else if let Some(desk) =
+            session.supply.desks.iter().find(|desk| request.uri().path().starts_with(desk.prefix()))
+        {
+            desk.serve(session, request).await
         } else {
             model::serve(session, request).await
         })
@@ -150,7 +156,11 @@ async fn converse(stream: TcpStream, session: &Arc<Session>, tasks: &Tasks) {
     }
 }
 
-fn plain_response(status: StatusCode, kind: &'static str, body: impl Into<Body>) -> Response<Body> {
+pub(crate) fn plain_response(
+    status: StatusCode,
+    kind: &'static str,
+    body: impl Into<Body>,
+) -> Response<Body> {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));

@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 use wavelock_core::event::Activity;
 use wavelock_core::{Destination, Failure};
 
-use super::{Broker, Gate, PORT};
+use super::{Broker, Gate, PORT, Supply};
 use crate::accounts::Upstream;
 use crate::spending::Purse;
 use crate::text::head;
@@ -22,11 +22,12 @@ pub(crate) type Reporter = Arc<dyn Fn(Activity) + Send + Sync>;
 
 /// What one confined process may ask of the broker, and what it has asked.
 pub(crate) struct Session {
-    pub(super) broker: Arc<Broker>,
+    pub(crate) broker: Arc<Broker>,
     pub(super) network: Vec<Destination>,
     pub(crate) upstreams: Vec<Arc<Upstream>>,
     pub(crate) gate: Option<Gate>,
     pub(crate) purse: Option<Purse>,
+    pub(crate) supply: Supply,
     reporter: Reporter,
     /// Why the process must be ended.
     fault: OnceLock<Failure>,
@@ -48,6 +49,7 @@ impl Session {
             upstreams: Vec::new(),
             gate: None,
             purse: None,
+            supply: Supply::default(),
             reporter,
             fault: OnceLock::new(),
             last_sign_of_life: Mutex::new(Instant::now()),
@@ -71,7 +73,7 @@ impl Session {
             Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
                 vec![text]
             }
-            Activity::Spent(_) => Vec::new(),
+            Activity::Spent(_) | Activity::Forge(_) => Vec::new(),
             Activity::Tool { name, target } => vec![name, target],
             Activity::Permission { tool, target, refusal } => {
                 [tool, target].into_iter().chain(refusal).collect()

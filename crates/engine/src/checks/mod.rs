@@ -1,5 +1,6 @@
 //! The engine's own checks, made on what it captured and never on what an agent says.
 
+mod claims;
 mod content;
 mod review;
 mod tests;
@@ -10,10 +11,11 @@ use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
 use wavelock_core::plan::CheckKind;
 
+use self::claims::ClaimsCheck;
 use self::content::ContentCheck;
 use self::review::ReviewCheck;
 use self::tests::TestCheck;
-pub(crate) use self::tests::prepare;
+pub(crate) use self::tests::{Preparation, prepare};
 use crate::attempt::Resolver;
 use crate::broker::Reporter;
 use crate::workshop::Workshop;
@@ -24,6 +26,7 @@ pub(crate) enum Check {
     Content(ContentCheck),
     Tests(Box<TestCheck>),
     Review(Box<ReviewCheck>),
+    Claims(Box<ClaimsCheck>),
 }
 
 pub(crate) struct Judged {
@@ -47,6 +50,7 @@ impl Check {
             CheckKind::TestSuite { .. } | CheckKind::Mutation { .. } => {
                 Self::Tests(Box::new(TestCheck::new(resolver, index)?))
             }
+            CheckKind::Claims(claims) => Self::Claims(Box::new(ClaimsCheck::new(resolver, index, claims)?)),
             CheckKind::Review(review) => Self::Review(Box::new(ReviewCheck::new(resolver, index, review)?)),
         })
     }
@@ -55,6 +59,7 @@ impl Check {
         match self {
             Self::Content(check) => check.run(workshop).map(Judged::from),
             Self::Tests(check) => check.run(workshop, reporter),
+            Self::Claims(check) => check.run(workshop, reporter),
             Self::Review(check) => check.run(workshop, reporter),
         }
     }

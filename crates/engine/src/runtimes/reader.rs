@@ -8,9 +8,13 @@ use super::vocabulary::tool_calls;
 use crate::text::head;
 use crate::untrusted::MAX_FILE_BYTES;
 
+const SPEECH_BYTES: usize = 1 << 20;
+
 #[derive(Debug, Default)]
 pub(crate) struct Conclusion {
     pub(crate) message: Vec<u8>,
+    /// The last of all its own messages, each on lines of its own.
+    pub(crate) speech: Vec<u8>,
     /// The message was over the limit, and was not kept.
     pub(crate) is_too_long: bool,
     /// The stream's final event has come, and nothing since.
@@ -28,7 +32,15 @@ pub(crate) struct Conclusion {
 impl Conclusion {
     pub(super) fn said(&mut self, text: &str) {
         self.message = text.into();
+        self.add_speech(text.as_bytes());
         self.activities.push(Activity::Said(text.into()));
+    }
+
+    fn add_speech(&mut self, words: &[u8]) {
+        self.speech.extend([words, b"\n\n"].concat());
+        if self.speech.len() > 2 * SPEECH_BYTES {
+            self.speech.drain(..self.speech.len() - SPEECH_BYTES);
+        }
     }
 
     pub(super) fn called(&mut self, name: &str, input: &Value) {
@@ -92,6 +104,7 @@ impl Reader {
             return self.conclusion;
         }
         if self.speaks && !self.pending.is_empty() {
+            self.conclusion.add_speech(&self.pending);
             self.conclusion
                 .activities
                 .push(Activity::Said(head(&String::from_utf8_lossy(&self.pending), 2000)));

@@ -46,18 +46,21 @@ impl<'a> Compiler<'a> {
             true => self.exec_source(exec, Field::Prompt, scope).map(|prompt| prompt.template),
             false => Some(Template(vec![Part::Value(Value::Input)])),
         };
-        (persona.and_then(|persona| self.cast(persona, executors, prompt)), adapters)
+        (persona.and_then(|persona| self.cast(step, persona, executors, prompt, scope)), adapters)
     }
 
     /// `prompt` is absent after a fault.
     pub(super) fn cast(
         &mut self,
+        owner: &Node,
         persona: &Persona<'_>,
         executors: Vec<Executor>,
         prompt: Option<Template>,
+        scope: &Scope,
     ) -> Option<Agent> {
         let stall_timeout = self.manifest.at("runtime.stall_timeout").duration().filter(|own| !own.is_zero());
         Some(Agent {
+            kit: self.kit(owner, persona, scope),
             system_prompt: self.system_prompt(persona)?,
             persona: persona.name.clone(),
             executors,

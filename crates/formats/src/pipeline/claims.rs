@@ -15,8 +15,7 @@ use crate::source::Span;
 use crate::yaml::Node;
 
 pub(super) struct Claim {
-    /// Its step's place in the plan.
-    step: usize,
+    step: String,
     /// As the step's scope has it.
     pattern: Pattern,
     /// From the project's root, wildcards and all.
@@ -26,7 +25,7 @@ pub(super) struct Claim {
 }
 
 impl Compiler<'_> {
-    pub(super) fn note_claimed(&mut self, owners: &Owners<'_>, mounts: &[Mount]) {
+    pub(super) fn note_claimed(&mut self, step: &str, owners: &Owners<'_>, mounts: &[Mount]) {
         for owner in owners {
             for entry in owner.write_lists().flat_map(Node::items) {
                 let Some(text) = entry.text() else { continue };
@@ -39,7 +38,7 @@ impl Compiler<'_> {
                     );
                 } else if let Some(pattern) = path_glob::pattern(text) {
                     self.claimed.push(Claim {
-                        step: self.plan.steps.len(),
+                        step: step.into(),
                         pattern,
                         path: through_mounts(&path, mounts).unwrap_or(path),
                         at: entry.span.clone(),
@@ -67,7 +66,8 @@ impl Compiler<'_> {
             let below: PathBuf = fixed.chain(["*"]).collect();
             let is_named =
                 rules.judge(&[&below]) == Some(Breach::Protected) || self.plan.protected.contains(&lifted);
-            let policy = &mut Arc::make_mut(&mut self.plan.steps[*step]).policy;
+            let Some(step) = self.plan.steps.iter_mut().find(|other| other.id == *step) else { continue };
+            let policy = &mut Arc::make_mut(step).policy;
             // A denial of `Write` takes the entry away.
             let is_listed = policy.write.contains(pattern);
             let is_granted = is_listed || policy.write.contains(&Pattern::everything());

@@ -13,7 +13,7 @@ use super::graph::Graph;
 use super::owner::Owner;
 use super::permissions::Rules;
 use super::templates::{Field, Scope};
-use super::{Options, gates, keys, limits, reach, retry, scenes};
+use super::{Options, Project, forge, gates, keys, limits, reach, retry, scenes};
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::Files;
 use crate::source::{Source, Span};
@@ -24,6 +24,10 @@ const DEFAULT_MAX_PARALLEL: usize = 10;
 
 pub(super) struct Compiler<'a> {
     pub manifest: &'a Node,
+    /// The file that is being compiled.
+    pub pipeline: &'a Node,
+    /// It is the one that is run, not one that is called.
+    pub is_top: bool,
     /// `.wave` or `.agents`.
     pub layout: &'static str,
     pub options: &'a Options,
@@ -45,13 +49,14 @@ pub(super) struct Compiler<'a> {
 }
 
 pub(super) fn compile(
-    manifest: &Node,
+    project: &Project,
     source: &Arc<Source>,
     layout: &'static str,
     options: &Options,
     mut files: Files,
     mut errors: Diagnostics,
 ) -> Result<Plan, Diagnostics> {
+    let manifest = &project.manifest;
     let pipeline = keys::PIPELINE.read(source, &mut errors);
     pipeline.refuse_unsupported(&mut errors);
     let graph = Graph::new(pipeline.get("steps"), &mut errors);
@@ -65,10 +70,14 @@ pub(super) fn compile(
         limits: limits::of_project(manifest),
         warn_at: manifest.at("runtime.cost.warn_at").positive().map(budget::microdollars),
         allowed_secrets: fixtures.filter_map(path_glob::pattern).collect(),
+        forge: forge::of_project(manifest, project.remote.as_ref()),
+        max_checks: manifest.at("runtime.max_checks").positive().map(|count| count as usize),
         ..Plan::default()
     };
     let compiler = Compiler {
         manifest,
+        pipeline: &pipeline,
+        is_top: true,
         layout,
         options,
         graph: &graph,
@@ -90,10 +99,15 @@ impl Compiler<'_> {
         for &index in &self.graph.order {
             self.outputs[index] = self.artifacts(&Scope::of(index));
         }
-        for &index in &self.graph.order {
-            let step = self.step(index);
-            self.plan.steps.push(Arc::new(step));
+        let mut steps: Vec<_> = self.graph.order.iter().map(|&index| self.step(index)).collect();
+        if !steps.is_empty() {
+            self.note_requirements(&Scope::of(0));
         }
+        self.attach_hooks(&mut steps);
+        self.plan.steps = steps.into_iter().map(Arc::new).collect();
+        self.plan.setup = self.setup();
+        self.plan.services = self.services();
+        self.plan_final_checks();
         self.plan.protected = protected::patterns(&self.files.relied_on);
         self.refuse_protected_artifacts();
         self.lift_protected_claims();
@@ -123,7 +137,7 @@ impl Compiler<'_> {
         self.note_written(index, mounts);
         let owners = [Owner::new(format!("step {}", vertex.id), node), Owner::of(persona.as_ref())];
         let rules = Rules::gather(&owners, persona.as_ref(), &adapters, &mut self.errors);
-        self.note_claimed(&owners, mounts);
+        self.note_claimed(vertex.id, &owners, mounts);
         let mut policy = rules.policy(mounts, &self.files);
         reach::grant(&mut policy, &owners, self.manifest);
         let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
@@ -134,6 +148,7 @@ impl Compiler<'_> {
             artifacts: self.outputs[index].artifacts().cloned().collect(),
             checks: self.checks(&scope, mounts, timeout),
             retry: retry::read(node),
+            forge: self.forge_rights(node, persona.as_ref()),
             timeout,
             workspace,
             ..Step::new(vertex.id, action.unwrap_or(Action::Command(Script::default())))

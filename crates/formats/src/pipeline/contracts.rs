@@ -8,7 +8,6 @@ use wavelock_core::{Digest, RelPath};
 use super::compiler::Compiler;
 use super::templates::{Field, Scope};
 use super::workspace::through_mounts;
-use crate::diagnostics::Diagnostic;
 use crate::files::relative;
 use crate::source::{Source, Span};
 use crate::yaml::Node;
@@ -73,12 +72,6 @@ impl Compiler<'_> {
                 );
             }
         }
-        let failure = node.get("on_failure");
-        if failure.text() == Some("rework") && !REVIEWS.contains(&name) {
-            let what = format!("`rework` on a `{name}` contract");
-            let suggestion = "use `fail`, and give the step `retry.max_attempts`";
-            self.errors.push(&Diagnostic::unsupported(&failure.span, &what, suggestion));
-        }
         let timeout = node.get("timeout").duration().filter(|own| !own.is_zero()).unwrap_or(timeout);
         let kind = match name {
             "json_schema" => {
@@ -90,12 +83,7 @@ impl Compiler<'_> {
             _ if REVIEWS.contains(&name) => self.review(node, scope)?,
             _ => self.test_suite(node, scope, mounts, timeout)?,
         };
-        let on_failure = match failure.text() {
-            Some("warn" | "continue") => OnCheckFailure::Warn,
-            Some("skip") => OnCheckFailure::SkipRest,
-            _ => OnCheckFailure::Fail,
-        };
-        Some(Check { kind, on_failure })
+        Some(Check { kind, on_failure: self.on_check_failure(node, scope) })
     }
 
     fn subject(&mut self, contract: &Node, scope: &Scope) -> Option<Subject> {

@@ -49,6 +49,7 @@ impl<'a> Compiler<'a> {
                 runtime,
                 model: model(manifest, name, chosen).map(String::from),
                 account: budget::account(adapter.node.get("account")).filter(|_| !is_mock),
+                tuning: Default::default(),
             });
             adapters.push(adapter);
         }

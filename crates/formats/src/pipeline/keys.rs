@@ -3,6 +3,8 @@
 
 use wavelock_core::Destination;
 
+use super::contract_keys::CONTRACT;
+use super::{forge, hooks, kit, services, setup};
 use crate::budget::{ACCOUNT, BUDGET};
 use crate::path_glob;
 use crate::shape::Shape::{
@@ -10,9 +12,9 @@ use crate::shape::Shape::{
 };
 use crate::shape::{VARIABLE, keys};
 
-const TEXTS: Shape = List(&Text);
-const ITEMS: Shape = List(&Any);
-const GLOBS: Shape = List(&Valid("a path or a glob", path_glob::check));
+pub(super) const TEXTS: Shape = List(&Text);
+pub(super) const ITEMS: Shape = List(&Any);
+pub(super) const GLOBS: Shape = List(&Valid("a path or a glob", path_glob::check));
 const DOMAINS: Shape = List(&Valid("a host", |text| Destination::new(text).map(drop)));
 
 pub(super) const MANIFEST: Shape = keys! {
@@ -27,8 +29,9 @@ pub(super) const MANIFEST: Shape = keys! {
     Ignored "evolution": Any, "thresholds for proposing revisions";
     Ignored "ontology": Any, "notes on the project's domain";
     Ignored "skill_mounts": Any, "an old way to find skills";
-    Later "skills": ITEMS, "skills";
-    Later "hooks": ITEMS, "hooks";
+    Optional "skills": TEXTS, "skills that agents are given";
+    Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
+    Optional "services": services::SERVICES, "servers that are started for a step or a check";
     Later "server": Any, "a dashboard";
 };
 
@@ -41,12 +44,17 @@ const PROJECT_METADATA: Shape = keys! {
     Ignored "name": Text, "the project's name";
     Ignored "description": Text, "what the project is";
     Ignored "repo": Text, "where the project lives";
-    Ignored "forge": Text, "the kind of forge that hosts it";
+    Optional "forge": forge::KIND, "the kind of forge that hosts it; found from the remote by default";
 };
 
 pub(super) const PROJECT: Shape = keys! {
     Optional "test_command": Text, "shell code that runs the tests";
     Optional "contract_test_command": Text, "the same for contracts; defaults to `test_command`";
+    Optional "quick_test_command": Text, "faster tests for the checks along the way; the full ones then run last";
+    Optional "setup_command": Text, "shell code that installs the dependencies";
+    Optional "setup": setup::SETUP, "further settings for the install";
+    Optional "ignored_files": GLOBS, "files that git ignores and steps need";
+    Optional "commit_hooks": Flag, "run the repository's commit hooks on the result; true by default";
     Optional "lint_command": Text, "shell code that runs the linter";
     Optional "build_command": Text, "shell code that builds the project";
     Optional "format_command": Text, "shell code that formats the source";
@@ -56,8 +64,8 @@ pub(super) const PROJECT: Shape = keys! {
     Optional "skill": Text, "the name of the project's own skill";
     Optional "services": Named(&SERVICE), "values for `{{ project.services.NAME.KEY }}`";
     Optional "tolerate_base_failures": Flag, "tests that failed before the run may go on failing";
-    Later "test_file_pattern": ITEMS, "a watch on test files";
-    Later "test_func_pattern": Text, "a watch on test functions";
+    Optional "test_file_pattern": TEXTS, "the default for `test_diff` and `test_count_baseline`";
+    Optional "test_func_pattern": Text, "likewise";
 };
 
 pub(super) const SERVICE: Shape = keys! {
@@ -80,9 +88,10 @@ const PERSONA: Shape = keys! {
     Optional "budget": BUDGET, "what each of its steps may spend";
     Optional "fallbacks": TEXTS, "the adapters for later attempts; beats `runtime.fallbacks`";
     Ignored "temperature": Number, "a sampling setting";
-    Later "skills": ITEMS, "skills";
-    Later "token_scopes": ITEMS, "forge access";
-    Later "hooks": Any, "tool hooks";
+    Optional "skills": TEXTS, "skills that agents are given";
+    Optional "mcp": kit::SERVERS, "the MCP servers that it may call";
+    Optional "token_scopes": forge::SCOPES, "the most that it may do on the forge";
+    Optional "hooks": kit::TOOL_HOOKS, "commands that are run before and after its tool calls";
 };
 
 const PERMISSIONS: Shape = keys! {
@@ -111,7 +120,7 @@ const ADAPTER: Shape = keys! {
     Ignored "mode": Text, "always headless";
     Ignored "output_format": Text, "always a stream of events";
     Ignored "project_files": TEXTS, "files that the program reads";
-    Later "hooks_template": Text, "tool hooks";
+    Ignored "hooks_template": Text, "a persona's `hooks` are used instead";
 };
 
 const TIERS: Shape = keys! {
@@ -123,6 +132,7 @@ const TIERS: Shape = keys! {
 const RUNTIME: Shape = keys! {
     Optional "default_timeout_minutes": Number, "the time allowed for each attempt";
     Optional "max_concurrency": Count, "how many steps may work at once; 10 by default";
+    Optional "max_checks": Count, "how many checks may run tests at once";
     Optional "timeouts": TIMEOUTS, "further time limits";
     Optional "routing": ROUTING, "how models are chosen";
     Optional "sandbox": SANDBOX, "what steps may reach";
@@ -206,9 +216,9 @@ pub(super) const PIPELINE: Shape = keys! {
     Ignored "kind": Text, "what the file is";
     Ignored "input": INPUT, "a description of the input";
     Ignored "chat_context": Any, "notes for discussing a run";
-    Later "requires": Any, "a check for tools and skills";
-    Later "skills": ITEMS, "skills";
-    Later "hooks": ITEMS, "hooks";
+    Optional "requires": kit::REQUIRES, "the tools and skills that must be installed";
+    Optional "skills": TEXTS, "skills that agents are given";
+    Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
     Later "max_step_visits": Count, "a limit on visits";
     Later "pipeline_outputs": Any, "named outputs";
 };
@@ -255,7 +265,8 @@ const STEP: Shape = keys! {
     Optional "timeout_minutes": Number, "the time allowed for each attempt";
     Ignored "contexts": TEXTS, "notes on the project's domain";
     Later "outcomes": ITEMS, "links in the summary";
-    Later "skills": ITEMS, "skills";
+    Optional "skills": TEXTS, "skills that agents are given";
+    Optional "mcp": kit::SERVERS, "added to the persona's";
     Later "thread": Text, "a shared thread";
     Later "fidelity": Text, "a shared thread";
     Later "optional": Flag, "an optional step; `retry.on_failure: skip` comes close";
@@ -362,69 +373,6 @@ const HANDOVER: Shape = keys! {
     Ignored "compaction": Any, "summaries of long contexts";
     Later "on_review_fail": Text, "rework";
     Later "target_step": Text, "rework";
-};
-
-const CONTRACT_TYPE: Shape = Choice(
-    &["json_schema", "non_empty_file", "test_suite", "mutation", "agent_review", "llm_judge"],
-    &[
-        "test_diff",
-        "test_count_baseline",
-        "source_diff",
-        "event_contains",
-        "typescript_interface",
-        "markdown_spec",
-        "format",
-        "spec_derived_test",
-    ],
-);
-
-const CONTRACT_FAILURE: Shape =
-    Choice(&["fail", "retry", "warn", "continue", "skip", "rework"], &["rejected"]);
-
-const CONTRACT: Shape = keys! {
-    Required "type": CONTRACT_TYPE, "the kind of check, such as `test_suite` or `json_schema`";
-    Optional "source": Text, "the file to check; the first artifact by default";
-    Optional "schema_path": Text, "a file that holds a JSON Schema";
-    Optional "schema": Text, "a JSON Schema, as a string";
-    Optional "command": Text, "shell code that runs the tests";
-    Optional "command_args": TEXTS, "further words for `command`";
-    Optional "dir": Text, "where it runs; the project's root by default";
-    Optional "timeout": Duration, "the time allowed; the step's by default";
-    Optional "tolerate_base_failures": Flag, "beats the project's";
-    Optional "may_rewrite_tests": Flag, "beats the step's";
-    Optional "phase": Choice(&["red", "green"], &[]), "new tests must fail, or those same tests pass";
-    Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"], &[]), "found from the project by default";
-    Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
-    Optional "persona": Text, "who judges the work";
-    Optional "criteria": OneOrList(&Text), "what to judge it by";
-    Optional "criteria_path": Text, "a file that holds criteria";
-    Optional "model": Text, "beats the reviewer's";
-    Ignored "context": ITEMS, "a reviewer always sees the diff and the artifacts";
-    Ignored "token_budget": Count, "the reviewer's `budget` limits it";
-    Optional "on_failure": CONTRACT_FAILURE, "`fail` by default";
-    Ignored "must_pass": Flag, "`on_failure` alone decides";
-    Ignored "validate": Flag, "a contract is always checked";
-    Optional "max_retries": Count, "further attempts, unless the step sets `retry.max_attempts`";
-    Ignored "allow_recovery": Flag, "JSON is never repaired";
-    Ignored "recovery_level": Text, "JSON is never repaired";
-    Ignored "warn_on_recovery": Flag, "JSON is never repaired";
-    Ignored "progressive_validation": Flag, "JSON is never repaired";
-    Ignored "disable_wrapper_detection": Flag, "JSON is never repaired";
-    Ignored "debug_mode": Flag, "errors are always given in full";
-    Later "rework_step": Text, "rework";
-    Later "convergence_window": Count, "rework";
-    Later "convergence_min_improvement": Number, "rework";
-    Later "test_file_pattern": ITEMS, "a watch on test files";
-    Later "test_func_pattern": Text, "a watch on test functions";
-    Later "max_test_deletions": Count, "a watch on test functions";
-    Later "base_ref": Text, "a watch on test functions";
-    Later "min_files": Count, "a check of the diff";
-    Later "glob": Text, "a check of the diff";
-    Later "exclude": ITEMS, "a check of the diff";
-    Later "events": ITEMS, "a check of events";
-    Later "spec_artifact": Text, "derived tests";
-    Later "test_persona": Text, "derived tests";
-    Later "implementation_step": Text, "derived tests";
 };
 
 const RETRY: Shape = keys! {

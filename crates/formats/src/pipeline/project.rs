@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
+use wavelock_core::forge::Forge;
 use wavelock_core::plan::Plan;
 use wavelock_core::{LAYOUT_DIRS, RelPath};
 
@@ -26,6 +27,8 @@ const OPT_IN: [&str; 2] = ["personas", "adapters"];
 pub struct Project {
     root: PathBuf,
     pub(super) manifest: Node,
+    /// Where the repository's remote points.
+    pub remote: Option<Forge>,
     /// Faults of the manifest that stop every pipeline.
     faults: Diagnostics,
 }
@@ -77,7 +80,7 @@ impl Project {
         for (adapter, _) in manifest.at("runtime.fallbacks").entries() {
             faults.keep(executors::runtime(&manifest, adapter));
         }
-        Self { root: files.on_disk(""), manifest, faults }
+        Self { root: files.on_disk(""), manifest, remote: None, faults }
     }
 
     pub fn has_manifest(&self) -> bool {
@@ -115,7 +118,7 @@ impl Project {
         let Some(source) = errors.keep(source) else { return Err(errors) };
         files.rely_on(&RelPath::new(MANIFEST).expect("a plain name"));
         let layout = self.layout_of(Some(&source.name));
-        compiler::compile(&self.manifest, &source, layout, options, files, errors)
+        compiler::compile(self, &source, layout, options, files, errors)
     }
 
     /// A broken file is listed with whatever can be read of it.

@@ -2,10 +2,22 @@
 
 use std::time::Duration;
 
-use wavelock_core::plan::{Backoff, Exhausted, Retry};
+use wavelock_core::plan::{Backoff, Exhausted, OnCheckFailure, Retry};
 
+use super::compiler::Compiler;
 use super::contracts;
+use super::templates::Scope;
 use crate::yaml::Node;
+
+impl Compiler<'_> {
+    pub(super) fn on_check_failure(&mut self, contract: &Node, _scope: &Scope) -> OnCheckFailure {
+        match contract.get("on_failure").text() {
+            Some("warn" | "continue") => OnCheckFailure::Warn,
+            Some("skip") => OnCheckFailure::SkipRest,
+            _ => OnCheckFailure::Fail,
+        }
+    }
+}
 
 pub(super) fn read(step: &Node) -> Retry {
     let node = step.get("retry");

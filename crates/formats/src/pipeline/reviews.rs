@@ -30,7 +30,7 @@ impl<'a> Compiler<'a> {
         explain(&mut policy, Topic::Write, "nothing", &owners[0].cite(node));
         reach::grant(&mut policy, &owners, self.manifest);
         let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
-        let agent = self.cast(&persona, executors, criteria.map(Template::text))?;
+        let agent = self.cast(node, &persona, executors, criteria.map(Template::text), scope)?;
         Some(CheckKind::Review(Box::new(Review { agent, policy, timeout })))
     }
 

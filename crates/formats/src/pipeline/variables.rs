@@ -12,7 +12,7 @@ use crate::suggestion::suggest;
 
 const SIMPLE: [&str; 7] =
     ["input", "pipeline_id", "run.id", "pipeline_name", "run.name", "step_id", "branch_name"];
-const LATER_FAMILIES: [&str; 3] = ["forge", "env", "gate"];
+const LATER_FAMILIES: [&str; 2] = ["env", "gate"];
 
 pub(super) enum Meaning {
     Text(String),
@@ -51,6 +51,7 @@ impl Compiler<'_> {
             vertex.is_adrift || vertex.dependencies.iter().any(|step| !self.outputs[*step].is_complete);
         match name.split_once('.') {
             Some(("project", key)) => Ok(self.project_value(key)),
+            Some(("forge", key)) => Ok(self.forge_variable(key).map_or(Meaning::Unknown, Meaning::Text)),
             Some(("artifacts" | "deps", _)) if is_obscured => Ok(Meaning::Obscured),
             Some(("artifacts" | "deps", _)) => {
                 let injected = scope.paths.keys().map(String::as_str);

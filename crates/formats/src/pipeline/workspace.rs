@@ -48,7 +48,12 @@ impl Compiler<'_> {
         if source.as_literal().is_some() {
             self.errors.keep(self.files.require(&sample, at));
         }
-        Some(Mount { source, target: target?, writable: node.get("mode").text() != Some("readonly") })
+        Some(Mount {
+            source,
+            only: None,
+            target: target?,
+            writable: node.get("mode").text() != Some("readonly"),
+        })
     }
 
     fn mount_target(&mut self, node: &Node, scope: &Scope) -> Option<RelPath> {

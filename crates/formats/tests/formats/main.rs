@@ -1,8 +1,10 @@
 //! The crate's tests, in one binary.
 
+mod contracts;
 mod errors;
 mod executors;
 mod files;
+mod flow;
 mod gates;
 mod limits;
 mod plans;
@@ -11,8 +13,10 @@ mod reviews;
 mod schemas;
 mod scratch;
 mod shell;
+mod skills;
 mod starter;
 mod test_rules;
 mod tools;
 mod user_config;
 mod verify;
+mod waves;

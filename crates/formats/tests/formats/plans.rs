@@ -128,7 +128,7 @@ fn contracts_find_their_subjects() {
     let describe = |kind: &CheckKind| match kind {
         CheckKind::JsonSchema { subject, schema } => format!("{subject:?} fits {}", plan.texts[schema]),
         CheckKind::NonEmptyFile { subject } => format!("{subject:?} is not empty"),
-        CheckKind::Mutation { .. } | CheckKind::Review(_) => String::new(),
+        _ => String::new(),
         CheckKind::TestSuite { script, dir, timeout, .. } => {
             format!("{} in {dir} for {timeout:?}", script.code)
         }

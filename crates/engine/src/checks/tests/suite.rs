@@ -46,7 +46,15 @@ impl Bench<'_> {
         streams.iter().try_for_each(|stream| wavelock_sandbox::workspace::remove_all(stream))?;
         let session =
             &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), self.reporter.clone()));
-        let process = Process { workshop, setting, session, dir, log: log.as_ref(), stall_timeout: None };
+        let process = Process {
+            workshop,
+            setting,
+            session,
+            dir,
+            log: log.as_ref(),
+            stall_timeout: None,
+            stop: &workshop.stop,
+        };
         let failure = process.run(chamber, invocation)?.failure;
         if failure.as_ref().is_some_and(|failure| failure.cause == Cause::Stopped) {
             return Err(Stopped.into());

@@ -1,15 +1,26 @@
 //! What every language compiles to. A plan is validated, and frozen when its run starts.
 
+mod check;
+mod executor;
+mod flow;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::check::*;
+pub use self::executor::*;
+pub use self::flow::*;
 use crate::approval::Gate;
 use crate::budget::Limit;
-use crate::evidence::{Mutation, TestRules};
-use crate::{Digest, Pattern, Policy, RelPath, Script, Template};
+use crate::forge::{Forge, Rights};
+use crate::hook::Hook;
+use crate::kit::{Kit, Requirements};
+use crate::service::Service;
+use crate::setup::Setup;
+use crate::{Digest, Pattern, Policy, RelPath, Script, Template, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -29,6 +40,16 @@ pub struct Plan {
     pub warn_at: Option<u64>,
     /// Reviewed fixtures, to which a step may add what looks like a secret.
     pub allowed_secrets: Vec<Pattern>,
+    pub setup: Setup,
+    pub services: Vec<Service>,
+    pub requirements: Requirements,
+    pub forge: Option<Forge>,
+    /// Those that are about the run as a whole.
+    pub hooks: Vec<Hook>,
+    /// Run once on work that is about to ship, after which its steps' own checks have passed.
+    pub final_checks: Vec<Check>,
+    /// How many checks may run project code at once.
+    pub max_checks: Option<usize>,
 }
 
 impl Plan {
@@ -85,6 +106,8 @@ pub struct Step {
     /// The first that matches the step's outcome is taken.
     pub routes: Vec<Route>,
     pub max_visits: u32,
+    pub forge: Rights,
+    pub hooks: Vec<Hook>,
 }
 
 impl Step {
@@ -105,6 +128,8 @@ impl Step {
             timeout: Self::DEFAULT_TIMEOUT,
             routes: Vec::new(),
             max_visits: 10,
+            forge: Rights::default(),
+            hooks: Vec::new(),
         }
     }
 
@@ -144,68 +169,11 @@ pub struct Agent {
     pub prompt: Template,
     /// How long it may go without output or traffic.
     pub stall_timeout: Duration,
+    pub kit: Kit,
 }
 
 impl Agent {
     pub const DEFAULT_STALL_TIMEOUT: Duration = Duration::from_secs(15 * 60);
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Executor {
-    pub runtime: Runtime,
-    /// The runtime's own default if absent. `PROVIDER/MODEL` names the provider too.
-    pub model: Option<String>,
-    /// Set if the project pins which of the user's accounts pays.
-    pub account: Option<Account>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Account {
-    /// An API key or a gateway's token.
-    Key,
-    /// The subscription that the user is logged in to.
-    Login,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Runtime {
-    Claude,
-    Codex,
-    Opencode {
-        program: String,
-    },
-    Gemini,
-    /// Any program: the prompt is its stdin, and its stdout the final message.
-    Command {
-        program: String,
-        args: Vec<String>,
-    },
-    /// Needs no model. Attempt `n` plays scene `n`, or the last; without scenes it writes placeholders.
-    Local(Vec<Scene>),
-}
-
-impl Runtime {
-    /// For all but `Local`, also the program that is run.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Opencode { program } | Self::Command { program, .. } => program,
-            Self::Local(_) => "local",
-        }
-    }
-}
-
-/// What the local runtime does in one attempt, in place of a model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scene {
-    /// Shell code. If it exits non-zero, so does the agent.
-    pub run: String,
-    /// The final message.
-    pub say: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -235,6 +203,8 @@ pub struct Branch {
 pub struct Mount {
     /// In the project.
     pub source: Template,
+    /// A JSON array of the only files in `source` to show. If it is not to be had, all are shown.
+    pub only: Option<Value>,
     /// In the workspace; never its root.
     pub target: RelPath,
     pub writable: bool,
@@ -264,146 +234,4 @@ pub struct Artifact {
     pub kind: String,
     /// Commit the file although it lies in a directory that flows.
     pub commit: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub kind: CheckKind,
-    pub on_failure: OnCheckFailure,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CheckKind {
-    JsonSchema {
-        subject: Subject,
-        schema: Digest,
-    },
-    NonEmptyFile {
-        subject: Subject,
-    },
-    /// Run on the captured commit, in a fresh workspace that holds the whole project.
-    TestSuite {
-        script: Script,
-        dir: RelPath,
-        timeout: Duration,
-        rules: TestRules,
-    },
-    /// On the files that the run has changed.
-    Mutation {
-        mutation: Mutation,
-        timeout: Duration,
-    },
-    Review(Box<Review>),
-}
-
-/// Another persona's judgement of a step's work. Nothing that it changes is kept.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Review {
-    /// Its prompt is the criteria, and may be empty.
-    pub agent: Agent,
-    /// Tools, network and limits. It may write nothing.
-    pub policy: Policy,
-    pub timeout: Duration,
-}
-
-impl CheckKind {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::JsonSchema { .. } => "json_schema",
-            Self::NonEmptyFile { .. } => "non_empty_file",
-            Self::TestSuite { .. } => "test_suite",
-            Self::Mutation { .. } => "mutation",
-            Self::Review(_) => "review",
-        }
-    }
-
-    pub fn subject(&self) -> Option<&Subject> {
-        match self {
-            Self::JsonSchema { subject, .. } | Self::NonEmptyFile { subject } => Some(subject),
-            Self::TestSuite { .. } | Self::Mutation { .. } | Self::Review(_) => None,
-        }
-    }
-}
-
-/// What a check reads.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Subject {
-    /// One of the step's own artifacts, by name.
-    Artifact(String),
-    /// A file in the workspace that is not a declared artifact.
-    File(Template),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OnCheckFailure {
-    #[default]
-    Fail,
-    Warn,
-    /// Warn, and leave out the remaining checks.
-    SkipRest,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Retry {
-    pub max_attempts: u32,
-    pub backoff: Backoff,
-    pub base_delay: Duration,
-    pub max_delay: Duration,
-    pub exhausted: Exhausted,
-}
-
-impl Default for Retry {
-    fn default() -> Self {
-        Self {
-            max_attempts: 1,
-            backoff: Backoff::Linear,
-            base_delay: Duration::from_secs(1),
-            max_delay: Duration::from_secs(60),
-            exhausted: Exhausted::Fail,
-        }
-    }
-}
-
-impl Retry {
-    /// The wait before the `attempt`th try, counting from 1.
-    pub fn delay_before(&self, attempt: u32) -> Duration {
-        let factor = match self.backoff {
-            Backoff::Fixed => 1,
-            Backoff::Linear => attempt,
-            Backoff::Exponential => 2u32.saturating_pow(attempt.saturating_sub(1)),
-        };
-        self.base_delay.saturating_mul(factor).min(self.max_delay)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Backoff {
-    Fixed,
-    Linear,
-    Exponential,
-}
-
-/// What happens when a step has no attempt left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exhausted {
-    /// Stop the run.
-    Fail,
-    /// Skip this step and its dependents; the run can still succeed.
-    Skip,
-    /// Skip its dependents, let the other steps finish, then fail the run.
-    Continue,
-    /// Wait for a person to put the work right.
-    Ask,
-}
-
-/// Leads back to this step or one before it, which runs again on top of this step's work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Route {
-    pub on_success: bool,
-    pub to: String,
 }

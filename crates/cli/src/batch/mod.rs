@@ -1,0 +1,1 @@
+//! Runs one pipeline for each item of a source.

@@ -1,0 +1,36 @@
+//! How work that is under way reaches the loop that drives its run.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, SyncSender, channel};
+
+use anyhow::{Context, Result};
+use wavelock_core::event::Event;
+use wavelock_core::{AttemptKey, Run};
+
+use crate::broker::Reporter;
+
+pub(crate) enum Message {
+    Event(Box<Event>),
+    Inquiry(Sender<Run>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Contact(pub(crate) SyncSender<Message>);
+
+impl Contact {
+    pub(crate) fn send(&self, event: Event) {
+        self.0.send(Message::Event(Box::new(event))).ok();
+    }
+
+    pub(crate) fn reporter(&self, at: &AttemptKey) -> Reporter {
+        let (contact, at) = (self.clone(), at.clone());
+        Arc::new(move |activity| contact.send(Event::Activity { at: at.clone(), activity }))
+    }
+
+    /// The run as it stands once all that was reported so far is on disk.
+    pub fn run(&self) -> Result<Run> {
+        let (sender, answer) = channel();
+        self.0.send(Message::Inquiry(sender)).ok();
+        answer.recv().context("the run is no longer driven")
+    }
+}

@@ -1,0 +1,1 @@
+//! Fetches library documentation for prompts.

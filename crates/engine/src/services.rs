@@ -1,0 +1,1 @@
+//! Starts and stops a project's services, outside the sandbox.

@@ -1,0 +1,1 @@
+//! Launching a lane's waves, one run for each.

@@ -1,0 +1,68 @@
+//! The keys of a contract.
+
+use super::keys::{ITEMS, TEXTS};
+use crate::shape::Shape::{self, Choice, Count, Duration, Flag, Number, OneOrList, Text};
+use crate::shape::keys;
+
+const CONTRACT_TYPE: Shape = Choice(
+    &["json_schema", "non_empty_file", "test_suite", "mutation", "agent_review", "llm_judge"],
+    &[
+        "test_diff",
+        "test_count_baseline",
+        "source_diff",
+        "event_contains",
+        "typescript_interface",
+        "markdown_spec",
+        "format",
+        "spec_derived_test",
+    ],
+);
+
+const CONTRACT_FAILURE: Shape =
+    Choice(&["fail", "retry", "warn", "continue", "skip", "rework", "rejected"], &[]);
+
+pub(super) const CONTRACT: Shape = keys! {
+    Required "type": CONTRACT_TYPE, "the kind of check, such as `test_suite` or `json_schema`";
+    Optional "source": Text, "the file to check; the first artifact by default";
+    Optional "schema_path": Text, "a file that holds a JSON Schema";
+    Optional "schema": Text, "a JSON Schema, as a string";
+    Optional "command": Text, "shell code that runs the tests";
+    Optional "command_args": TEXTS, "further words for `command`";
+    Optional "dir": Text, "where it runs; the project's root by default";
+    Optional "timeout": Duration, "the time allowed; the step's by default";
+    Optional "tolerate_base_failures": Flag, "beats the project's";
+    Optional "may_rewrite_tests": Flag, "beats the step's";
+    Optional "phase": Choice(&["red", "green"], &[]), "new tests must fail, or those same tests pass";
+    Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"], &[]), "found from the project by default";
+    Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
+    Optional "persona": Text, "who judges the work";
+    Optional "criteria": OneOrList(&Text), "what to judge it by";
+    Optional "criteria_path": Text, "a file that holds criteria";
+    Optional "model": Text, "beats the reviewer's";
+    Ignored "context": ITEMS, "a reviewer always sees the diff and the artifacts";
+    Ignored "token_budget": Count, "the reviewer's `budget` limits it";
+    Optional "on_failure": CONTRACT_FAILURE, "`fail` by default";
+    Ignored "must_pass": Flag, "`on_failure` alone decides";
+    Ignored "validate": Flag, "a contract is always checked";
+    Optional "max_retries": Count, "further attempts, unless the step sets `retry.max_attempts`";
+    Ignored "allow_recovery": Flag, "JSON is never repaired";
+    Ignored "recovery_level": Text, "JSON is never repaired";
+    Ignored "warn_on_recovery": Flag, "JSON is never repaired";
+    Ignored "progressive_validation": Flag, "JSON is never repaired";
+    Ignored "disable_wrapper_detection": Flag, "JSON is never repaired";
+    Ignored "debug_mode": Flag, "errors are always given in full";
+    Optional "rework_step": Text, "for `rework`, the step that mends the work";
+    Ignored "convergence_window": Count, "rework ends with `max_retries`, or when an error repeats";
+    Ignored "convergence_min_improvement": Number, "likewise";
+    Later "test_file_pattern": ITEMS, "a watch on test files";
+    Later "test_func_pattern": Text, "a watch on test functions";
+    Later "max_test_deletions": Count, "a watch on test functions";
+    Later "base_ref": Text, "a watch on test functions";
+    Later "min_files": Count, "a check of the diff";
+    Later "glob": Text, "a check of the diff";
+    Later "exclude": ITEMS, "a check of the diff";
+    Later "events": ITEMS, "a check of events";
+    Later "spec_artifact": Text, "derived tests";
+    Later "test_persona": Text, "derived tests";
+    Later "implementation_step": Text, "derived tests";
+};

@@ -1,0 +1,1 @@
+//! JSON Schemas and reference pages, made from the tables of keys.

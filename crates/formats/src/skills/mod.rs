@@ -1,0 +1,1 @@
+//! Finds and reads skills, for both languages.
