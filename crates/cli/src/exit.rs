@@ -50,7 +50,7 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
         let data =
             json!({"error": summary, "code": "validation_failed", "suggestion": "", "diagnostics": found});
         (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)
-    } else if let Some(Refusal { message, hint }) = error.downcast_ref() {
+    } else if let Some(Refusal { message, hint, .. }) = error.downcast_ref() {
         (
             format!("error: {message}\nhint: {hint}"),
             json!({"error": message, "code": "refused", "suggestion": hint}),

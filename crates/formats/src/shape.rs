@@ -34,6 +34,8 @@ pub(crate) enum Shape {
     /// The same, with keys that need not be plain names.
     Map(&'static Shape),
     Keys(&'static [Key]),
+    /// A table by name. It is looked up only when needed, so it may hold itself.
+    Ref(&'static str, fn() -> Shape),
 }
 
 pub(crate) struct Key {
@@ -94,6 +96,7 @@ impl Shape {
     pub(crate) fn check(self, node: &mut Node, subject: &str, errors: &mut Diagnostics) {
         let fits = match (self, &mut node.data) {
             (Self::Any, _) | (_, Data::Null | Data::Invalid) | (Self::Text, Data::Text(_)) => true,
+            (Self::Ref(_, shape), _) => return shape().check(node, subject, errors),
             (Self::Name, Data::Text(text)) => is_name(text.trim()),
             (Self::OrMap(_, shape), Data::Map(_)) | (Self::OrMap(shape, _), _) => {
                 return shape.check(node, subject, errors);
@@ -160,6 +163,7 @@ impl Shape {
                 ("text", "write one value, in quotes if it holds `: ` or starts with `[`")
             }
             Self::OrMap(short, _) => return short.expectation(),
+            Self::Ref(_, shape) => return shape().expectation(),
             Self::Name => ("a plain name", NAME_RULE),
             Self::Flag => ("true or false", "write `true` or `false`"),
             Self::Count => ("a whole number", "write one from 0 to 1000000, in digits only"),
