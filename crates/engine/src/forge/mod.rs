@@ -1,9 +1,11 @@
 //! Acts on the project's forge for steps, which never hold its token.
 
+mod detect;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
-use wavelock_core::forge::{Forge, Watch};
+use wavelock_core::forge::Watch;
 use wavelock_core::plan::Plan;
 use wavelock_core::{Failure, Work};
 
@@ -20,13 +22,6 @@ impl Office {
     /// Refuses a plan that needs what the project or the user lacks.
     pub(crate) fn open(_engine: &Engine, _plan: &Plan) -> Result<Self> {
         Ok(Self)
-    }
-}
-
-impl Engine {
-    /// The forge that the repository's remote points to.
-    pub fn forge(&self) -> Result<Option<Forge>> {
-        Ok(None)
     }
 }
 
