@@ -5,20 +5,34 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavelock_core::Destination;
 use wavelock_core::plan::Plan;
+use wavelock_core::{Destination, Digest};
 
 use crate::refusal::refuse;
-use crate::{Engine, private_dir};
+use crate::{Engine, kit, private_dir};
 
 const YES: &str = "yes";
+const ALLOWED: &str = "allowed ";
+const REFUSED: &str = "refused ";
 
 /// Something that a repository asks of the host, which takes the user's consent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Wish {
     /// What `wave allow` calls it, such as `mcp:tracker`.
     pub name: String,
     /// All that the user agrees to. If it changes, they are asked again.
     pub description: String,
+}
+
+impl Wish {
+    pub fn to_reach(place: &Destination) -> Self {
+        let description = format!("steps may reach {place}, on this machine or its private network");
+        Self { name: place.to_string(), description }
+    }
+
+    fn topic(&self) -> String {
+        format!("{ALLOWED}{} {}", self.name, Digest::of(&self.description).as_str())
+    }
 }
 
 impl Engine {
@@ -30,38 +44,66 @@ impl Engine {
         let answer = self.host.ask.and_then(|ask| ask(question, answers));
         // A refusal is not kept, so that the user can think again.
         if let Some(answer) = answer.as_deref().filter(|answer| *answer != "no") {
-            self.remember(topic, Some(answer))?;
+            self.revise(|decisions| decisions.insert(topic.into(), answer.into()))?;
         }
         Ok(answer)
     }
 
-    /// Lets this project's steps reach a private address that they name, or takes that back.
-    pub fn allow(&self, destination: &Destination, allowed: bool) -> Result<()> {
-        self.remember(&format!("reach {destination}"), allowed.then_some(YES))
+    /// All that a plan asks of the host.
+    pub fn wishes(&self, plan: &Plan) -> Result<Vec<Wish>> {
+        let steps = plan.all_steps();
+        let policies = steps
+            .iter()
+            .flat_map(|step| [&step.policy].into_iter().chain(step.reviews().map(|review| &review.policy)));
+        let places = policies.flat_map(|policy| &policy.network).filter(|place| place.is_private());
+        Ok(places.map(Wish::to_reach).chain(kit::wishes(self, plan)).collect())
     }
 
     pub(crate) fn require_consent(&self, plan: &Plan) -> Result<()> {
-        for step in plan.all_steps() {
-            let policies = [&step.policy].into_iter().chain(step.reviews().map(|review| &review.policy));
-            for place in policies.flat_map(|policy| &policy.network).filter(|place| place.is_private()) {
-                let wish = format!(
-                    "step `{}` asks to reach {place}, on this machine or its private network",
-                    step.id
-                );
-                if self
-                    .decide(
-                        &format!("reach {place}"),
-                        &format!("In this project, {wish}. Allow it?"),
-                        &[YES, "no"],
-                    )?
-                    .as_deref()
-                    != Some(YES)
-                {
-                    return Err(refuse(wish, format!("consent once with `wave allow {place}`")));
-                }
-            }
+        self.wishes(plan)?.iter().try_for_each(|wish| self.require(wish))
+    }
+
+    /// Asks for consent that has not been given yet, and refuses if nobody gives it.
+    pub(crate) fn require(&self, wish: &Wish) -> Result<()> {
+        if self.is_allowed(wish)? {
+            return Ok(());
         }
-        Ok(())
+        let Wish { name, description } = wish;
+        let request = format!("`{name}` needs your consent: {description}");
+        let answer = self.host.ask.and_then(|ask| ask(&format!("{request}\nAllow it?"), &[YES, "no"]));
+        if answer.as_deref() == Some(YES) {
+            return self.allow(wish);
+        }
+        self.revise(|decisions| drop(decisions.insert(format!("{REFUSED}{name}"), description.clone())))?;
+        Err(refuse(request, format!("consent once with `wave allow {name}`")))
+    }
+
+    pub fn is_allowed(&self, wish: &Wish) -> Result<bool> {
+        Ok(self.decisions()?.contains_key(&wish.topic()))
+    }
+
+    pub fn allow(&self, wish: &Wish) -> Result<()> {
+        self.revise(|decisions| {
+            decisions.remove(&format!("{REFUSED}{}", wish.name));
+            decisions.insert(wish.topic(), YES.into());
+        })
+    }
+
+    /// Takes back every consent given under a name, and says whether there was one.
+    pub fn revoke(&self, name: &str) -> Result<bool> {
+        let is_about = |topic: &str| {
+            topic
+                .strip_prefix(ALLOWED)
+                .and_then(|rest| rest.rsplit_once(' '))
+                .is_some_and(|(of, _)| of == name)
+        };
+        self.revise(|decisions| decisions.extract_if(.., |topic, _| is_about(topic)).count() > 0)
+    }
+
+    /// What a run was last refused under a name. Its plan may be a frozen one, or from a file outside the project.
+    pub fn last_refused(&self, name: &str) -> Result<Option<Wish>> {
+        let description = self.decisions()?.remove(&format!("{REFUSED}{name}"));
+        Ok(description.map(|description| Wish { name: name.into(), description }))
     }
 
     fn decisions_file(&self) -> PathBuf {
@@ -77,13 +119,16 @@ impl Engine {
             .with_context(|| format!("cannot read {}; delete it to be asked again", file.display()))
     }
 
-    fn remember(&self, topic: &str, answer: Option<&str>) -> Result<()> {
+    fn revise<T>(&self, change: impl FnOnce(&mut BTreeMap<String, String>) -> T) -> Result<T> {
+        let dir = private_dir(self.host.state.join("projects"))?;
+        // Without it, a run that is being refused could undo a revocation.
+        let lock = std::fs::File::open(&dir)?;
+        lock.lock()?;
         let mut decisions = self.decisions()?;
-        decisions.remove(topic);
-        decisions.extend(answer.map(|answer| (topic.into(), answer.into())));
-        let mut file = tempfile::NamedTempFile::new_in(private_dir(self.host.state.join("projects"))?)?;
+        let result = change(&mut decisions);
+        let mut file = tempfile::NamedTempFile::new_in(dir)?;
         file.write_all(&serde_json::to_vec_pretty(&decisions)?)?;
         file.persist(self.decisions_file())?;
-        Ok(())
+        Ok(result)
     }
 }
