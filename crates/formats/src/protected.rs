@@ -21,6 +21,8 @@ const RULES: &[&str] = &[
     "wave.config.json",
     "skills/*/SKILL.md",
     ".claude/skills",
+    ".claude/commands",
+    ".claude/agents",
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".codex",

@@ -1,11 +1,15 @@
 //! The one evaluator of tool rules, for every runtime. The rules guide; the walls enforce.
 
 mod denial;
+mod matcher;
 mod rule;
 
 use wavelock_core::Policy;
 
+pub use crate::skills::{body as without_front_matter, server as mcp_server, servers_in as mcp_servers_in};
 pub use denial::Denial;
+pub(crate) use matcher::check_matcher;
+pub use matcher::matches;
 pub(crate) use rule::Rule;
 use rule::Side;
 
