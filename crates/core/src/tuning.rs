@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::RelPath;
+use crate::kit::McpServer;
 
 pub type Object = Map<String, Value>;
 
@@ -48,8 +49,8 @@ pub struct Claude {
     pub permission_mode: Option<String>,
     pub permission_prompt_tool: Option<String>,
     pub effort: Option<String>,
-    /// Each is the content of one `--mcp-config`.
-    pub mcp_configs: Vec<Object>,
+    /// What the `mcp_config` files define.
+    pub servers: BTreeMap<String, McpServer>,
     pub strict_mcp_config: bool,
     /// The content of the `settings` file, over which the next three are laid in order.
     pub settings: Option<Object>,
