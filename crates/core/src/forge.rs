@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Template;
+use crate::{Commit, Digest, Template, Work};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Forge {
@@ -15,6 +15,9 @@ pub struct Forge {
     pub owner: String,
     /// All that follows the owner, so it includes GitLab's subgroups.
     pub repo: String,
+    /// The remote is an `http://` address.
+    #[serde(default)]
+    pub is_plain_http: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +76,14 @@ impl Kind {
 impl Forge {
     pub fn slug(&self) -> String {
         format!("{}/{}", self.owner, self.repo)
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.is_plain_http { "http" } else { "https" }
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}/{}", self.scheme(), self.host, self.slug())
     }
 }
 
@@ -151,11 +162,55 @@ impl Rights {
 
 /// Something that was, or is about to be, done on the forge.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Deed {}
+#[serde(rename_all = "snake_case")]
+pub enum Deed {
+    /// It waits for a person.
+    Queued(Write),
+    Begun(Write),
+    /// With what the command printed.
+    Done(Write, String),
+    Failed(Write),
+    Pushing {
+        branch: String,
+        work: Work,
+    },
+    Pushed {
+        branch: String,
+        commit: Commit,
+    },
+}
+
+/// A command that changes something on the forge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Write {
+    /// The command and its files, as stored with the run.
+    pub order: Digest,
+    pub summary: String,
+    /// What it adds, if that must not be added twice. The wording is no part of it.
+    pub adds: Option<Addition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Addition {
+    Pull,
+    Issue { title: String },
+    Comment { on: Resource, number: u64 },
+}
 
 impl fmt::Display for Deed {
-    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Queued(write) => write!(f, "queued for a person: {}", write.summary),
+            Self::Begun(write) => write!(f, "running {}", write.summary),
+            Self::Done(write, output) => {
+                let link = output.split_whitespace().find(|word| word.starts_with("http"));
+                write!(f, "done: {}", link.unwrap_or(&write.summary))
+            }
+            Self::Failed(write) => write!(f, "failed: {}", write.summary),
+            Self::Pushing { branch, work } => write!(f, "pushing {:.12} to {branch}", work.commit),
+            Self::Pushed { branch, commit } => write!(f, "pushed {commit:.12} to {branch}"),
+        }
     }
 }
 

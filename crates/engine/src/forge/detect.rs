@@ -73,9 +73,6 @@ fn parse(url: &str, env: &BTreeMap<String, String>) -> Option<Forge> {
     let host = public.unwrap_or(if is_web { &authority } else { name });
     let path = path.trim_matches('/');
     let (owner, repo) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
-    let is_plain = |text: &&str| {
-        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/~".contains(c))
-    };
     let is_listed = |variable: &str| {
         let listed = env.get(variable).into_iter().flat_map(|list| list.split([',', ' ']));
         let mut hosts = listed.filter_map(|entry| entry.trim_end_matches('/').rsplit("://").next());
@@ -83,12 +80,17 @@ fn parse(url: &str, env: &BTreeMap<String, String>) -> Option<Forge> {
     };
     let listed = LISTS.into_iter().find(|(variable, _)| is_listed(variable)).map(|(_, kind)| kind);
     let kind = listed.or(Kind::KNOWN.into_iter().find(|kind| name.contains(kind.name()))).unwrap_or_default();
-    [host, owner, repo].iter().all(is_plain).then(|| Forge {
+    [host, owner, repo].into_iter().all(is_plain).then(|| Forge {
         kind,
         host: host.into(),
         owner: owner.into(),
         repo: repo.into(),
+        is_plain_http: public.is_none() && url.trim().to_lowercase().starts_with("http://"),
     })
+}
+
+pub(super) fn is_plain(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/~".contains(c))
 }
 
 #[cfg(test)]

@@ -1,16 +1,25 @@
 //! Acts on the project's forge for steps, which never hold its token.
 
+mod api;
 mod detect;
+mod lookout;
+mod push;
+mod reference;
+mod token;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use wavelock_core::forge::Watch;
+use wavelock_core::Work;
+use wavelock_core::forge::Forge;
 use wavelock_core::plan::Plan;
-use wavelock_core::{Failure, Work};
 
+use self::api::Api;
+pub use self::api::Item;
+pub(crate) use self::lookout::Lookout;
+pub(crate) use self::push::pushed_commits;
+pub(crate) use self::token::is_token_variable;
 use crate::Engine;
-use crate::attempt::Resolver;
 use crate::contact::Contact;
 use crate::journal::History;
 use crate::workshop::Workshop;
@@ -40,16 +49,9 @@ pub(crate) fn after_publishing(
     Ok(())
 }
 
-/// A gate's watch, with its templates filled in.
-pub(crate) struct Lookout;
-
-impl Lookout {
-    pub(crate) fn new(_resolver: &Resolver, _watch: &Watch) -> Result<Self> {
-        Ok(Self)
-    }
-
-    /// Looks once. Nothing while the matter is still open.
-    pub(crate) fn look(&self, _workshop: &Workshop) -> Result<Option<Result<(), Failure>>> {
-        Ok(None)
+impl Engine {
+    /// The open issues, oldest first. `forge` is a plan's, which heeds `metadata.forge`.
+    pub fn open_issues(&self, forge: Option<&Forge>, label: Option<&str>) -> Result<Vec<Item>> {
+        Api::open(&self.host, forge)?.open_issues(label)
     }
 }

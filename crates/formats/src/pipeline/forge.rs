@@ -41,7 +41,7 @@ pub(super) fn of_project(manifest: &Node, remote: Option<&Forge>) -> Option<Forg
 impl Compiler<'_> {
     /// The value of `forge.KEY`.
     pub(super) fn forge_variable(&self, key: &str) -> Option<String> {
-        let Forge { kind, host, owner, repo } = &self.plan.forge.clone().unwrap_or_default();
+        let Forge { kind, host, owner, repo, .. } = &self.plan.forge.clone().unwrap_or_default();
         Some(String::from(match key {
             "type" | "prefix" if self.plan.forge.is_none() => "local",
             "type" => kind.name(),
