@@ -10,6 +10,9 @@ pub struct TestRules {
     /// The step may change tests without a hold. The record says so.
     pub may_rewrite_tests: bool,
     pub phase: Option<TestPhase>,
+    /// It stands in for the full suite, which is among the final checks.
+    #[serde(default)]
+    pub is_quick: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,12 @@ pub struct Evidence {
     /// The check changed the work, as a formatter does, and later checks are made on this commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub amended: Option<crate::Commit>,
+    /// Files that the check made for later steps.
+    #[serde(default, skip_serializing_if = "crate::Files::is_empty")]
+    pub derived: crate::Files,
+    /// The work goes on, but the check did not pass it: it was simulated, or its error is forgiven.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_waived: bool,
 }
 
 impl Evidence {

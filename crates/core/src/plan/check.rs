@@ -1,5 +1,6 @@
 //! What the engine tests a step's work for.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Agent, OnCheckFailure};
 use crate::claims::Claims;
 use crate::evidence::{Mutation, TestRules};
-use crate::{Digest, Policy, RelPath, Script, Template};
+use crate::hook::Hook;
+use crate::{Digest, Pattern, Policy, RelPath, Script, Template};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Check {
@@ -40,6 +42,59 @@ pub enum CheckKind {
     Review(Box<Review>),
     /// On what the agent said, beside what it did.
     Claims(Box<Claims>),
+    /// Markdown that is read as a specification.
+    MarkdownSpec {
+        subject: Subject,
+        schema: Option<Digest>,
+    },
+    TypeScript {
+        files: Vec<Template>,
+        timeout: Duration,
+    },
+    TestCount(TestCount),
+    SourceDiff(SourceDiff),
+    /// The step's log must have each of these.
+    Events(Vec<Logged>),
+    /// A hook that can refuse a step's work.
+    Hook(Box<Hook>),
+    /// The repository's `pre-commit` hook, on the run's whole change.
+    CommitHook(CommitHook),
+}
+
+/// A limit on how many test functions may go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestCount {
+    pub files: Vec<Pattern>,
+    /// A regular expression for the line that starts a test.
+    pub test: String,
+    pub max_deletions: usize,
+    /// A revision to compare with, in place of the step's start.
+    pub base: Option<String>,
+    /// It was written as `test_count_baseline`.
+    pub is_baseline: bool,
+}
+
+/// How many files a step must change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceDiff {
+    pub min_files: usize,
+    pub files: Pattern,
+    pub exclude: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Logged {
+    pub state: String,
+    pub contains: String,
+}
+
+/// The directory of a repository's hooks, as it was when the run started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommitHook {
+    /// Absent if it is not among the project's files, as `.git/hooks` is not.
+    pub dir: Option<RelPath>,
+    /// By their path in that directory.
+    pub files: BTreeMap<RelPath, Digest>,
 }
 
 /// Another persona's judgement of a step's work. Nothing that it changes is kept.
@@ -57,16 +112,27 @@ impl CheckKind {
         match self {
             Self::JsonSchema { .. } => "json_schema",
             Self::NonEmptyFile { .. } => "non_empty_file",
+            Self::TestSuite { rules, .. } if rules.is_quick => "quick_test_suite",
             Self::TestSuite { .. } => "test_suite",
             Self::Mutation { .. } => "mutation",
             Self::Review(_) => "review",
             Self::Claims(claims) => claims.name(),
+            Self::MarkdownSpec { .. } => "markdown_spec",
+            Self::TypeScript { .. } => "typescript_interface",
+            Self::TestCount(count) if count.is_baseline => "test_count_baseline",
+            Self::TestCount(_) => "test_diff",
+            Self::SourceDiff(_) => "source_diff",
+            Self::Events(_) => "event_contains",
+            Self::Hook(_) => "hook",
+            Self::CommitHook(_) => "pre-commit",
         }
     }
 
     pub fn subject(&self) -> Option<&Subject> {
         match self {
-            Self::JsonSchema { subject, .. } | Self::NonEmptyFile { subject } => Some(subject),
+            Self::JsonSchema { subject, .. }
+            | Self::NonEmptyFile { subject }
+            | Self::MarkdownSpec { subject, .. } => Some(subject),
             _ => None,
         }
     }

@@ -1,29 +1,50 @@
 //! The engine's own checks, made on what it captured and never on what an agent says.
 
+mod bench;
+mod changes;
 mod claims;
 mod content;
+mod events;
 mod review;
 mod tests;
+mod typescript;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
-use wavelock_core::plan::CheckKind;
+use wavelock_core::plan::{CheckKind, Runtime};
+use wavelock_core::{AttemptKey, Commit, Node, Work};
 
+use self::bench::{Bench, Stopped};
+use self::changes::ChangeCheck;
 use self::claims::ClaimsCheck;
 use self::content::ContentCheck;
+use self::events::EventCheck;
 use self::review::ReviewCheck;
 use self::tests::TestCheck;
 pub(crate) use self::tests::{Preparation, prepare};
+use self::typescript::TypeScriptCheck;
 use crate::attempt::Resolver;
 use crate::broker::Reporter;
 use crate::workshop::Workshop;
 
 /// A check as a value, with all that a worker needs.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Check {
+pub(crate) struct Check {
+    at: AttemptKey,
+    index: usize,
+    kind: Kind,
+    /// No model did the work, and only a model could meet this check.
+    is_excused: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Kind {
     Content(ContentCheck),
+    Changes(Box<ChangeCheck>),
+    Events(EventCheck),
+    TypeScript(Box<TypeScriptCheck>),
     Tests(Box<TestCheck>),
     Review(Box<ReviewCheck>),
     Claims(Box<ClaimsCheck>),
@@ -40,27 +61,83 @@ impl From<Verdict> for Judged {
     }
 }
 
+impl Judged {
+    pub(crate) fn passed(summary: String) -> Self {
+        Self { verdict: Verdict::Passed, evidence: Some(Evidence::saying(summary)) }
+    }
+
+    pub(crate) fn waived(summary: String) -> Self {
+        let evidence = Evidence { is_waived: true, ..Evidence::saying(summary) };
+        Self { verdict: Verdict::Passed, evidence: Some(evidence) }
+    }
+}
+
 impl Check {
     pub(crate) fn new(resolver: &Resolver, index: usize) -> Result<Self> {
-        Ok(match &resolver.node.step.checks[index].kind {
-            CheckKind::JsonSchema { subject, schema } => {
-                Self::Content(ContentCheck::new(resolver, subject, Some(schema))?)
-            }
-            CheckKind::NonEmptyFile { subject } => Self::Content(ContentCheck::new(resolver, subject, None)?),
+        let node = resolver.node;
+        let planned = &node.step.checks[index].kind;
+        let kind = match planned {
+            CheckKind::JsonSchema { .. }
+            | CheckKind::NonEmptyFile { .. }
+            | CheckKind::MarkdownSpec { .. } => Kind::Content(ContentCheck::new(resolver, planned)?),
             CheckKind::TestSuite { .. } | CheckKind::Mutation { .. } => {
-                Self::Tests(Box::new(TestCheck::new(resolver, index)?))
+                Kind::Tests(Box::new(TestCheck::new(resolver, index)?))
             }
-            CheckKind::Claims(claims) => Self::Claims(Box::new(ClaimsCheck::new(resolver, index, claims)?)),
-            CheckKind::Review(review) => Self::Review(Box::new(ReviewCheck::new(resolver, index, review)?)),
-        })
+            CheckKind::TestCount(rule) => Kind::Changes(Box::new(ChangeCheck::of_tests(node, rule)?)),
+            CheckKind::SourceDiff(rule) => Kind::Changes(Box::new(ChangeCheck::of_sources(node, rule)?)),
+            CheckKind::Events(wanted) => Kind::Events(EventCheck(wanted.clone())),
+            CheckKind::TypeScript { files, timeout } => {
+                Kind::TypeScript(Box::new(TypeScriptCheck::new(resolver, files, *timeout)?))
+            }
+            CheckKind::Claims(claims) => Kind::Claims(Box::new(ClaimsCheck::new(resolver, index, claims)?)),
+            CheckKind::Review(review) => Kind::Review(Box::new(ReviewCheck::new(resolver, index, review)?)),
+            CheckKind::Hook(_) | CheckKind::CommitHook(_) => anyhow::bail!("no plan has this check yet"),
+        };
+        let needs_model = matches!(
+            planned,
+            CheckKind::SourceDiff(_)
+                | CheckKind::Events(_)
+                | CheckKind::MarkdownSpec { .. }
+                | CheckKind::TypeScript { .. }
+        );
+        let is_unscripted =
+            node.executor().is_some_and(|executor| executor.runtime == Runtime::Local(Vec::new()));
+        Ok(Self { at: node.at(), index, kind, is_excused: needs_model && is_unscripted })
     }
 
     pub(crate) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
-        match self {
-            Self::Content(check) => check.run(workshop).map(Judged::from),
-            Self::Tests(check) => check.run(workshop, reporter),
-            Self::Claims(check) => check.run(workshop, reporter),
-            Self::Review(check) => check.run(workshop, reporter),
+        let bench = &Bench::for_check(workshop, reporter.clone(), &self.at, self.index);
+        let judged = match &self.kind {
+            Kind::Content(check) => check.run(workshop),
+            Kind::Changes(check) => check.run(workshop),
+            Kind::Events(check) => check.run(workshop, &self.at),
+            Kind::TypeScript(check) => check.run(bench),
+            Kind::Tests(check) => check.run(bench),
+            Kind::Claims(check) => check.run(workshop, reporter),
+            Kind::Review(check) => check.run(workshop, reporter),
+        };
+        let mut judged = match judged {
+            Err(error) if error.is::<Stopped>() => return Ok(Verdict::Stopped.into()),
+            Ok(Judged { verdict: Verdict::Failed(reason), .. }) if self.is_excused => {
+                let reason = reason.lines().next().unwrap_or_default();
+                Judged::waived(format!("simulated, since no model did the work ({reason})"))
+            }
+            judged => judged?,
+        };
+        if let Some(evidence) = &mut judged.evidence {
+            evidence.summary = workshop.broker.secrets.mask_text(&evidence.summary);
         }
+        Ok(judged)
     }
+}
+
+fn work_of(node: &Node) -> Result<&Work> {
+    Ok(&node.output.as_ref().context("there is no work to check")?.work)
+}
+
+/// Where a step's work began. After it was sent back, all of it still counts.
+fn start_of(node: &Node) -> Result<Commit> {
+    let origin = &work_of(node)?.line.origin;
+    let input = node.input.as_ref().filter(|input| node.visit == 1 && input.line.origin == *origin);
+    Ok(input.map_or(origin, |input| &input.commit).clone())
 }

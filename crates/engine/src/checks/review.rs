@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Verdict};
 use wavelock_core::evidence::Evidence;
-use wavelock_core::plan::{Review, Runtime, Scene};
+use wavelock_core::plan::{Review, Runtime};
 use wavelock_core::{Cause, Failure};
 
-use super::Judged;
+use super::{Judged, start_of};
 use crate::attempt::{self, Attempt, Job, Resolver};
 use crate::broker::Reporter;
 use crate::text::head;
@@ -56,6 +56,8 @@ pub(crate) struct ReviewCheck {
     attempt: Attempt,
     /// Where the step's work began.
     from: String,
+    /// No model and no scene gives the verdict.
+    is_simulated: bool,
 }
 
 impl ReviewCheck {
@@ -70,6 +72,9 @@ impl ReviewCheck {
                     .map(|evidence| format!(" ({})", evidence.summary))
                     .unwrap_or_default();
                 let result = match verdict {
+                    Verdict::Passed if node.evidence.get(&index).is_some_and(|found| found.is_waived) => {
+                        "was waived".into()
+                    }
                     Verdict::Passed => "passed".into(),
                     Verdict::Doubtful(hold) => format!("passed, but: {}", hold.details.join("; ")),
                     _ => "did not pass".into(),
@@ -89,23 +94,21 @@ impl ReviewCheck {
                 attempt::quoted(&head(&String::from_utf8_lossy(&content), MAX_DIFF_BYTES))
             );
         }
-        let mut attempt = Attempt::for_review(resolver, review, output.work.clone(), prompt)?;
-        if let Job::Agent(brief) = &mut attempt.job
-            && brief.executor.runtime == Runtime::Local(Vec::new())
-        {
-            let say = r#"{"verdict": "pass", "summary": "Simulated: no model reviewed this."}"#.into();
-            brief.executor.runtime = Runtime::Local(vec![Scene { say, ..Scene::default() }]);
-        }
-        // After work was sent back, the reviewer still sees all of it.
-        let from = node
-            .input
-            .as_ref()
-            .filter(|_| node.visit == 1)
-            .map_or(&output.work.line.origin, |input| &input.commit);
-        Ok(Self { reviewer: review.agent.persona.clone(), index, attempt, from: from.clone() })
+        let attempt = Attempt::for_review(resolver, review, output.work.clone(), prompt)?;
+        let is_simulated = review.agent.executors[0].runtime == Runtime::Local(Vec::new());
+        Ok(Self {
+            reviewer: review.agent.persona.clone(),
+            index,
+            attempt,
+            from: start_of(node)?,
+            is_simulated,
+        })
     }
 
     pub(super) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
+        if self.is_simulated {
+            return Ok(Judged::waived("simulated, since no model reviewed this".into()));
+        }
         let range = [
             "diff-tree",
             "-r",

@@ -72,6 +72,7 @@ fn agent(node: &Node) -> Option<String> {
 fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
     node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
         let outcome = match verdict {
+            Verdict::Passed if node.evidence.get(&index).is_some_and(|found| found.is_waived) => "waived",
             Verdict::Passed => "passed",
             Verdict::Doubtful(_) => "passed with a hold",
             Verdict::Failed(_) => "failed",

@@ -1,12 +1,18 @@
 //! The keys of a contract.
 
 use super::keys::{ITEMS, TEXTS};
-use crate::shape::Shape::{self, Choice, Count, Duration, Flag, Number, OneOrList, Text};
+use crate::path_glob;
+use crate::shape::Shape::{self, Choice, Count, Duration, Flag, List, Number, OneOrList, Text, Valid};
 use crate::shape::keys;
 
 const CONTRACT_TYPE: Shape = Choice(
-    &["json_schema", "non_empty_file", "test_suite", "mutation", "agent_review", "llm_judge"],
     &[
+        "json_schema",
+        "non_empty_file",
+        "test_suite",
+        "mutation",
+        "agent_review",
+        "llm_judge",
         "test_diff",
         "test_count_baseline",
         "source_diff",
@@ -16,7 +22,28 @@ const CONTRACT_TYPE: Shape = Choice(
         "format",
         "spec_derived_test",
     ],
+    &[],
 );
+
+pub(super) const REGEX: Shape = Valid("a regular expression", |text| {
+    let fault = regex::Regex::new(text).err().map(|error| error.to_string());
+    fault.map_or(Ok(()), |fault| {
+        Err(fault.lines().last().unwrap_or_default().replace("error:", "correct it:"))
+    })
+});
+
+const GLOB: Shape = Valid("a path or a glob", path_glob::check);
+
+/// Those that a step can have logged by the time it is checked.
+const STATE: Shape = Choice(
+    &["running", "stream_activity", "attempt_failed", "retrying", "contract_passed", "contract_failed"],
+    &[],
+);
+
+const EVENT: Shape = keys! {
+    Required "state": STATE, "the kind of event, as `wave logs --json` names it";
+    Optional "contains": Text, "text that the event must hold";
+};
 
 const CONTRACT_FAILURE: Shape =
     Choice(&["fail", "retry", "warn", "continue", "skip", "rework", "rejected"], &[]);
@@ -54,15 +81,15 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "rework_step": Text, "for `rework`, the step that mends the work";
     Ignored "convergence_window": Count, "rework ends with `max_retries`, or when an error repeats";
     Ignored "convergence_min_improvement": Number, "likewise";
-    Later "test_file_pattern": ITEMS, "a watch on test files";
-    Later "test_func_pattern": Text, "a watch on test functions";
-    Later "max_test_deletions": Count, "a watch on test functions";
-    Later "base_ref": Text, "a watch on test functions";
-    Later "min_files": Count, "a check of the diff";
-    Later "glob": Text, "a check of the diff";
-    Later "exclude": ITEMS, "a check of the diff";
-    Later "events": ITEMS, "a check of events";
-    Later "spec_artifact": Text, "derived tests";
-    Later "test_persona": Text, "derived tests";
-    Later "implementation_step": Text, "derived tests";
+    Optional "test_file_pattern": OneOrList(&GLOB), "the files that hold tests";
+    Optional "test_func_pattern": REGEX, "matches the line that starts a test";
+    Optional "max_test_deletions": Count, "how many tests may go; 0 by default";
+    Optional "base_ref": Text, "the revision whose tests are counted; the step's start by default";
+    Optional "min_files": Count, "how many files must change; 1 by default";
+    Optional "glob": GLOB, "the files that count";
+    Optional "exclude": OneOrList(&GLOB), "files that do not count";
+    Optional "events": List(&EVENT), "what the step's log must have";
+    Ignored "spec_artifact": Text, "for `spec_derived_test`, which is refused";
+    Ignored "test_persona": Text, "likewise";
+    Ignored "implementation_step": Text, "likewise";
 };

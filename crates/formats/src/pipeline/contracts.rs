@@ -1,9 +1,11 @@
 //! The checks on a step's work.
 
+mod changes;
+
 use std::time::Duration;
 
-use wavelock_core::plan::{Check, CheckKind, Mount, OnCheckFailure, Subject};
-use wavelock_core::{Digest, RelPath};
+use wavelock_core::plan::{Check, CheckKind, Logged, Mount, OnCheckFailure, Subject};
+use wavelock_core::{Digest, RelPath, Template};
 
 use super::compiler::Compiler;
 use super::templates::{Field, Scope};
@@ -17,12 +19,28 @@ const REVIEWS: &[&str] = &["agent_review", "llm_judge"];
 
 /// Types, and the keys that would check nothing under any other.
 const OWN_KEYS: &[(&[&str], &[&str])] = &[
-    (&["json_schema"], &["schema", "schema_path"]),
+    (&["json_schema", "markdown_spec"], &["schema"]),
+    (&["json_schema", "markdown_spec", "typescript_interface"], &["schema_path"]),
+    (
+        &["test_diff", "test_count_baseline"],
+        &["test_file_pattern", "test_func_pattern", "max_test_deletions", "base_ref"],
+    ),
+    (&["source_diff"], &["min_files", "glob", "exclude"]),
+    (&["event_contains"], &["events"]),
     (&["test_suite"], &["command", "command_args", "phase", "tolerate_base_failures", "may_rewrite_tests"]),
     (&["mutation"], &["tool"]),
     (&["mutation", "llm_judge"], &["threshold"]),
     (&["agent_review"], &["persona"]),
     (REVIEWS, &["criteria", "criteria_path", "model"]),
+];
+
+/// Types that are refused, and what to write instead.
+const REPLACED: &[(&str, &str)] = &[
+    ("format", "use `json_schema` with a schema that says what the file must hold, or `llm_judge`"),
+    (
+        "spec_derived_test",
+        "have one step write tests under `test_suite` with `phase: red`, and the next pass them with `phase: green`",
+    ),
 ];
 
 pub(super) fn of(step: &Node) -> &[Node] {
@@ -31,7 +49,7 @@ pub(super) fn of(step: &Node) -> &[Node] {
 }
 
 fn titled(kind: &str) -> String {
-    format!("{} `{kind}` contract", if REVIEWS.contains(&kind) { "an" } else { "a" })
+    format!("{} `{kind}` contract", if REVIEWS.contains(&kind) || kind.starts_with('e') { "an" } else { "a" })
 }
 
 impl Compiler<'_> {
@@ -62,6 +80,10 @@ impl Compiler<'_> {
 
     fn check(&mut self, node: &Node, scope: &Scope, mounts: &[Mount], timeout: Duration) -> Option<Check> {
         let name = node.get("type").text()?;
+        if let Some((_, instead)) = REPLACED.iter().find(|(old, _)| *old == name) {
+            self.errors.add(&node.get("type").span, format!("Wavelock has no `{name}` contract"), *instead);
+            return None;
+        }
         for (owners, keys) in OWN_KEYS.iter().filter(|(owners, _)| !owners.contains(&name)) {
             for key in keys.iter().filter(|key| node.get(key).is_set()) {
                 let suggestion = format!("remove it, or move it to {}", titled(owners[0]));
@@ -80,10 +102,47 @@ impl Compiler<'_> {
             }
             "non_empty_file" => CheckKind::NonEmptyFile { subject: self.subject(node, scope)? },
             "mutation" => CheckKind::Mutation { mutation: self.mutation(node), timeout },
+            "markdown_spec" => {
+                let has_schema = node.get("schema").or(node.get("schema_path")).is_set();
+                let schema = has_schema.then(|| self.schema_of(node)).flatten();
+                CheckKind::MarkdownSpec { subject: self.subject(node, scope)?, schema }
+            }
+            "typescript_interface" => {
+                CheckKind::TypeScript { files: self.typescript_files(node, scope), timeout }
+            }
+            "test_diff" | "test_count_baseline" => CheckKind::TestCount(changes::test_count(node)),
+            "source_diff" => CheckKind::SourceDiff(changes::source_diff(node)),
+            "event_contains" => CheckKind::Events(self.events(node)),
             _ if REVIEWS.contains(&name) => self.review(node, scope)?,
             _ => self.test_suite(node, scope, mounts, timeout)?,
         };
-        Some(Check { kind, on_failure: self.on_check_failure(node, scope) })
+        let on_failure = self.on_check_failure(node, scope);
+        Some(self.quickened(Check { kind, on_failure }))
+    }
+
+    fn typescript_files(&mut self, contract: &Node, scope: &Scope) -> Vec<Template> {
+        let named = [contract.get("schema_path"), contract.get("source")];
+        if !named.iter().any(|node| node.is_set()) {
+            let suggestion = "name a TypeScript file in `schema_path` or `source`";
+            self.errors.add(&contract.span, "this contract has no file to check", suggestion);
+        }
+        // An artifact is often JSON, which tsc does not take.
+        let is_typescript =
+            |node: &&Node| node.text().is_some_and(|path| path.ends_with("ts") || path.ends_with("tsx"));
+        let files = named.into_iter().filter(|node| is_typescript(node) || !named.iter().any(is_typescript));
+        files.filter_map(|node| Some(self.path(node, scope)?.0)).collect()
+    }
+
+    fn events(&mut self, contract: &Node) -> Vec<Logged> {
+        let events = contract.get("events");
+        if events.items().is_empty() && !events.is_faulty() {
+            let suggestion =
+                "add `events`, such as `events: [{state: stream_activity, contains: cargo test}]`";
+            self.errors.add(&contract.span, "this `event_contains` contract has no `events`", suggestion);
+        }
+        let text = |event: &Node, key| event.get(key).text().unwrap_or_default().to_owned();
+        let logged = |event| Logged { state: text(event, "state"), contains: text(event, "contains") };
+        events.items().iter().map(logged).collect()
     }
 
     fn subject(&mut self, contract: &Node, scope: &Scope) -> Option<Subject> {
@@ -154,12 +213,17 @@ impl Compiler<'_> {
             let message = "this test command runs nothing, so it would always pass";
             self.errors.add(&node.get("command").span, message, "write the command that runs the tests");
         }
-        for path in shell::executed_files(&script.code, &dir) {
+        self.protect_executed(&script.code, &dir);
+        Some(CheckKind::TestSuite { script, dir, timeout, rules })
+    }
+
+    /// No step may change the files that `code` runs.
+    pub(super) fn protect_executed(&mut self, code: &str, dir: &RelPath) {
+        for path in shell::executed_files(code, dir) {
             if !self.files.on_disk(&path).is_dir() {
                 self.files.rely_on(&path);
             }
         }
-        Some(CheckKind::TestSuite { script, dir, timeout, rules })
     }
 
     fn test_dir(&mut self, node: &Node, scope: &Scope, mounts: &[Mount]) -> Option<RelPath> {

@@ -23,6 +23,7 @@ impl Compiler<'_> {
                 Some(_) => self.green(phase, step),
                 None => None,
             },
+            is_quick: false,
         }
     }
 

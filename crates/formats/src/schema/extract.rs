@@ -10,6 +10,12 @@ pub fn json_in(text: &str) -> Option<&str> {
 /// The error is the text that was most likely meant as JSON, for a message that says what is wrong.
 pub(super) fn locate(text: &str) -> Result<&str, &str> {
     let text = text.trim_start_matches('\u{feff}').trim();
+    // Of several values in a row, to take one would be a guess.
+    if serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().take(2).flatten().count() == 2
+        && text.starts_with(['{', '['])
+    {
+        return Err(text);
+    }
     let blocks = fenced(text);
     let labelled = |label: &'static str| {
         blocks.iter().filter(move |(own, _)| own.eq_ignore_ascii_case(label)).map(|(_, body)| *body)

@@ -2,6 +2,7 @@
 
 mod check;
 mod extract;
+mod markdown;
 mod placeholder;
 mod sample_text;
 
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 pub(crate) use check::check;
 pub use extract::json_in;
+pub use markdown::specification;
 pub use placeholder::placeholder;
 
 use crate::diagnostics::printable;

@@ -5,7 +5,8 @@ use std::fs::File;
 use anyhow::{Context, Result};
 use wavelock_core::Digest;
 
-use super::suite::{Bench, Suite, Trial};
+use super::suite::{Suite, Trial};
+use crate::checks::Bench;
 
 /// Waits for whoever is already running it.
 pub(super) fn of(suite: &Suite, bench: &Bench) -> Result<Trial> {

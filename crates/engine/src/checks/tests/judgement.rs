@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::report::{Report, State};
 use super::restore::{Restoration, has_tests, is_configuration};
-use super::suite::{Bench, Suite, Trial};
+use super::suite::{Suite, Trial};
+use crate::checks::Bench;
 
 const MAX_DETAILS: usize = 200;
 

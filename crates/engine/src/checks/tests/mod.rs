@@ -13,19 +13,19 @@ mod test_first;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use wavelock_core::approval::{Hold, HoldKind};
 use wavelock_core::event::{Activity, Verdict};
 use wavelock_core::evidence::{Evidence, TestPhase, TestRules};
 use wavelock_core::plan::CheckKind;
-use wavelock_core::{AttemptKey, Node, RelPath, Script, Work};
+use wavelock_core::{Node, RelPath, Script, Work};
 
 use self::mutation::MutationCheck;
 use self::report::{State, listed};
-use self::suite::{Bench, Stopped, Suite, Trial};
+use self::suite::{Suite, Trial};
 use self::test_first::Red;
-use super::Judged;
+use super::{Bench, Judged, work_of};
 use crate::attempt::{Resolver, Setting};
 use crate::broker::Reporter;
 use crate::workshop::Workshop;
@@ -43,7 +43,7 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
         let base = base_suite(resolver, node.input.as_ref()?, script, dir, *timeout).ok()?;
         let (at, reporter) = (node.at(), reporter.clone());
         Some(Box::new(move |workshop| {
-            let bench = bench(workshop, reporter, &at, index);
+            let bench = Bench::for_check(workshop, reporter, &at, index);
             let Ok(trial) = baseline::of(&base, &bench) else { return };
             if !trial.passed() && at.attempt <= 1 {
                 let names = listed(trial.report.failures());
@@ -54,10 +54,6 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
         }))
     };
     (0..node.step.checks.len()).filter_map(prepare).collect()
-}
-
-fn bench<'a>(workshop: &'a Workshop, reporter: Reporter, at: &AttemptKey, index: usize) -> Bench<'a> {
-    Bench { workshop, reporter, log: workshop.files.attempt_dir(at).join(format!("check{}.", index + 1)) }
 }
 
 /// The suite at the line's origin or after the last step that passed it, so that the tests which that step
@@ -93,11 +89,7 @@ fn base_suite(
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct TestCheck {
-    at: AttemptKey,
-    index: usize,
-    kind: Kind,
-}
+pub(super) struct TestCheck(Kind);
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Kind {
@@ -108,7 +100,7 @@ enum Kind {
 impl TestCheck {
     pub(super) fn new(resolver: &Resolver, index: usize) -> Result<Self> {
         let Resolver { run, node, .. } = resolver;
-        let work = &node.output.as_ref().context("there is no work to check")?.work;
+        let work = work_of(node)?;
         let setting = |timeout, code: &str| {
             let mut setting = Setting::new(resolver, work.clone(), timeout)?;
             // No flowing file is committed, so code that needed a stray one would pass here and nowhere else.
@@ -137,28 +129,14 @@ impl TestCheck {
             })),
             _ => bail!("this check does not run tests"),
         };
-        Ok(Self { at: node.at(), index, kind })
+        Ok(Self(kind))
     }
 
-    pub(super) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
-        let bench = bench(workshop, reporter, &self.at, self.index);
-        let judged = match &self.kind {
-            Kind::Suite(check) => check.run(&bench),
-            Kind::Mutation(check) => check.run(&bench),
-        };
-        let mut judged = match judged {
-            Err(error) if error.is::<Stopped>() => return Ok(Verdict::Stopped.into()),
-            judged => judged?,
-        };
-        let texts = match &mut judged.verdict {
-            Verdict::Failed(reason) => std::slice::from_mut(reason),
-            Verdict::Doubtful(hold) => &mut hold.details,
-            _ => &mut [],
-        };
-        for text in texts.iter_mut().chain(judged.evidence.as_mut().map(|evidence| &mut evidence.summary)) {
-            *text = workshop.broker.secrets.mask_text(text);
+    pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
+        match &self.0 {
+            Kind::Suite(check) => check.run(bench),
+            Kind::Mutation(check) => check.run(bench),
         }
-        Ok(judged)
     }
 }
 

@@ -11,8 +11,8 @@ use wavelock_core::evidence::{Evidence, Mutation};
 
 use super::report::listed;
 use super::restore::is_for_tests;
-use super::suite::Bench;
 use crate::attempt::{Chamber, Setting};
+use crate::checks::Bench;
 use crate::checks::Judged;
 use crate::runtimes;
 use crate::untrusted::Untrusted;

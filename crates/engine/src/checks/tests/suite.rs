@@ -1,68 +1,19 @@
 //! Runs a test command on one commit, in a fresh sandbox.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use wavelock_core::{Cause, Failure, RelPath};
+use wavelock_core::{Cause, RelPath};
 
 use super::report::{Report, State, listed};
 use super::runners;
-use crate::attempt::{Chamber, Process, Setting};
-use crate::broker::{Reporter, Session};
-use crate::runtimes::{self, Invocation};
+use crate::attempt::{Chamber, Setting};
+use crate::checks::Bench;
+use crate::runtimes;
 use crate::scratch::Scratch;
 use crate::untrusted::Untrusted;
 use crate::workshop::Workshop;
-
-/// Ends a check from any depth when the run is stopped.
-#[derive(Debug, thiserror::Error)]
-#[error("stopped")]
-pub(super) struct Stopped;
-
-/// Where a check runs, and where its output goes.
-pub(super) struct Bench<'a> {
-    pub(super) workshop: &'a Workshop,
-    pub(super) reporter: Reporter,
-    /// The start of each log file's path.
-    pub(super) log: PathBuf,
-}
-
-impl Bench<'_> {
-    /// Returns why the process failed, if it did, and all that it printed, masked.
-    pub(super) fn run(
-        &self,
-        chamber: &Chamber,
-        setting: &Setting,
-        dir: &RelPath,
-        label: &str,
-        invocation: Invocation,
-    ) -> Result<(Option<Failure>, String)> {
-        let workshop = self.workshop;
-        let log = format!("{}{label}", self.log.display());
-        let streams = ["stdout", "stderr"].map(|stream| PathBuf::from(format!("{log}{stream}")));
-        // An interrupted check may have left some.
-        streams.iter().try_for_each(|stream| wavelock_sandbox::workspace::remove_all(stream))?;
-        let session =
-            &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), self.reporter.clone()));
-        let process = Process {
-            workshop,
-            setting,
-            session,
-            dir,
-            log: log.as_ref(),
-            stall_timeout: None,
-            stop: &workshop.stop,
-        };
-        let failure = process.run(chamber, invocation)?.failure;
-        if failure.as_ref().is_some_and(|failure| failure.cause == Cause::Stopped) {
-            return Err(Stopped.into());
-        }
-        let output = streams.map(|stream| std::fs::read(stream).unwrap_or_default()).join(&b'\n');
-        Ok((failure, String::from_utf8_lossy(&output).into()))
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Suite {

@@ -6,8 +6,9 @@ use wavelock_core::{Commit, Node};
 
 use super::report::{State, listed};
 use super::restore::Restoration;
-use super::suite::{Bench, Suite, Trial};
+use super::suite::{Suite, Trial};
 use crate::attempt::Resolver;
+use crate::checks::Bench;
 
 /// A step that writes failing tests.
 #[derive(Debug, Serialize, Deserialize)]
