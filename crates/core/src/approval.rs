@@ -62,6 +62,8 @@ pub enum HoldKind {
     Exception,
     /// A write to the forge that the step has no right to make alone.
     Forge,
+    /// What the agent claims is not borne out by what it changed.
+    Claim,
 }
 
 impl HoldKind {
@@ -70,6 +72,7 @@ impl HoldKind {
             Self::Tests => "changed tests",
             Self::Protected => "protected files",
             Self::Exception => "exception to the write scope",
+            Self::Claim => "claims without a change",
             Self::Forge => "actions on the forge",
         }
     }
@@ -125,6 +128,9 @@ pub struct Witness {
     pub shown: String,
     /// The person's signed statement.
     pub seal: Option<String>,
+    /// When a person answered.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub time: String,
 }
 
 /// An approval that stands. Rework before its gate removes it.

@@ -8,7 +8,7 @@ use crate::approval::{Answer, Hold, Question, Witness};
 use crate::budget::{Limit, Usage};
 use crate::evidence::Evidence;
 use crate::forge::Deed;
-use crate::plan::Account;
+use crate::plan::{Account, Item};
 use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,26 @@ pub enum Event {
         before: Option<String>,
         onto: Work,
         parts: Vec<Work>,
+        /// The work is about to ship, so the plan's final checks are made on it. It may have one part.
+        #[serde(default)]
+        is_final: bool,
+    },
+    /// The step names a branch that only now can be looked up.
+    Locating {
+        at: AttemptKey,
+    },
+    Located {
+        at: AttemptKey,
+        line: Line,
+    },
+    /// The step is not run, because `Start::carried` has its work.
+    Carried {
+        at: AttemptKey,
+    },
+    /// The step goes on as its rework with this index.
+    Reworking {
+        at: AttemptKey,
+        index: usize,
     },
     Activity {
         at: AttemptKey,
@@ -65,13 +85,18 @@ pub enum Event {
     RetryDue {
         at: AttemptKey,
     },
+    /// The steps below it start: a call's case, a copy for each item, or a loop's next round.
     Expanded {
         at: AttemptKey,
+        #[serde(default)]
+        case: usize,
+        #[serde(default)]
+        items: Vec<Item>,
     },
-    /// A route led back to `to`: it and the steps after it run again.
+    /// The step's visit ended with a route to these steps.
     Rerouted {
         at: AttemptKey,
-        to: String,
+        to: Vec<String>,
     },
     Parked {
         at: AttemptKey,
@@ -88,6 +113,9 @@ pub enum Event {
         at: AttemptKey,
         outcome: Outcome,
         work: Option<Work>,
+        /// Why no further attempt or route was taken.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
     },
     /// Every step has ended, and what they made is being gathered into results.
     Gathering,
@@ -104,6 +132,8 @@ pub enum Event {
     RunEnded {
         status: Status,
     },
+    /// A person takes the finished run further.
+    Continued(Continuation),
     LandStarted {
         onto: Commit,
         commit: Commit,
@@ -136,18 +166,65 @@ pub struct Start {
     pub head: Commit,
     /// Its origin is `head`, or a commit on top of it that holds the user's uncommitted work.
     pub line: Line,
-    /// The lines of the steps that name a branch or a base.
+    /// The lines of the plan's own steps whose branch and base are known from the start.
     pub step_lines: BTreeMap<String, Line>,
+    /// The finished steps that are taken over from an earlier run, if all that they need is too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub carried: BTreeMap<String, Carried>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<BatchItem>,
+}
+
+/// A run's place in a batch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BatchItem {
+    /// The same whenever one pipeline is run on one source.
+    pub batch: String,
+    pub source: String,
+    /// What tells this item from the batch's others.
+    pub item: Digest,
+    /// How many items the batch had when this one started, the finished ones included.
+    pub total: usize,
+}
+
+/// A step as an earlier run finished it. No approval is carried, and no hold is released.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Carried {
+    pub run: String,
+    pub input: Work,
+    pub output: Output,
+    /// One for each check, or none if the checks must be made again.
+    pub verdicts: Vec<(Verdict, Option<Evidence>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Continuation {
+    pub by: String,
+    pub note: String,
+    /// The step that is given the note.
+    pub to: String,
+    /// The result with the person's own commits, on its base as that now stands.
+    pub work: Work,
+    /// The files in which those two conflict.
+    pub conflicts: Vec<String>,
+    /// The base already had the result, so its record has shipped.
+    pub had_shipped: bool,
 }
 
 impl Start {
-    /// Every value but an artifact is known from the start.
+    /// For the plan's own steps; nothing for a value that only a run under way knows.
     pub fn value(&self, value: &Value) -> Option<String> {
         match value {
             Value::Input => Some(self.input.clone()),
             Value::RunId => Some(self.run.clone()),
             Value::LaunchBranch => Some(self.launch_branch.clone().unwrap_or_default()),
-            Value::Artifact { .. } => None,
+            Value::FeatureNumber => {
+                let branch = self.launch_branch.as_deref().unwrap_or_default();
+                let (number, rest) = branch.split_at(branch.bytes().take_while(u8::is_ascii_digit).count());
+                let is_numbered = !number.is_empty() && rest.starts_with(['-', '_']);
+                Some(if is_numbered { format!("{number:0>3}{rest}") } else { String::new() })
+            }
+            _ => None,
         }
     }
 
@@ -225,6 +302,12 @@ pub enum Outcome {
     Skipped,
     /// A step that it needs did not complete.
     Blocked,
+    /// It failed, and a route took its work on.
+    Diverted,
+    /// No route led to it.
+    Bypassed,
+    /// A check found that there is nothing to do.
+    Declined,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -250,7 +333,11 @@ impl Event {
             | Self::CheckEnded { at, .. }
             | Self::RetryScheduled { at, .. }
             | Self::RetryDue { at }
-            | Self::Expanded { at }
+            | Self::Expanded { at, .. }
+            | Self::Locating { at }
+            | Self::Located { at, .. }
+            | Self::Carried { at }
+            | Self::Reworking { at, .. }
             | Self::Rerouted { at, .. }
             | Self::Parked { at, .. }
             | Self::Answered { at, .. }

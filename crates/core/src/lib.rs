@@ -29,5 +29,5 @@ pub use key::{AttemptKey, StepKey};
 pub use policy::{Breach, Pattern, Policy, Reason, Topic, Violation, WriteRules};
 pub use rel_path::{BadPath, FLOWING, LAYOUT_DIRS, RelPath, flows};
 pub use run::{Effect, Node, Phase, Run};
-pub use template::{Part, Script, Template, Value};
-pub use work::{Cause, Commit, Failure, Files, Line, Output, StoredArtifact, Work, put_file};
+pub use template::{AnswerPart, Part, Script, Template, Value};
+pub use work::{Cause, Commit, Failure, Files, Line, Link, Output, StoredArtifact, Work, put_file};

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::RelPath;
+
 /// Text with holes for the values that are known only once a run is under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -19,12 +21,40 @@ pub enum Value {
     RunId,
     /// The branch that was checked out when the run started; empty on a detached `HEAD`.
     LaunchBranch,
+    /// That branch, if it starts with a number, with the number padded to three digits.
+    FeatureNumber,
+    /// The element that the nearest copy was made for, or the part of it that a JSON pointer selects.
+    Item(Option<String>),
+    /// The nearest copy's place or loop's round, from 0.
+    Iteration,
+    /// A file as the step would find it in its workspace.
+    File(RelPath),
+    /// A part of the latest answer at this gate; empty before there is one.
+    Answer {
+        gate: String,
+        part: AnswerPart,
+    },
+    /// Like `Artifact`, for the step's first artifact that has such a part.
+    Output {
+        step: String,
+        pointer: Option<String>,
+    },
     /// The content of an earlier step's artifact, or the part of it that a JSON pointer selects.
     Artifact {
         step: String,
         name: String,
         pointer: Option<String>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnswerPart {
+    Label,
+    Key,
+    Note,
+    Target,
+    Time,
 }
 
 impl Template {

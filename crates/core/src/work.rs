@@ -91,6 +91,8 @@ pub struct Output {
     /// All of the agent's own messages, where a check reads them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub speech: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
 }
 
 impl Output {
@@ -104,8 +106,16 @@ impl Output {
             message: String::new(),
             answer: None,
             speech: None,
+            links: Vec::new(),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub kind: String,
+    pub label: String,
+    pub url: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,6 +149,10 @@ pub enum Cause {
     Review,
     /// A person sent the work back.
     SentBack,
+    /// A route brought another step's failure here.
+    Routed,
+    /// A step that this one runs has failed.
+    Inner,
     /// These files could not be merged.
     Conflict(Vec<String>),
     /// Something that another attempt cannot mend, such as a refused key or a missing program.

@@ -60,7 +60,12 @@ impl Engine {
             mended => mended,
         };
         let by = self.repo.settings(&self.host.env)?.person();
-        let mut witness = Witness { by, shown: dossier.evidence.clone(), ..Witness::default() };
+        let mut witness = Witness {
+            by,
+            shown: dossier.evidence.clone(),
+            time: format!("{:.0}", jiff::Timestamp::now()),
+            ..Witness::default()
+        };
         let node = run.node(&dossier.at.key).context("the question names no step")?;
         witness.seal = Some(self.seal(run, node, &answer, &witness)?);
         journal.record(history, Event::Answered { at: dossier.at.clone(), answer, witness })

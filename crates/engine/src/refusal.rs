@@ -5,9 +5,15 @@ pub struct Refusal {
     pub message: String,
     /// What the user can do about it.
     pub hint: String,
+    /// For programs.
+    pub code: &'static str,
 }
 
 /// An error that carries a [`Refusal`].
 pub fn refuse(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Refusal { message: message.into(), hint: hint.into() }.into()
+    refuse_as("refused", message, hint)
+}
+
+pub fn refuse_as(code: &'static str, message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
+    Refusal { message: message.into(), hint: hint.into(), code }.into()
 }

@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
-use wavelock_core::event::{Event, Start, Status};
-use wavelock_core::plan::{Branch, Plan, Workspace};
-use wavelock_core::{Commit, Digest, Line, Pattern, RelPath, Template};
+use wavelock_core::event::{BatchItem, Event, Start, Status};
+use wavelock_core::plan::Plan;
+use wavelock_core::{Commit, Digest, Line, Pattern, RelPath};
 
 use crate::driver::Driver;
 use crate::journal::{History, RunLock};
 use crate::refusal::refuse;
+use crate::repo::Settings;
 use crate::scratch::Scratch;
 use crate::text::slug;
 use crate::workshop::Workshop;
-use crate::{Engine, repair, spending};
+use crate::{Carry, Engine, lines, repair, spending};
 
+#[derive(Default)]
 pub struct Request {
     pub input: String,
     /// Start from this revision instead of the working tree.
@@ -26,6 +28,10 @@ pub struct Request {
     pub budget: Vec<Amount>,
     /// Gates that declare a default take it without asking.
     pub auto_approve: bool,
+    pub batch: Option<BatchItem>,
+    /// Start from the same commit and uncommitted work as this earlier run.
+    pub like: Option<Start>,
+    pub carry: Option<Carry>,
 }
 
 impl Engine {
@@ -41,14 +47,9 @@ impl Engine {
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
         let run = format!("{}-{stamp}-{:04x}", slug(&plan.name), fastrand::u16(..));
 
-        let head = self.starting_commit(request.base.as_deref())?;
-        let origin = match request.base {
-            Some(_) => head.clone(),
-            None => self.repo.snapshot(
-                &head,
-                &settings,
-                Scratch::new_in(&self.cache_dir()?.join("scratch"))?.path(),
-            )?,
+        let (head, origin) = match &request.like {
+            Some(earlier) => (earlier.head.clone(), earlier.line.origin.clone()),
+            None => self.starting_point(request.base.as_deref(), &settings)?,
         };
         // Git cannot have a branch `wave` and others below `wave/`.
         let separator = if self.repo.branch_tip("wave")?.is_some() { '-' } else { '/' };
@@ -66,9 +67,14 @@ impl Engine {
             head,
             line: Line::new(format!("wave{separator}{run}"), origin),
             step_lines: BTreeMap::new(),
+            carried: BTreeMap::new(),
+            batch: request.batch,
             run,
         };
-        start.step_lines = self.step_lines(&plan, &start)?;
+        start.step_lines = lines::at_start(&self.repo, &plan, &start)?;
+        if let Some(carry) = &request.carry {
+            self.carry(carry, &plan, &mut start)?;
+        }
 
         let workshop = Workshop::new(self, Arc::new(plan.clone()), &start, Usage::default(), preparation)?;
         start.input = workshop.broker.secrets.mask_text(&start.input);
@@ -134,6 +140,17 @@ impl Engine {
         }
     }
 
+    /// The commit, and the one on top of it that holds the working tree unless a base is named.
+    fn starting_point(&self, base: Option<&str>, settings: &Settings) -> Result<(Commit, Commit)> {
+        let head = lines::starting_commit(&self.repo, base)?;
+        if base.is_some() {
+            return Ok((head.clone(), head));
+        }
+        let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
+        let origin = self.repo.snapshot(&head, settings, scratch.path())?;
+        Ok((head, origin))
+    }
+
     pub(crate) fn lock(&self, id: &str) -> Result<RunLock> {
         RunLock::take(self.files(id).dir())?.ok_or_else(|| {
             refuse(
@@ -141,57 +158,5 @@ impl Engine {
                 format!("`wave logs {id} --follow` shows it; `wave cancel {id}` stops it"),
             )
         })
-    }
-
-    fn starting_commit(&self, base: Option<&str>) -> Result<Commit> {
-        self.repo.git.commit_of(base.unwrap_or("HEAD"))?.ok_or_else(|| match base {
-            Some(base) => refuse(
-                format!("the base `{base}` names no commit"),
-                "give a branch, a tag or a commit of this repository",
-            ),
-            None => {
-                refuse("this repository has no commit yet", "make one: `git add -A && git commit -m Start`")
-            }
-        })
-    }
-
-    /// The first step to name a branch fixes where it starts.
-    fn step_lines(&self, plan: &Plan, start: &Start) -> Result<BTreeMap<String, Line>> {
-        let render = |template: &Option<Template>| {
-            let text = template.as_ref()?.render(|value| start.value(value).ok_or(())).ok()?;
-            Some(text.trim().to_string()).filter(|text| !text.is_empty())
-        };
-        let mut origins: BTreeMap<String, Commit> = BTreeMap::new();
-        let mut lines = BTreeMap::new();
-        for step in plan.all_steps() {
-            let Workspace::Project { branch: Some(Branch { name, base }) } = &step.workspace else {
-                continue;
-            };
-            let base_commit = |origins: &BTreeMap<String, Commit>| match render(base) {
-                Some(base) => {
-                    origins.get(&base).cloned().map_or_else(|| self.starting_commit(Some(&base)), Ok)
-                }
-                None => Ok(start.head.clone()),
-            };
-            let line = match render(name) {
-                None => Line::new(&start.line.name, base_commit(&origins)?),
-                Some(name) if origins.contains_key(&name) => Line::new(&name, origins[&name].clone()),
-                Some(name) if self.repo.is_branch_name(&name)? => {
-                    let origin = self.repo.branch_tip(&name)?.map_or_else(|| base_commit(&origins), Ok)?;
-                    origins.insert(name.clone(), origin.clone());
-                    Line::new(name, origin)
-                }
-                Some(name) => {
-                    let message =
-                        format!("step `{}` names the branch {name:?}, which git does not accept", step.id);
-                    return Err(refuse(
-                        message,
-                        "use a name without spaces or punctuation, such as `{{ pipeline_id }}`",
-                    ));
-                }
-            };
-            lines.insert(step.id.clone(), line);
-        }
-        Ok(lines)
     }
 }

@@ -39,8 +39,13 @@ impl Args {
         let engine = context.engine()?;
         let plan = context.project(&engine)?.compile(&self.pipeline, &Options::default())?;
         let explain =
-            |step: &Step| Explained { id: step.id.clone(), rules: rules_of(context, &engine, &plan, step) };
-        let steps: Vec<_> = plan.all_steps().into_iter().map(explain).collect();
+            |(id, step): (String, &Step)| Explained { id, rules: rules_of(context, &engine, &plan, step) };
+        let steps: Vec<_> = plan
+            .outline()
+            .into_iter()
+            .filter(|(_, step)| step.is_process() || step.is_gate())
+            .map(explain)
+            .collect();
         context.answer(
             json!({"pipeline": plan.name, "steps": steps, "protected": plan.protected}),
             || {

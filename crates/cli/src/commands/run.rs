@@ -74,6 +74,7 @@ impl Args {
             mock: self.mock,
             script: self.script.map(|script| context.dir.join(script)),
             timeout: self.timeout,
+            ..Options::default()
         };
         let plan = context.project(&engine)?.compile(&pipeline, &options)?;
         if self.dry_run {
@@ -82,7 +83,13 @@ impl Args {
         }
         let driver = engine.start(
             plan,
-            Request { input, base: self.base, budget: self.budget, auto_approve: self.auto_approve },
+            Request {
+                input,
+                base: self.base,
+                budget: self.budget,
+                auto_approve: self.auto_approve,
+                ..Request::default()
+            },
         )?;
         Ok(drive_and_conclude(context, &engine, driver)?.run.status().into())
     }

@@ -4,12 +4,12 @@ use serde::Serialize;
 use wavelock_core::approval::{Answer, Question};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Event, Outcome, Status, Verdict};
-use wavelock_core::plan::OnCheckFailure;
+use wavelock_core::plan::{Action, Expansion, OnCheckFailure};
 use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
 
 use super::{name_of, simulated_mark};
-use crate::terminal::shorten;
+use crate::terminal::{count, shorten};
 
 /// How many lines of a failure the progress shows. `wave logs` shows them all.
 const BRIEF_LINES: usize = 12;
@@ -91,8 +91,9 @@ impl LogLine {
 
     /// Whether it says something to a person, rather than only to the state machine.
     pub(crate) fn is_telling(&self) -> bool {
-        let is_gathering =
-            self.step_id.as_ref().is_some_and(|id| id.starts_with("+result") && !id.ends_with("+merge"));
+        let is_gathering = self.step_id.as_ref().is_some_and(|id| {
+            id.starts_with("+result") && !id.ends_with("+merge") && !id.ends_with("+final")
+        });
         !self.message.is_empty()
             && (!is_gathering || matches!(self.event, Event::Parked { .. } | Event::Answered { .. }))
     }
@@ -180,6 +181,12 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
             ("waiting", format!("parked at the limit of {limit}"))
         }
         Event::CancelRequested => ("cancelling", "cancelling".into()),
+        Event::AttemptStarted { .. } if step.is_some_and(|step| matches!(step.action, Action::Wait(_))) => {
+            ("waiting", "waits".into())
+        }
+        Event::AttemptStarted { .. } if step.is_some_and(|step| !step.is_process()) => {
+            ("running", String::new())
+        }
         Event::AttemptStarted { at, .. } => {
             let node = run.node(&at.key).and_then(|node| node.step.agent().zip(node.executor()));
             let who = node.map_or("command".into(), |(agent, executor)| {
@@ -193,6 +200,9 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
                     format!("attempt {}: {who}", at.attempt)
                 },
             )
+        }
+        Event::MergeStarted { parts, is_final: true, .. } if parts.len() == 1 => {
+            ("validating", "making the final checks".into())
         }
         Event::MergeStarted { .. } => ("merging", "merging parallel work".into()),
         Event::Activity { activity, .. } => (
@@ -256,9 +266,9 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
             ("stopped", format!("check {kind} stopped"))
         }
         Event::CheckEnded { kind, index, verdict: Verdict::Failed(reason), .. } => {
-            let binds = step
-                .and_then(|step| step.checks.get(*index))
-                .is_none_or(|check| check.on_failure == OnCheckFailure::Fail);
+            let binds = step.and_then(|step| step.checks.get(*index)).is_none_or(|check| {
+                !matches!(check.on_failure, OnCheckFailure::Warn | OnCheckFailure::SkipRest)
+            });
             (
                 "contract_failed",
                 format!("{}check {kind} failed: {reason}", if binds { "" } else { "warning: " }),
@@ -268,8 +278,36 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         Event::RetryScheduled { delay_ms, .. } => {
             ("retrying", format!("trying again in {} s", *delay_ms as f64 / 1000.0))
         }
-        Event::Expanded { .. } => ("expanded", "started".into()),
-        Event::Rerouted { to, .. } => ("rerouted", format!("goes back to {to}")),
+        Event::Locating { .. } | Event::Located { .. } => ("running", String::new()),
+        Event::Carried { at } => {
+            let earlier = start.carried.get(&at.key.step).map_or("", |carried| &carried.run);
+            ("carried", format!("its work is taken over from run {earlier}"))
+        }
+        Event::Reworking { at, index } => {
+            let rework = run.node(&at.key).and_then(|node| node.planned.reworks.get(*index));
+            ("reworking", format!("is reworked by {}", rework.map_or("", |rework| &rework.id)))
+        }
+        Event::Expanded { case, items, .. } => (
+            "expanded",
+            match step.map(|step| &step.action) {
+                Some(Action::Expand(Expansion::Call(call))) => match call.cases.get(*case) {
+                    Some((key, routine)) if routine.steps.is_empty() => format!("runs nothing for `{key}`"),
+                    Some((key, routine)) if !key.is_empty() && *key != routine.name => {
+                        format!("runs {} for `{key}`", routine.name)
+                    }
+                    found => format!("runs {}", found.map_or("", |(_, routine)| &routine.name)),
+                },
+                Some(Action::Expand(Expansion::Each(_))) => {
+                    format!("runs for {}", count(items.len(), "item"))
+                }
+                _ => "starts a round".into(),
+            },
+        ),
+        Event::Rerouted { to, .. } if to.is_empty() => ("rerouted", "ends the way".into()),
+        Event::Rerouted { to, .. } => ("rerouted", format!("leads to {}", to.join(", "))),
+        Event::Continued(more) => {
+            ("continued", format!("{} asks {} for more: {}", more.by, more.to, more.note))
+        }
         Event::Parked { question: Question::Repair(text) | Question::Quota(text), .. } => {
             ("waiting", format!("needs a person: {text}"))
         }
@@ -287,7 +325,19 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         Event::StepEnded { outcome: Outcome::Blocked, .. } => {
             ("skipped", "skipped: a step that it needs did not complete".into())
         }
+        Event::StepEnded { outcome: Outcome::Bypassed, .. } => {
+            ("skipped", "skipped: no edge led to it".into())
+        }
+        Event::StepEnded { outcome: Outcome::Declined, .. } => {
+            ("rejected", "rejected: there is nothing to do".into())
+        }
+        Event::StepEnded { outcome, reason: Some(reason), .. } => {
+            return (name_of(outcome), format!("{}: {reason}", name_of(outcome)));
+        }
         Event::StepEnded { outcome, .. } => return (name_of(outcome), name_of(outcome)),
+        Event::RunEnded { .. } if run.declined().is_some() => {
+            ("rejected", format!("run{mark} has nothing to do"))
+        }
         Event::Gathering | Event::PublishStarted { .. } => ("publishing", String::new()),
         Event::Published { results } => (
             "published",

@@ -28,19 +28,20 @@ struct StepView {
 
 impl PlanView {
     pub(crate) fn new(plan: &Plan) -> Self {
-        let view = |step: &Step| {
+        let view = |(id, step): (String, &Step)| {
             let only_reads = matches!(&step.workspace, Workspace::Mounts(mounts) if mounts.iter().all(|mount| !mount.writable));
             StepView {
-                id: step.id.clone(),
+                id,
                 dependencies: step.needs.clone(),
                 persona: step.agent().map(|agent| agent.persona.clone()),
-                runtime: step
-                    .agent()
-                    .map_or(
-                        if matches!(step.action, Action::Gate(_)) { "a person" } else { "command" },
-                        |agent| agent.executors[0].runtime.name(),
-                    )
-                    .into(),
+                runtime: match &step.action {
+                    Action::Agent(agent) => agent.executors[0].runtime.name(),
+                    Action::Command(_) => "command",
+                    Action::Gate(_) => "a person",
+                    Action::Expand(_) => "its steps",
+                    Action::Wait(_) | Action::Derive(_) | Action::Pass => "the engine",
+                }
+                .into(),
                 model: step.agent().and_then(|agent| agent.executors[0].model.clone()),
                 writes: step
                     .policy
@@ -58,7 +59,7 @@ impl PlanView {
         Self {
             pipeline: plan.name.clone(),
             simulated: plan.is_simulated(),
-            steps: plan.all_steps().into_iter().map(view).collect(),
+            steps: plan.outline().into_iter().map(view).collect(),
         }
     }
 

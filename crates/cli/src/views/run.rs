@@ -1,9 +1,11 @@
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Scope};
 use wavelock_core::event::{Outcome, Payer, Status, Verdict};
-use wavelock_core::{Cause, Node, Phase, Run};
+use wavelock_core::{Cause, Link, Node, Phase, Run};
 use wavelock_engine::{Dossier, Engine, History, repair_branch};
 
 use super::{name_of, simulated_mark};
@@ -36,6 +38,12 @@ pub(crate) struct RunView {
     /// The commit in that branch's history that holds the user's uncommitted work.
     uncommitted: Option<String>,
     error: Option<String>,
+    /// Why there was nothing to do, if a contract found so.
+    declined: Option<String>,
+    /// From the steps' `outcomes`.
+    links: Vec<Link>,
+    /// The pipeline's named outputs: the content of a field, or the file that holds an artifact.
+    outputs: BTreeMap<String, String>,
     steps: Vec<StepView>,
     /// What waits for a person's approval.
     questions: Vec<Dossier>,
@@ -87,7 +95,21 @@ impl RunView {
         Self {
             run_id: start.run.clone(),
             pipeline: start.pipeline.clone(),
-            status: run.status().map_or(if is_live { "running" } else { "interrupted" }.into(), name_of),
+            status: match run.status() {
+                Some(_) if run.declined().is_some() => "rejected".into(),
+                Some(status) => name_of(status),
+                None => if is_live { "running" } else { "interrupted" }.into(),
+            },
+            declined: run
+                .declined()
+                .map(|node| node.failure.as_ref().map(|failure| failure.message.clone()).unwrap_or_default()),
+            links: run
+                .steps()
+                .filter(|node| node.is_completed())
+                .flat_map(|node| &node.output)
+                .flat_map(|output| output.links.clone())
+                .collect(),
+            outputs: engine.outputs(run),
             simulated: start.simulated,
             input: start.input.clone(),
             requester: start.requester.clone(),
@@ -200,6 +222,8 @@ impl RunView {
                 format!("Its commit {commit:.12} is your uncommitted work: land the branch, do not push it.")
             }))
             .chain(unchanged)
+            .chain(self.declined.iter().map(|why| format!("Nothing to do: {}", shorten(why, 300))))
+            .chain(self.links.iter().map(|link| format!("{}: {}", link.label, link.url)))
             .chain(
                 (!self.unapproved.is_empty()).then(|| {
                     format!("Changed after the gate, and not approved: {}", self.unapproved.join(", "))
@@ -212,13 +236,15 @@ impl RunView {
 
 fn step_state(node: &Node, is_live: bool) -> String {
     match node.phase {
-        Phase::Waiting => "pending",
-        Phase::Ended(Outcome::Blocked) => "skipped",
+        Phase::Waiting if !node.is_expanded() => "pending",
+        Phase::Ended(Outcome::Blocked | Outcome::Bypassed) => "skipped",
+        Phase::Ended(Outcome::Declined) => "rejected",
         Phase::Ended(outcome) => return name_of(outcome),
         Phase::Parked(_) => "waiting",
         _ if !is_live => "stopped",
         Phase::Pausing if node.setback.is_some() => "rate_limited",
-        Phase::Working => "running",
+        Phase::Working if node.step.id != node.planned.id => "reworking",
+        Phase::Waiting | Phase::Working => "running",
         Phase::Checking { .. } => "checking",
         Phase::Returning(_) | Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
     }
@@ -257,16 +283,16 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
         None if is_live => Some(format!("`wave logs {id} --follow` to watch, `wave cancel {id}` to stop")),
         Some(Status::Completed) if run.landed().is_some() => None,
         Some(Status::Completed) if !run.results().is_empty() => {
-            Some("`wave diff` to read the change, `wave land` to take it".into())
+            Some(format!("`wave diff {id}` to read the change, `wave land {id}` to take it"))
         }
         Some(Status::Completed) => {
             let has_artifacts = run
                 .steps()
                 .any(|node| node.output.as_ref().is_some_and(|output| !output.artifacts.is_empty()));
-            has_artifacts.then(|| "`wave artifacts` to see what it produced".into())
+            has_artifacts.then(|| format!("`wave artifacts {id}` to see what it produced"))
         }
         None | Some(Status::Failed | Status::Cancelled) => {
-            Some(format!("`wave logs` to see what happened, `wave resume {id}` to go on"))
+            Some(format!("`wave logs {id}` to see what happened, `wave resume {id}` to go on"))
         }
         Some(Status::Waiting) if run.parked().next().is_none() => {
             Some(format!("`wave resume {id}` to go on"))
@@ -275,7 +301,7 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
     };
     let is_asking = matches!(run.status(), None | Some(Status::Waiting))
         && run.parked().any(|(_, question)| question.takes_approval());
-    let for_gate = is_asking.then(|| format!("`wave diff` to read it; `wave approve {id}`, `wave send-back --note …` or `wave reject --reason …`; then `wave resume`"));
+    let for_gate = is_asking.then(|| format!("`wave diff {id}` to read it; `wave approve {id}`, `wave send-back {id} --note …` or `wave reject {id} --reason …`; then `wave resume {id}`"));
     let mut moves: Vec<_> = run.steps().filter_map(for_step).chain(for_gate).chain(for_run).collect();
     moves.dedup();
     moves

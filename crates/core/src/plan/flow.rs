@@ -12,6 +12,10 @@ pub enum OnCheckFailure {
     Warn,
     /// Warn, and leave out the remaining checks.
     SkipRest,
+    /// Go straight to the step's rework with this index.
+    Rework(usize),
+    /// There is nothing to do: end the run, publishing nothing, without calling that a failure.
+    Decline,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,11 +71,61 @@ pub enum Exhausted {
     Continue,
     /// Wait for a person to put the work right.
     Ask,
+    /// Go on with the step's rework with this index.
+    Rework(usize),
 }
 
-/// Leads back to this step or one before it, which runs again on top of this step's work.
+/// Hands a step's work, and its failure if it failed, to others beside it. One that has run already runs
+/// again, and so does all that followed it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
-    pub on_success: bool,
-    pub to: String,
+    pub when: When,
+    pub to: Target,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    Success,
+    /// The step has no attempt left. A fault in the set-up takes no route.
+    Failure,
+    /// A check's verdict is a refusal. The step itself is then not asked again.
+    Refusal,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    /// With none, the way simply ends here.
+    Steps(Vec<String>),
+    /// Those whose write scope covers a path that the failure names, or all if it names none.
+    Owners(Vec<String>),
+    /// There is no way on, so the step fails.
+    Nowhere,
+}
+
+/// Gives up on a step that keeps failing in the same way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breaker {
+    pub limit: u32,
+    /// The failures that end retries. Any failure ends a loop of routes.
+    pub classes: Vec<FailureClass>,
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        use FailureClass::{ContractFailure, Deterministic, TestFailure};
+        Self { limit: 3, classes: vec![Deterministic, ContractFailure, TestFailure] }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureClass {
+    Transient,
+    Deterministic,
+    ContractFailure,
+    TestFailure,
+    BudgetExhausted,
+    Canceled,
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod executor;
+mod expansion;
 mod flow;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::check::*;
 pub use self::executor::*;
+pub use self::expansion::*;
 pub use self::flow::*;
 use crate::approval::Gate;
 use crate::budget::Limit;
-use crate::forge::{Forge, Rights};
+use crate::forge::{Forge, Rights, Watch};
 use crate::hook::Hook;
 use crate::kit::{Kit, Requirements};
 use crate::service::Service;
@@ -50,6 +52,9 @@ pub struct Plan {
     pub final_checks: Vec<Check>,
     /// How many checks may run project code at once.
     pub max_checks: Option<usize>,
+    pub breaker: Breaker,
+    /// The results that the pipeline names.
+    pub outputs: Vec<(String, Value)>,
 }
 
 impl Plan {
@@ -60,18 +65,28 @@ impl Plan {
         digest
     }
 
-    /// All steps, those of sub-plans included.
+    /// All steps, those that others may run and their reworks included.
     pub fn all_steps(&self) -> Vec<&Step> {
-        fn visit<'a>(steps: &'a [Arc<Step>], found: &mut Vec<&'a Step>) {
-            for step in steps {
-                found.push(step);
-                if let Action::Expand { steps } = &step.action {
-                    visit(steps, found);
+        self.outline().into_iter().map(|(_, step)| step).collect()
+    }
+
+    /// The same, each with the ids that lead to it, joined by `/`.
+    pub fn outline(&self) -> Vec<(String, &Step)> {
+        fn visit<'a>(prefix: &str, step: &'a Step, found: &mut Vec<(String, &'a Step)>) {
+            let name = format!("{prefix}{}", step.id);
+            found.push((name.clone(), step));
+            step.reworks.iter().for_each(|rework| visit(prefix, rework, found));
+            match &step.action {
+                Action::Expand(Expansion::Call(call)) if call.cases.len() > 1 => {
+                    for (case, routine) in &call.cases {
+                        routine.steps.iter().for_each(|step| visit(&format!("{name}[{case}]/"), step, found));
+                    }
                 }
+                _ => step.inner().into_iter().for_each(|step| visit(&format!("{name}/"), step, found)),
             }
         }
         let mut found = Vec::new();
-        visit(&self.steps, &mut found);
+        self.steps.iter().for_each(|step| visit("", step, &mut found));
         found
     }
 
@@ -106,6 +121,15 @@ pub struct Step {
     /// The first that matches the step's outcome is taken.
     pub routes: Vec<Route>,
     pub max_visits: u32,
+    /// No route is taken from it once it and the steps beside it have had this many visits in all.
+    pub max_shared_visits: Option<u32>,
+    /// It runs only if a route leads to it, or to a step that needs it.
+    pub is_on_demand: bool,
+    /// What it may turn into when it has failed: another agent or command, under the same checks.
+    pub reworks: Vec<Arc<Step>>,
+    /// For a rework: where it finds the failure as JSON.
+    pub failure_file: Option<RelPath>,
+    pub links: Vec<LinkSource>,
     pub forge: Rights,
     pub hooks: Vec<Hook>,
 }
@@ -128,9 +152,33 @@ impl Step {
             timeout: Self::DEFAULT_TIMEOUT,
             routes: Vec::new(),
             max_visits: 10,
+            max_shared_visits: None,
+            is_on_demand: false,
+            reworks: Vec::new(),
+            failure_file: None,
+            links: Vec::new(),
             forge: Rights::default(),
             hooks: Vec::new(),
         }
+    }
+
+    /// The steps that it may run directly.
+    pub fn inner(&self) -> Vec<&Arc<Step>> {
+        if let Action::Expand(expansion) = &self.action { expansion.steps() } else { Vec::new() }
+    }
+
+    /// Whether it, or any step that it may run, is like this.
+    pub fn holds(&self, test: fn(&Step) -> bool) -> bool {
+        test(self) || self.inner().into_iter().any(|step| step.holds(test))
+    }
+
+    pub fn is_gate(&self) -> bool {
+        matches!(self.action, Action::Gate(_))
+    }
+
+    /// Whether an attempt at it is a process in a workspace.
+    pub fn is_process(&self) -> bool {
+        matches!(self.action, Action::Agent(_) | Action::Command(_))
     }
 
     pub fn reviews(&self) -> impl Iterator<Item = &Review> {
@@ -154,10 +202,19 @@ pub enum Action {
     Agent(Agent),
     Command(Script),
     Gate(Gate),
-    /// Runs a sub-plan, and hands on the merged work of its steps.
-    Expand {
-        steps: Vec<Arc<Step>>,
-    },
+    /// Waits, for at most the step's timeout, for something on the forge; with nothing to watch, for all of it.
+    Wait(Option<Watch>),
+    Derive(Derive),
+    /// Runs other steps, and hands on their merged work.
+    Expand(Expansion),
+    /// Hands on what it is given. Without checks of its own, it fails if a route brought it a failure.
+    Pass,
+}
+
+impl Action {
+    pub fn nothing() -> Self {
+        Self::Pass
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,11 +222,22 @@ pub struct Agent {
     pub persona: String,
     /// Never empty. Each retry moves on to the next, and the last is kept.
     pub executors: Vec<Executor>,
+    /// The executors are ever stronger models of one runtime, so a rate limit is no reason to move on.
+    pub escalates: bool,
+    pub thread: Option<Thread>,
     pub system_prompt: Digest,
     pub prompt: Template,
     /// How long it may go without output or traffic.
     pub stall_timeout: Duration,
     pub kit: Kit,
+}
+
+/// Agents in one thread are told what the earlier ones answered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub name: String,
+    /// How much of each answer this agent is told.
+    pub bytes_each: usize,
 }
 
 impl Agent {
@@ -191,7 +259,7 @@ impl Default for Workspace {
     }
 }
 
-/// Neither field refers to an artifact, so both are known when the run starts.
+/// The first step to name a branch fixes where it starts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
     /// The run's own branch if absent.
@@ -213,6 +281,7 @@ pub struct Mount {
 /// An earlier step's artifact, put into this step's workspace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Injection {
+    /// Each `../` in front leaves one called routine.
     pub step: String,
     pub artifact: String,
     /// Paths that flow. The prompt names the first.
@@ -234,4 +303,16 @@ pub struct Artifact {
     pub kind: String,
     /// Commit the file although it lies in a directory that flows.
     pub commit: bool,
+}
+
+/// Where a step's output names something that the run's summary links to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkSource {
+    /// Such as `pr` or `url`.
+    pub kind: String,
+    pub label: String,
+    pub file: Template,
+    /// JSON pointers, in which one `*` stands for each element. Without one, the file itself is meant.
+    pub target_at: Option<String>,
+    pub label_at: Option<String>,
 }

@@ -3,7 +3,7 @@
 use super::{Effect, Node, Phase, Run, Stage};
 use crate::approval::{Answer, Approval, Gate, Hold, Question, Witness};
 use crate::event::{Event, Outcome, Status};
-use crate::plan::Action;
+use crate::plan::Step;
 use crate::{Cause, Failure, Output, StepKey, Work};
 
 impl Run {
@@ -38,12 +38,21 @@ impl Run {
     /// The steps to which work can be sent back from here, the likeliest last.
     pub fn makers_before(&self, key: &StepKey) -> Vec<&Node> {
         let mut makers = self.leading_to(key);
-        makers
-            .retain(|node| node.step.agent().is_some() && node.merge.is_none() && node.key.path == key.path);
+        makers.retain(|node| {
+            node.step.holds(|step| step.agent().is_some())
+                && node.merge.is_none()
+                && node.key.path == key.path
+        });
         makers.sort_by_key(|node| {
             (node.key == *key, node.has_open_holds(), node.work() != node.input.as_ref())
         });
         makers
+    }
+
+    /// Those before the result that lands, for a finished run.
+    pub fn makers(&self) -> Vec<&Node> {
+        let is_last = |node: &&Node| node.gathers && node.is_completed();
+        self.nodes.iter().rfind(is_last).map(|last| self.makers_before(&last.key)).unwrap_or_default()
     }
 
     /// The answer that a gate gives itself, if it is automatic or the run approves by default.
@@ -77,6 +86,7 @@ impl Run {
         if witness.automatic && question != Question::Gate {
             return None;
         }
+        node.answer = Some((answer.clone(), witness.clone()));
         match (answer, &question) {
             (Answer::Refuse(reason), _) => {
                 node.phase = Phase::Ended(Outcome::Failed);
@@ -165,7 +175,7 @@ impl Node {
     }
 
     pub(super) fn is_unreached_gate(&self) -> bool {
-        matches!(self.step.action, Action::Gate(_)) && self.phase == Phase::Ended(Outcome::Blocked)
+        self.phase == Phase::Ended(Outcome::Blocked) && self.step.holds(Step::is_gate)
     }
 
     pub fn has_open_holds(&self) -> bool {

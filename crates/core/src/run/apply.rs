@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Effect, Node, Phase, Run, Stage};
-use crate::approval::Question;
+use super::{Effect, Phase, Run, Stage};
+
 use crate::budget::Usage;
-use crate::event::{Activity, Event, Outcome, Status, Verdict};
-use crate::plan::{Action, Exhausted, OnCheckFailure};
+use crate::event::{Activity, Carried, Event, Outcome, Status, Verdict};
+use crate::plan::{Action, OnCheckFailure};
 use crate::{AttemptKey, Cause, Failure, Output, Work};
 
 /// After this many refusals by a reviewer, a person decides.
@@ -29,7 +29,12 @@ impl Run {
                 }
                 return Some(Effect::Publish(results.clone()));
             }
-            Event::Published { results } => (self.stage, self.results) = (Stage::Published, results.clone()),
+            Event::Published { results } => {
+                if let Stage::Publishing(first) = self.stage {
+                    (self.stage, self.results) = (Stage::Published(first), results.clone());
+                }
+            }
+            Event::Continued(more) => self.take_further(more)?,
             Event::PublishFailed { error } => {
                 self.abandon_publishing();
                 self.error = Some(error.clone());
@@ -41,10 +46,10 @@ impl Run {
             Event::Activity { at, activity: Activity::Forge(deed) } => {
                 self.deeds.push((at.clone(), deed.clone()))
             }
-            Event::MergeStarted { at, before, onto, parts } => {
+            Event::MergeStarted { at, before, onto, parts, is_final } => {
                 let index = match before {
                     Some(before) => {
-                        self.add_merge(at, *self.index.get(&at.key.sibling(before))?, onto, parts)
+                        self.add_merge(at, *self.index.get(&at.key.sibling(before))?, onto, parts, *is_final)
                     }
                     None => *self.index.get(&at.key)?,
                 };
@@ -59,21 +64,10 @@ impl Run {
 
     fn apply_to_step(&mut self, at: &AttemptKey, event: &Event) -> Option<Effect> {
         let index = *self.index.get(&at.key)?;
-        let node = &mut self.nodes[index];
         if let Event::AttemptStarted { from, .. } = event {
-            if node.phase == Phase::Waiting {
-                (node.input, node.output) = (Some(from.clone()), None);
-            }
-            (node.phase, node.attempt) = (Phase::Working, at.attempt);
-            (node.metered, node.setback) = (Usage::default(), None);
-            node.verdicts.clear();
-            node.evidence.clear();
-            // They were given for work that is now being changed.
-            if !std::mem::take(&mut node.approvals).is_empty() {
-                self.withdraw_releases();
-            }
-            return Some(Effect::Attempt { at: at.clone(), from: from.clone() });
+            return self.start_attempt(index, at, from);
         }
+        let node = &mut self.nodes[index];
         // A late result, or an answer to a question that no longer stands, changes nothing.
         if node.at() != *at {
             return None;
@@ -84,7 +78,7 @@ impl Run {
                 node.metered += *usage;
             }
             (Event::Activity { activity: Activity::Spent(usage), .. }, _) => node.usage += *usage,
-            (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working) => {
+            (Event::AttemptEnded { output, failure, usage, .. }, Phase::Working | Phase::Waiting) => {
                 node.usage += usage.combine(node.metered, u64::saturating_sub);
                 if let Some(output) = output {
                     self.record(index, output.clone());
@@ -112,12 +106,27 @@ impl Run {
             (Event::RetryScheduled { delay_ms, .. }, _) => {
                 node.phase = Phase::Pausing;
                 node.waits += u32::from(node.setback.is_some() && *delay_ms > 0);
-                node.fallbacks += usize::from(node.has_fallback() && node.postponed.is_none());
+                node.fallbacks += usize::from(node.moves_on());
                 return Some(Effect::Sleep { at: at.clone(), delay: Duration::from_millis(*delay_ms) });
             }
-            (Event::RetryDue { .. }, Phase::Pausing) => node.phase = node.take_up(),
-            (Event::Expanded { .. }, _) => self.expand(index),
-            (Event::Rerouted { to, .. }, _) => self.reroute(index, *self.index.get(&at.key.sibling(to))?),
+            (Event::RetryDue { .. }, Phase::Pausing) => self.try_again(index),
+            (Event::Expanded { case, items, .. }, Phase::Working) => self.expand(index, *case, items)?,
+            (Event::Locating { .. }, _) => {
+                node.phase = Phase::Working;
+                return Some(Effect::Locate { at: at.clone() });
+            }
+            (Event::Located { line, .. }, Phase::Working) => {
+                node.phase = Phase::Waiting;
+                self.place(index, line.clone());
+            }
+            (Event::Carried { .. }, _) => self.carry(index)?,
+            (Event::Reworking { index: rework, .. }, _) => {
+                node.step = node.step.reworks.get(*rework)?.clone();
+                node.before.extend(node.children.take().into_iter().flatten());
+                (node.phase, node.failures, node.fallbacks, node.refusals, node.repeats.0) =
+                    (Phase::Ready, 0, 0, 0, 0);
+            }
+            (Event::Rerouted { to, .. }, _) => self.reroute(index, &self.beside(&self.nodes[index], to)),
             (Event::Parked { question, work, .. }, _) => {
                 if node.phase == Phase::Waiting {
                     (node.input, node.output) = (Some(work.clone()), None);
@@ -129,14 +138,12 @@ impl Run {
                 let question = question.clone();
                 return self.take_answer(index, question, answer, witness);
             }
-            (Event::StepEnded { outcome, work, .. }, _) => {
-                node.phase = Phase::Ended(*outcome);
-                let stops = *outcome == Outcome::Failed && node.step.retry.exhausted != Exhausted::Continue;
+            (Event::StepEnded { outcome, work, reason, .. }, _) => {
                 if let Some(work) = work {
                     node.input = Some(work.clone());
                     self.record(index, Output::of(work.clone()));
                 }
-                return if stops { self.stop(Status::Failed) } else { None };
+                return self.end_step(index, *outcome, reason.as_deref());
             }
             _ => {}
         }
@@ -153,6 +160,15 @@ impl Run {
         };
         self.parents.entry(output.work.commit.clone()).or_default().extend(built_on);
         self.clock += 1;
+        self.answers.extend(
+            output
+                .answer
+                .clone()
+                .filter(|answer| {
+                    node.output.as_ref().is_none_or(|earlier| earlier.answer.as_ref() != Some(answer))
+                })
+                .map(|answer| (index, answer)),
+        );
         (node.output, node.output_time) = (Some(output), self.clock);
     }
 
@@ -169,6 +185,7 @@ impl Run {
                     node.conflicts.clone_from(paths);
                 }
                 node.failures += 1;
+                node.count_repeat(&failure);
                 (node.phase, node.failure) = (Phase::Failing, Some(failure));
             }
         }
@@ -202,14 +219,17 @@ impl Run {
             }
             (_, OnCheckFailure::Warn) => check + 1,
             (_, OnCheckFailure::SkipRest) => node.step.checks.len(),
-            (Verdict::Failed(reason), OnCheckFailure::Fail) => {
+            (Verdict::Failed(reason), _)
+            | (Verdict::Refused(reason), OnCheckFailure::Rework(_) | OnCheckFailure::Decline) => {
                 let message = format!("check {} failed: {reason}", node.step.checks[check].kind.name());
                 return self.end_attempt(index, Some(Failure::new(Cause::Check(check), message)));
             }
-            (Verdict::Refused(findings) | Verdict::Undecided(findings), OnCheckFailure::Fail) => {
+            (Verdict::Refused(findings) | Verdict::Undecided(findings), _) => {
                 node.refusals += 1;
-                let goes_back =
-                    has_maker && node.refusals < REVIEW_ROUNDS && matches!(verdict, Verdict::Refused(_));
+                let goes_back = has_maker
+                    && node.refusals < REVIEW_ROUNDS
+                    && matches!(verdict, Verdict::Refused(_))
+                    && !node.is_refused_onwards();
                 node.phase = if goes_back { Phase::Ready } else { Phase::Failing };
                 node.failure = Some(Failure::new(Cause::Review, findings));
                 return;
@@ -218,94 +238,74 @@ impl Run {
         node.phase = Phase::Checking { next, running: false };
     }
 
-    fn expand(&mut self, index: usize) {
-        let parent = self.nodes[index].clone();
-        let Action::Expand { steps } = &parent.step.action else { return };
-        let mut path = parent.key.path.clone();
-        path.push(if parent.visit == 1 {
-            parent.key.step.clone()
-        } else {
-            format!("{}#{}", parent.key.step, parent.visit)
-        });
-        let children = self.add_steps(&path, steps, parent.awaited());
-        for &child in &children {
-            let child = &mut self.nodes[child];
-            child.sent_back_by = parent.sent_back_by.filter(|_| child.step.needs.is_empty());
+    fn start_attempt(&mut self, index: usize, at: &AttemptKey, from: &Work) -> Option<Effect> {
+        let node = &mut self.nodes[index];
+        let is_gathering = node.phase == Phase::Waiting && node.is_expanded();
+        if node.phase == Phase::Waiting && !is_gathering {
+            (node.input, node.output) = (Some(from.clone()), None);
         }
-        let parent = &mut self.nodes[index];
-        (parent.children, parent.joined, parent.sent_back_by) = (Some(children), None, None);
+        (node.phase, node.attempt) = (Phase::Working, at.attempt);
+        (node.metered, node.setback) = (Usage::default(), None);
+        node.verdicts.clear();
+        node.evidence.clear();
+        let is_pass = node.step.action == Action::Pass;
+        let inherited = node.failure.clone().filter(|_| node.step.checks.is_empty());
+        // They were given for work that is now being changed.
+        if !std::mem::take(&mut node.approvals).is_empty() {
+            self.withdraw_releases();
+        }
+        if is_gathering || is_pass {
+            self.record(index, Output::of(from.clone()));
+        }
+        if is_pass {
+            self.end_attempt(index, inherited.filter(|failure| failure.cause == Cause::Routed));
+        }
+        (!is_pass).then(|| Effect::Attempt { at: at.clone(), from: from.clone() })
     }
 
-    fn reroute(&mut self, from: usize, target: usize) {
-        let failure = self.nodes[from].failure.clone();
-        let depth = self.nodes[target].key.path.len();
-        for index in self.dependents(target) {
-            let node = &mut self.nodes[index];
-            // Merges and the steps of an expansion are made anew on the next visit.
-            if node.merge.is_some() || node.gathers || node.key.path.len() > depth {
-                node.approvals.clear();
-                node.phase = Phase::Ended(Outcome::Skipped);
-            } else {
-                node.reopen();
-            }
+    fn carry(&mut self, index: usize) -> Option<()> {
+        let Carried { run, input, output, verdicts } =
+            self.start.carried.get(&self.nodes[index].key.step)?.clone();
+        let earlier = self.nodes[index].needs.iter().filter_map(|&need| self.nodes[need].work());
+        let earlier: Vec<_> = earlier.map(|work| work.commit.clone()).collect();
+        self.parents.entry(input.commit.clone()).or_default().extend(earlier);
+        let node = &mut self.nodes[index];
+        (node.carried_from, node.input) = (Some(run), Some(input));
+        node.phase = Phase::Checking {
+            next: if verdicts.is_empty() { 0 } else { node.step.checks.len() },
+            running: false,
+        };
+        for (check, (verdict, evidence)) in verdicts.into_iter().enumerate() {
+            node.verdicts.push(verdict);
+            node.evidence.extend(evidence.map(|evidence| (check, evidence)));
         }
-        self.ungather();
-        self.withdraw_releases();
-        let target = &mut self.nodes[target];
-        (target.sent_back_by, target.failure) = (Some(from), failure);
+        self.record(index, output);
+        Some(())
+    }
+
+    fn end_step(&mut self, index: usize, outcome: Outcome, reason: Option<&str>) -> Option<Effect> {
+        let node = &mut self.nodes[index];
+        node.phase = Phase::Ended(outcome);
+        match (&mut node.failure, reason) {
+            (Some(failure), Some(reason)) if outcome != Outcome::Declined => {
+                failure.message.insert_str(0, &format!("{reason}: "))
+            }
+            (failure, Some(reason)) => *failure = Some(Failure::new(Cause::Routed, reason)),
+            (failure, None) if matches!(outcome, Outcome::Completed | Outcome::Bypassed) => {
+                (*failure, node.repeats.0) = (None, 0)
+            }
+            _ => {}
+        }
+        let node = &self.nodes[index];
+        match outcome {
+            Outcome::Declined if !self.is_in_copy(node) => self.stop(Status::Completed),
+            _ if node.is_fatal() && !self.is_sheltered(node) => self.stop(Status::Failed),
+            _ => None,
+        }
     }
 
     fn stop(&mut self, status: Status) -> Option<Effect> {
         self.stopping.get_or_insert(status);
         Some(Effect::StopWork)
-    }
-
-    fn abandon_publishing(&mut self) {
-        if let Stage::Publishing(first) = self.stage {
-            self.stage = Stage::Gathering(first);
-        }
-    }
-
-    fn resume(&mut self) {
-        if self.stopping == Some(Status::Rejected) || self.status == Some(Status::Completed) {
-            self.nodes
-                .iter_mut()
-                .filter(|node| node.is_in_flight())
-                .for_each(|node| node.phase = Phase::Ready);
-            return;
-        }
-        let had_failed = self.status == Some(Status::Failed);
-        (self.stopping, self.status, self.error) = (None, None, None);
-        self.abandon_publishing();
-        let needs_skipped_steps = self.nodes.iter().any(Node::is_unreached_gate);
-        for node in &mut self.nodes {
-            if needs_skipped_steps
-                && node.phase == Phase::Ended(Outcome::Skipped)
-                && node.step.retry.exhausted == Exhausted::Skip
-            {
-                node.phase = Phase::Ended(Outcome::Failed);
-            }
-            node.waits = 0;
-            node.phase = match node.phase {
-                Phase::Working | Phase::Pausing | Phase::Parked(Question::Budget(_) | Question::Quota(_)) => {
-                    node.take_up()
-                }
-                Phase::Failing if node.setback.is_some() => node.take_up(),
-                // Its own failure was overtaken by another step's.
-                Phase::Failing if had_failed && node.merge.is_none() => {
-                    node.failures = 0;
-                    Phase::Ready
-                }
-                Phase::Checking { next, .. } => Phase::Checking { next, running: false },
-                // Asked again, in case the crash came before the question reached anyone.
-                Phase::Parked(Question::Repair(_)) => Phase::Failing,
-                Phase::Ended(Outcome::Blocked) => Phase::Waiting,
-                Phase::Ended(Outcome::Failed) => {
-                    (node.failures, node.fallbacks) = (0, 0);
-                    Phase::Ready
-                }
-                _ => continue,
-            };
-        }
     }
 }

@@ -1,7 +1,9 @@
 //! What a step starts from.
 
-use super::{Node, Run};
-use crate::{Files, StepKey, Work, put_file};
+use super::{Node, Phase, Run};
+use crate::event::Outcome;
+use crate::plan::Workspace;
+use crate::{Files, Line, StepKey, Work, put_file};
 
 pub(super) enum Input {
     Ready(Work),
@@ -11,22 +13,23 @@ pub(super) enum Input {
 impl Run {
     /// The work of everything that `node` waited for, on the line that it belongs to.
     pub(super) fn input_of(&self, node: &Node) -> Input {
-        let sources =
-            node.awaited().iter().chain(node.sent_back_by.as_ref().filter(|_| node.joined.is_none()));
-        let heads: Vec<&Work> = sources.filter_map(|&index| self.nodes[index].work()).collect();
-        let line = self.start.step_lines.get(&node.key.step).unwrap_or_else(|| {
+        let heads = self.heads(node);
+        let line = node.line.as_ref().unwrap_or_else(|| {
             let rank = |work: &&&Work| (work.line.name != self.start.line.name, work.has_changes());
             heads.iter().max_by_key(rank).map_or(&self.start.line, |work| &work.line)
         });
-        let moved =
-            heads.iter().map(|work| &work.line).find(|other| other.is_fetched && other.name == line.name);
-        let line = moved.unwrap_or(line);
+        // A line's origin moves when a step checks out a fetched commit, and when the run is taken further.
+        let continued = self.continuations.iter().rev().map(|more| &more.work.line);
+        let fetched = heads.iter().map(|work| &work.line).filter(|other| other.is_fetched);
+        let line = continued.chain(fetched).find(|other| other.name == line.name).unwrap_or(line);
         let renamed =
             heads.iter().filter(|work| work.line.name == line.name).find_map(|work| work.renamed.clone());
         let onto = Work { renamed, ..Work::at_origin(line.clone()) };
 
         let mut parts: Vec<&Work> = Vec::new();
-        for head in heads.into_iter().filter(|head| head.has_changes()) {
+        for head in
+            heads.into_iter().filter(|head| head.has_changes() && !self.contains(&line.origin, &head.commit))
+        {
             if !parts.iter().any(|part| self.contains(&part.commit, &head.commit)) {
                 parts.retain(|part| !self.contains(&head.commit, &part.commit));
                 parts.push(head);
@@ -39,6 +42,43 @@ impl Run {
             }
             _ => Input::Merge { onto, parts: parts.into_iter().cloned().collect() },
         }
+    }
+
+    fn heads<'a>(&'a self, node: &'a Node) -> Vec<&'a Work> {
+        let at = |index: &usize| &self.nodes[*index];
+        let is_shared = |other: &&Node| other.is_completed() && !self.stands_apart(other);
+        let sources: Vec<&Node> = match (node.joined, node.parent.map(|index| &self.nodes[index])) {
+            (Some(merge), _) => vec![at(&merge)],
+            // Its own work is where its steps started, and stands if none of them adds to it.
+            _ if node.is_expanded() => {
+                let done: Vec<_> = self.children(node).filter(is_shared).collect();
+                if done.is_empty() { vec![node] } else { done }
+            }
+            (_, Some(parent)) if let Some(each) = parent.each() => {
+                let is_stacked = each.order.as_ref().is_some_and(|order| order.is_stacked);
+                let needed = node.needs.iter().map(at).filter(|other| is_stacked || is_shared(other));
+                let earlier = self.children(parent).take_while(|_| each.at_once == Some(1)).filter(is_shared);
+                [parent].into_iter().chain(needed).chain(earlier).collect()
+            }
+            (_, parent) => {
+                let start = parent.filter(|_| node.needs.is_empty());
+                start.into_iter().chain(node.needs.iter().chain(&node.sent_back_by).map(at)).collect()
+            }
+        };
+        sources.into_iter().filter_map(Node::work).collect()
+    }
+
+    /// Puts a step on the line that it names.
+    pub(super) fn place(&mut self, index: usize, line: Line) {
+        let node = &mut self.nodes[index];
+        if let Workspace::Project { branch: Some(branch) } = &node.step.workspace
+            && branch.name.as_ref().is_none_or(|name| name.as_literal().is_some())
+        {
+            self.shared_lines.insert(line.name.clone());
+        }
+        let is_named = line.name != self.start.line.name;
+        node.line =
+            Some(if is_named { self.lines.entry(line.name.clone()).or_insert(line).clone() } else { line });
     }
 
     /// Whether `commit` is `ancestor`, or was built on it during this run.
@@ -64,7 +104,14 @@ impl Run {
         while let Some(index) = queue.pop() {
             if !std::mem::replace(&mut seen[index], true) {
                 let node = &self.nodes[index];
-                queue.extend(node.awaited().iter().chain(&node.sent_back_by));
+                queue.extend(
+                    node.needs
+                        .iter()
+                        .chain(&node.before)
+                        .chain(&node.joined)
+                        .chain(&node.sent_back_by)
+                        .chain(node.children.iter().flatten()),
+                );
                 found.push(node);
             }
         }
@@ -76,7 +123,12 @@ impl Run {
     pub fn files_for(&self, key: &StepKey) -> Files {
         let lineage = self.lineage(self.index.get(key).map_or(&[], std::slice::from_ref));
         let mut files = Files::new();
-        for (path, digest) in lineage.iter().flat_map(|node| &node.output).flat_map(|output| &output.files) {
+        for (path, digest) in lineage
+            .iter()
+            .filter(|node| node.phase != Phase::Ended(Outcome::Skipped))
+            .flat_map(|node| &node.output)
+            .flat_map(|output| &output.files)
+        {
             put_file(&mut files, path, digest);
         }
         files

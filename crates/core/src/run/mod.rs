@@ -7,22 +7,27 @@
 mod answers;
 mod apply;
 mod decide;
+mod expansion;
+mod failure;
 mod inputs;
 mod join;
+mod lookup;
 mod node;
+mod reopening;
+mod routes;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use node::{Node, Phase};
 
 use crate::budget::{Limit, Usage};
-use crate::event::{Start, Status, Verdict};
+use crate::event::{Continuation, Outcome, Start, Status, Verdict};
 use crate::evidence::TestPhase;
 use crate::forge::Deed;
-use crate::plan::{CheckKind, Plan, Step};
-use crate::{AttemptKey, Commit, StepKey, StoredArtifact, Work};
+use crate::plan::{CheckKind, Plan};
+use crate::{AttemptKey, Commit, Digest, Line, StepKey, Work};
 
 /// Work for the engine. Each but `Ask` and `StopWork` is answered by one event.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +35,10 @@ pub enum Effect {
     Attempt {
         at: AttemptKey,
         from: Work,
+    },
+    /// Look up the branch that the step names.
+    Locate {
+        at: AttemptKey,
     },
     Merge {
         at: AttemptKey,
@@ -58,7 +67,7 @@ enum Stage {
     /// The nodes from this index on gather the results.
     Gathering(usize),
     Publishing(usize),
-    Published,
+    Published(usize),
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +90,13 @@ pub struct Run {
     cleaned: bool,
     set_limits: Vec<(Option<StepKey>, Limit)>,
     deeds: Vec<(AttemptKey, Deed)>,
+    /// The branches that steps have named so far.
+    lines: HashMap<String, Line>,
+    /// Those of them that are named by fixed text, and so belong to no one item.
+    shared_lines: HashSet<String>,
+    /// The final messages of the steps that are in a thread, oldest first.
+    answers: Vec<(usize, Digest)>,
+    continuations: Vec<Continuation>,
 }
 
 impl Run {
@@ -101,8 +117,16 @@ impl Run {
             cleaned: false,
             set_limits: Vec::new(),
             deeds: Vec::new(),
+            lines: HashMap::new(),
+            shared_lines: HashSet::new(),
+            answers: Vec::new(),
+            continuations: Vec::new(),
         };
-        run.add_steps(&[], &plan.steps, &[]);
+        for index in run.add_steps(&[], &plan.steps) {
+            if let Some(line) = run.start.step_lines.get(&run.nodes[index].key.step) {
+                run.place(index, line.clone());
+            }
+        }
         run
     }
 
@@ -130,8 +154,23 @@ impl Run {
 
     /// Why the run failed, if no step did.
     pub fn error(&self) -> Option<&str> {
-        let unreached = self.status == Some(Status::Failed) && self.nodes.iter().any(Node::is_unreached_gate);
+        let unreached = self.status == Some(Status::Failed) && self.top().any(Node::is_unreached_gate);
         self.error.as_deref().or(unreached.then_some("A gate was never reached, so nothing is published."))
+    }
+
+    /// The step whose check found that there is nothing to do, which ends a run with nothing published.
+    pub fn declined(&self) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.phase == Phase::Ended(Outcome::Declined) && !self.is_in_copy(node))
+    }
+
+    /// Each time that a person took the run further, oldest first.
+    pub fn continuations(&self) -> &[Continuation] {
+        &self.continuations
+    }
+
+    /// The line with this name, if a step has named it.
+    pub fn line(&self, name: &str) -> Option<&Line> {
+        self.lines.get(name)
     }
 
     /// The result branches. The last is the one that lands.
@@ -177,22 +216,9 @@ impl Run {
         total
     }
 
-    /// An artifact of the step that `reader` knows as `step`.
-    pub fn artifact(&self, reader: &StepKey, step: &str, name: &str) -> Option<&StoredArtifact> {
-        self.node(&reader.sibling(step))?.output.as_ref()?.artifacts.get(name)
-    }
-
-    /// Adds a plan's steps. Those that need nothing in it need `outer` instead.
-    fn add_steps(&mut self, path: &[String], steps: &[Arc<Step>], outer: &[usize]) -> Vec<usize> {
-        let add = |step: &Arc<Step>| {
-            let key = StepKey { path: path.to_vec(), step: step.id.clone() };
-            let needs = match step.needs.as_slice() {
-                [] => outer.to_vec(),
-                needs => needs.iter().map(|need| self.index[&key.sibling(need)]).collect(),
-            };
-            self.add_node(Node::new(key, step.clone(), needs))
-        };
-        steps.iter().map(add).collect()
+    /// The nodes that no other runs.
+    fn top(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.parent.is_none())
     }
 
     fn add_node(&mut self, node: Node) -> usize {

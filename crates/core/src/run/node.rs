@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::approval::{Approval, Hold, Question};
+use crate::approval::{Answer, Approval, Hold, Question, Witness};
 use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
 use crate::evidence::Evidence;
-use crate::plan::{Executor, Step};
-use crate::{AttemptKey, Failure, Output, StepKey, Work};
+use crate::plan::{Action, Executor, Expansion, Item, Routine, Step};
+use crate::{AttemptKey, Failure, Line, Output, StepKey, Work};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
@@ -33,7 +33,9 @@ pub enum Phase {
 #[derive(Clone, Debug)]
 pub struct Node {
     pub key: StepKey,
+    /// As planned, or the rework that it has turned into.
     pub step: Arc<Step>,
+    pub planned: Arc<Step>,
     pub phase: Phase,
     pub visit: u32,
     /// The latest attempt of this visit; 0 before the first.
@@ -73,8 +75,33 @@ pub struct Node {
     pub(super) fallbacks: usize,
     /// Attempts used up. An interrupted one is not.
     pub(super) failures: u32,
+    /// How many failures in a row have been the same, and what they were like.
+    pub(super) repeats: (u32, String),
+    /// The latest answer that it was given, in whichever visit.
+    pub answer: Option<(Answer, Witness)>,
+    /// The run that did its work, if this one did not.
+    pub carried_from: Option<String>,
+    /// The line that its workspace names.
+    pub(super) line: Option<Line>,
+    /// Its place among the items, and the one that it is a copy for.
+    pub item: Option<(usize, Item)>,
+    /// The step that runs it.
+    pub(super) parent: Option<usize>,
     pub(super) needs: Vec<usize>,
-    /// The steps of its sub-plan, once expanded.
+    /// The steps whose routes led on to it. They are among `needs` until they are reopened.
+    pub(super) led_by: Vec<usize>,
+    /// A route led to it, or to a step that needs it.
+    pub(super) is_called: bool,
+    /// Further steps whose files and holds it has.
+    pub(super) before: Vec<usize>,
+    /// The case of its call that it took.
+    pub(super) case: usize,
+    /// How often it has expanded in this visit, and in all.
+    pub round: u32,
+    pub(super) expansions: u32,
+    /// For a merge: the plan's final checks are among its own.
+    pub is_final: bool,
+    /// The steps that it runs and the merges between them, once expanded.
     pub(super) children: Option<Vec<usize>>,
     /// The merge that supplies its input.
     pub(super) joined: Option<usize>,
@@ -91,6 +118,7 @@ impl Node {
     pub(super) fn new(key: StepKey, step: Arc<Step>, needs: Vec<usize>) -> Self {
         Self {
             key,
+            planned: step.clone(),
             step,
             phase: Phase::Waiting,
             visit: 1,
@@ -114,7 +142,20 @@ impl Node {
             metered: Usage::default(),
             fallbacks: 0,
             failures: 0,
+            repeats: (0, String::new()),
+            answer: None,
+            carried_from: None,
+            line: None,
+            item: None,
+            parent: None,
             needs,
+            led_by: Vec::new(),
+            is_called: false,
+            before: Vec::new(),
+            case: 0,
+            round: 0,
+            expansions: 0,
+            is_final: false,
             children: None,
             joined: None,
             merge: None,
@@ -143,16 +184,37 @@ impl Node {
         executors.get(self.fallbacks).or(executors.last())
     }
 
-    pub(super) fn has_fallback(&self) -> bool {
-        self.step.agent().is_some_and(|agent| self.fallbacks + 1 < agent.executors.len())
-    }
-
     pub fn is_merge(&self) -> bool {
         self.merge.is_some()
     }
 
     pub fn is_completed(&self) -> bool {
         self.phase == Phase::Ended(Outcome::Completed)
+    }
+
+    pub fn is_expanded(&self) -> bool {
+        self.children.is_some()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.phase, Phase::Ended(_))
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.phase != Phase::Waiting || self.children.is_some()
+    }
+
+    pub fn expansion(&self) -> Option<&Expansion> {
+        if let Action::Expand(expansion) = &self.step.action { Some(expansion) } else { None }
+    }
+
+    /// What it runs, once a call has chosen.
+    pub fn routine(&self) -> Option<&Routine> {
+        match self.expansion()? {
+            Expansion::Call(call) => call.cases.get(self.case).map(|(_, routine)| routine),
+            Expansion::Loop(repeat) => Some(&repeat.body),
+            Expansion::Each(_) => None,
+        }
     }
 
     /// Whether the engine owes the run an event about it.
@@ -176,13 +238,14 @@ impl Node {
                 self.setback = None;
                 Phase::Checking { next, running: false }
             }
+            None if self.work().is_none() && self.merge.is_none() => Phase::Waiting,
             None => Phase::Ready,
         }
     }
 
     /// Makes it wait for another visit. Its output stays, for the steps that run before it again.
     pub(super) fn reopen(&mut self) {
-        let visited = self.phase != Phase::Waiting || self.children.is_some();
+        let visited = self.has_begun() && self.phase != Phase::Ended(Outcome::Bypassed);
         *self = Self {
             visit: self.visit + u32::from(visited),
             output: self.output.take(),
@@ -190,7 +253,15 @@ impl Node {
             check_holds: std::mem::take(&mut self.check_holds),
             output_time: self.output_time,
             usage: self.usage,
-            ..Self::new(self.key.clone(), self.step.clone(), std::mem::take(&mut self.needs))
+            repeats: std::mem::take(&mut self.repeats),
+            answer: self.answer.take(),
+            line: self.line.take(),
+            item: self.item.take(),
+            parent: self.parent,
+            led_by: std::mem::take(&mut self.led_by),
+            before: std::mem::take(&mut self.before),
+            expansions: self.expansions,
+            ..Self::new(self.key.clone(), self.planned.clone(), std::mem::take(&mut self.needs))
         };
     }
 }

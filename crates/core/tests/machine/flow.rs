@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use wavelock_core::approval::{Answer, Gate, Witness};
 use wavelock_core::event::{Event, Outcome, Status};
-use wavelock_core::plan::{Action, Exhausted, Retry, Route, Step};
+use wavelock_core::plan::{Action, Call, Exhausted, Expansion, Retry, Route, Routine, Step, Target, When};
 use wavelock_core::{Cause, Phase};
 
 use crate::world::{World, step, tested};
@@ -88,7 +88,7 @@ fn a_merge_is_checked_then_mended_by_an_agent_then_by_a_person() {
 fn a_route_leads_back_on_top_of_the_work_until_the_visit_limit() {
     let looped = || {
         let review = Step {
-            routes: vec![Route { on_success: false, to: "make".into() }],
+            routes: vec![Route { when: When::Failure, to: Target::Steps(vec!["make".into()]) }],
             ..step("review", &["make"])
         };
         let mut world = World::new(vec![Step { max_visits: 2, ..step("make", &[]) }, review], 1);
@@ -109,7 +109,13 @@ fn a_route_leads_back_on_top_of_the_work_until_the_visit_limit() {
 #[test]
 fn a_sub_plan_runs_under_its_own_path_and_hands_on_its_merged_work() {
     let steps = vec![Arc::new(step("a", &[])), Arc::new(step("b", &[]))];
-    let sub = Step { action: Action::Expand { steps }, ..step("sub", &["a"]) };
+    let sub = Step {
+        action: Action::Expand(Expansion::Call(Call {
+            cases: vec![(String::new(), Routine { steps, ..Routine::default() })],
+            ..Call::default()
+        })),
+        ..step("sub", &["a"])
+    };
     let mut world = World::new(vec![step("a", &[]), sub, step("z", &["sub"])], 2);
     world.succeed_in_everything();
     assert_eq!(world.result(), "( start a sub/a | start a sub/b ) z");

@@ -3,7 +3,9 @@ use std::sync::Arc;
 
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Event, Start, Verdict};
-use wavelock_core::plan::{Action, Agent, Check, CheckKind, Executor, OnCheckFailure, Plan, Runtime, Step};
+use wavelock_core::plan::{
+    Action, Agent, Check, CheckKind, Executor, Item, OnCheckFailure, Plan, Runtime, Step,
+};
 use wavelock_core::{
     AttemptKey, Cause, Digest, Effect, Failure, Line, Output, RelPath, Run, Script, Template, Work,
 };
@@ -21,6 +23,8 @@ pub(crate) fn step(id: &str, needs: &[&str]) -> Step {
         system_prompt: Digest::of(""),
         prompt: Template::text(id),
         kit: Default::default(),
+        escalates: false,
+        thread: None,
     };
     Step { needs: needs.iter().map(|need| need.to_string()).collect(), ..Step::new(id, Action::Agent(agent)) }
 }
@@ -59,6 +63,8 @@ impl World {
             head: "start".into(),
             line: Line::new("wave/r", "start".into()),
             step_lines: BTreeMap::new(),
+            carried: BTreeMap::new(),
+            batch: None,
         };
         let mut world =
             Self { run: Run::new(Arc::new(plan), start.clone()), journal: vec![], pending: vec![] };
@@ -109,6 +115,13 @@ impl World {
             usage: Usage::default(),
         };
         let event = match self.pending.remove(index) {
+            Effect::Attempt { at, from } if self.run.node(&at.key).unwrap().expansion().is_some() => {
+                let item = |label: &str| Item { label: label.into(), json: String::new(), needs: Vec::new() };
+                match self.run.node(&at.key).unwrap().is_expanded() {
+                    true => ended(at, from),
+                    false => Event::Expanded { at, case: 0, items: ["1", "2", "3"].map(item).into() },
+                }
+            }
             Effect::Attempt { at, from } => {
                 let commit = format!("{} {}", from.commit, at.key);
                 ended(at, Work { commit, ..from })
@@ -123,7 +136,9 @@ impl World {
             }
             Effect::Sleep { at, .. } => Event::RetryDue { at },
             Effect::Publish(results) => Event::Published { results },
-            Effect::Ask { .. } | Effect::StopWork => unreachable!("these are never pending"),
+            Effect::Ask { .. } | Effect::Locate { .. } | Effect::StopWork => {
+                unreachable!("these are never pending")
+            }
         };
         self.feed(event);
     }

@@ -6,6 +6,9 @@ use wavelock_core::{Cause, Output, Pattern};
 use super::holds::EXCEPTIONS;
 use super::resolver::Resolver;
 use super::spec::{Expected, Setting};
+use crate::text::head;
+
+const MAX_THREAD_BYTES: usize = 100_000;
 
 const PREAMBLE: &str = "\
 You are one step of an automated pipeline. Nobody can answer questions: finish the task, or say plainly why you \
@@ -27,11 +30,22 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     if !setting.mounts.is_empty() {
         notes.push("Other files that you make here are thrown away, but for those named below.".into());
     }
-    for input in &step.inputs {
+    for input in [resolver.node]
+        .into_iter()
+        .chain(resolver.run.ancestors(resolver.node))
+        .flat_map(|giver| &giver.step.inputs)
+    {
         if let Some(path) = input.paths.first().filter(|path| setting.files.contains_key(path)) {
-            notes.push(format!("`{path}` holds `{}` from step `{}`.", input.artifact, input.step));
+            notes.push(format!(
+                "`{path}` holds `{}` from step `{}`.",
+                input.artifact,
+                input.step.trim_start_matches("../")
+            ));
         }
     }
+    notes.extend(
+        step.failure_file.iter().map(|path| format!("`{path}` holds the failure that you are to mend.")),
+    );
     notes.extend(scope(&step.policy.write, &step.policy.deny_write));
     let places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
     notes.push(if places.is_empty() {
@@ -61,7 +75,28 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     }
     let notes: Vec<_> = notes.iter().map(|note| format!("- {note}")).collect();
 
-    sections([request, "## For this step", &notes.join("\n"), &last_failure(resolver)])
+    sections([&thread(resolver), request, "## For this step", &notes.join("\n"), &last_failure(resolver)])
+}
+
+/// The oldest answers are dropped first.
+fn thread(Resolver { run, node, workshop }: &Resolver) -> String {
+    let bytes_each =
+        node.step.agent().and_then(|agent| agent.thread.as_ref()).map_or(0, |thread| thread.bytes_each);
+    let mut entries = Vec::new();
+    for (member, answer) in run.thread_of(node).filter(|_| bytes_each > 0) {
+        let text = workshop.files.read(answer).unwrap_or_default();
+        let text = head(String::from_utf8_lossy(&text).trim(), bytes_each.min(MAX_THREAD_BYTES / 2));
+        entries.push(format!("Step `{}` answered:\n{}", member.key, quoted(&text)));
+    }
+    let mut bytes = 0;
+    let dropped = entries.iter().rposition(|entry| {
+        bytes += entry.len();
+        bytes > MAX_THREAD_BYTES
+    });
+    match &entries[dropped.map_or(0, |last| last + 1).min(entries.len().saturating_sub(1))..] {
+        [] => String::new(),
+        kept => format!("## Earlier in this thread\n\n{}\n\n## Your task", kept.join("\n\n")),
+    }
 }
 
 fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
@@ -82,7 +117,9 @@ fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
 }
 
 fn last_failure(resolver: &Resolver) -> String {
-    let Some(failure) = &resolver.node.failure else {
+    // What is sent to a step that runs others is meant for their agents.
+    let mut sent = resolver.run.ancestors(resolver.node).filter_map(|outer| outer.failure.as_ref());
+    let Some(failure) = resolver.node.failure.as_ref().or_else(|| sent.next()) else {
         let note = |output: &Output| {
             sections(["An earlier attempt was cut short. Its work so far is here.", &quoted(&output.message)])
         };
@@ -98,12 +135,18 @@ fn last_failure(resolver: &Resolver) -> String {
         }
         Cause::Review => "A reviewer refused the work, which is still here. Deal with each finding.",
         Cause::SentBack => "A person sent the work back with this note. The work is still here.",
+        Cause::Routed => "That is why the work has come to you. It is still here.",
         _ => "The work so far is still here. Fix the cause.",
     };
     let said =
         resolver.node.output.as_ref().map(|output| output.message.as_str()).filter(|said| !said.is_empty());
     let said = said.map(|said| format!("Its last words were:\n{}", quoted(said))).unwrap_or_default();
-    sections(["## The previous attempt failed", &quoted(&failure.message), &said, advice])
+    let heading = match failure.cause {
+        Cause::Routed => "## An earlier step failed",
+        Cause::SentBack => "## A person asks for more",
+        _ => "## The previous attempt failed",
+    };
+    sections([heading, &quoted(&failure.message), &said, advice])
 }
 
 /// Quoted, so that output cannot pass for our own instructions.

@@ -1,8 +1,9 @@
 //! Fills in the values that a plan left open.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use wavelock_core::{Node, RelPath, Run, Script, Template, Value};
 
+use crate::flow::Values;
 use crate::journal::RunFiles;
 use crate::workshop::Workshop;
 
@@ -38,31 +39,13 @@ impl Resolver<'_> {
         script.values.iter().map(variable).collect()
     }
 
-    fn value(&self, value: &Value) -> Result<String> {
-        if *value == Value::Input {
-            return Ok(self.workshop.input.clone());
-        }
-        value_of(self.run, self.node, &self.workshop.files, value)
+    pub(crate) fn value(&self, value: &Value) -> Result<String> {
+        let Workshop { files, input, plumbing, .. } = self.workshop;
+        Values { run: self.run, files, input, git: Some(&plumbing.git) }.of(self.node, value)
     }
 }
 
 /// A value as the journal has it.
 pub(crate) fn value_of(run: &Run, node: &Node, files: &RunFiles, value: &Value) -> Result<String> {
-    let Value::Artifact { step, name, pointer } = value else {
-        return Ok(run.start().value(value).unwrap_or_default());
-    };
-    let described = format!("artifact `{name}` of step `{step}`");
-    let artifact =
-        run.artifact(&node.key, step, name).with_context(|| format!("{described} was not produced"))?;
-    let content = files.read(&artifact.digest)?;
-    let content = String::from_utf8_lossy(&content);
-    let Some(pointer) = pointer else { return Ok(content.trim().into()) };
-    let json =
-        wavelock_formats::schema::json_in(&content).with_context(|| format!("{described} is not JSON"))?;
-    match serde_json::from_str::<serde_json::Value>(json)?.pointer(pointer).filter(|found| !found.is_null()) {
-        Some(serde_json::Value::String(text)) => Ok(text.clone()),
-        found => {
-            found.map(ToString::to_string).with_context(|| format!("{described} has nothing at `{pointer}`"))
-        }
-    }
+    Values { run, files, input: &run.start().input, git: None }.of(node, value)
 }

@@ -104,9 +104,14 @@ impl Setting {
         let Resolver { run, node, workshop } = resolver;
         let mut files = run.files_for(&node.key);
         let mut path_env = Vec::new();
-        for input in &node.step.inputs {
-            let name = format!("artifact `{}` of step `{}`", input.artifact, input.step);
-            let Some(artifact) = run.artifact(&node.key, &input.step, &input.artifact) else {
+        // What a step that runs this one is given, this one is given too.
+        let givers: Vec<_> = [*node].into_iter().chain(run.ancestors(node)).collect();
+        for (giver, input) in
+            givers.iter().rev().flat_map(|giver| giver.step.inputs.iter().map(move |input| (giver, input)))
+        {
+            let name =
+                format!("artifact `{}` of step `{}`", input.artifact, input.step.trim_start_matches("../"));
+            let Some(artifact) = run.artifact(&giver.key, &input.step, &input.artifact) else {
                 if input.required {
                     bail!("this step needs {name}, which was not produced");
                 }
@@ -123,6 +128,19 @@ impl Setting {
             let places = input.paths.iter().filter(|path| own.is_none_or(|own| !own.contains_key(path)));
             places.for_each(|path| wavelock_core::put_file(&mut files, path, &artifact.digest));
             path_env.extend(input.variable.clone().zip(input.paths.first().cloned()));
+        }
+        if let Some((path, failure)) = node.step.failure_file.as_ref().zip(node.failure.as_ref()) {
+            let kind = if let Cause::Check(index) = failure.cause {
+                node.step.checks.get(index).map(|check| check.kind.name())
+            } else {
+                None
+            };
+            let feedback = serde_json::json!({"contract_type": kind, "error": failure.message});
+            wavelock_core::put_file(
+                &mut files,
+                path,
+                &workshop.files.store(feedback.to_string().as_bytes())?,
+            );
         }
         let protected = run.plan().protected.clone();
         Ok(Self {
@@ -202,7 +220,7 @@ impl Attempt {
                 let source = resolver.path(&mount.source)?;
                 setting.mounts.push(PlacedMount {
                     source,
-                    only: None,
+                    only: mount.only.as_ref().and_then(|list| listed_files(&resolver.value(list).ok()?)),
                     target: mount.target.clone(),
                     writable: mount.writable,
                 });
@@ -234,6 +252,7 @@ impl Attempt {
             }
             subjects.push(path);
         }
+        subjects.extend(step.links.iter().filter_map(|link| resolver.path(&link.file).ok()));
         let flowing = expected
             .iter()
             .filter_map(|expected| expected.path.as_ref())
@@ -272,10 +291,17 @@ impl Attempt {
             allowed_secrets: run.plan().allowed_secrets.clone(),
             commit_message: commit_message(resolver),
             forge: step.forge.clone(),
-            keeps_answer: false,
+            keeps_answer: step.agent().is_some_and(|agent| agent.thread.is_some()),
             keeps_speech: step.checks.iter().any(|check| matches!(check.kind, CheckKind::Claims(_))),
         })
     }
+}
+
+/// A path that leaves the project is dropped.
+fn listed_files(json: &str) -> Option<Vec<RelPath>> {
+    let listed: Vec<serde_json::Value> =
+        serde_json::from_str(wavelock_formats::schema::json_in(json)?).ok()?;
+    Some(listed.iter().filter_map(|path| RelPath::new(path.as_str()?).ok()).collect())
 }
 
 fn allowance(
@@ -313,6 +339,10 @@ pub(crate) fn commit_message(resolver: &Resolver) -> String {
     let request = start.input.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or(&start.pipeline);
     let request = head(&request.replace(char::is_control, " "), 60);
     let (mark, trailer) = if start.simulated { ("[simulated] ", "Wave-Simulated: true\n") } else { ("", "") };
-    let name = if step.step.ends_with("+merge") { "merge".into() } else { step.to_string() };
+    let name = if resolver.node.is_merge() {
+        if resolver.node.is_final { "finish" } else { "merge" }.into()
+    } else {
+        step.to_string()
+    };
     format!("{mark}{name}: {request}\n\nWave-Run: {}\nWave-Step: {step}\n{trailer}", start.run)
 }

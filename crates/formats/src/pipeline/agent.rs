@@ -63,6 +63,8 @@ impl<'a> Compiler<'a> {
             kit: self.kit(owner, persona, scope),
             system_prompt: self.system_prompt(persona)?,
             persona: persona.name.clone(),
+            escalates: false,
+            thread: None,
             executors,
             stall_timeout: stall_timeout.unwrap_or(Agent::DEFAULT_STALL_TIMEOUT),
             prompt: prompt?,

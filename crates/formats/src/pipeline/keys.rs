@@ -17,7 +17,7 @@ pub(super) const ITEMS: Shape = List(&Any);
 pub(super) const GLOBS: Shape = List(&Valid("a path or a glob", path_glob::check));
 const DOMAINS: Shape = List(&Valid("a host", |text| Destination::new(text).map(drop)));
 
-pub(super) const MANIFEST: Shape = keys! {
+pub(crate) const MANIFEST: Shape = keys! {
     Optional "project": PROJECT, "values for `{{ project.KEY }}`";
     Optional "personas": Named(&PERSONA), "the roles that agents play";
     Optional "adapters": Named(&ADAPTER), "settings for each agent program";
@@ -143,7 +143,7 @@ const RUNTIME: Shape = keys! {
     Optional "stall_timeout": Duration, "how long an agent may be silent";
     Optional "secrets": SECRETS, "exceptions to the search for secrets";
     Ignored "workspace_root": Text, "where workspaces go";
-    Ignored "max_concurrent_workers": Count, "a limit on detached runs";
+    Optional "max_concurrent_workers": Count, "how many detached runs may work at once; 5 by default";
     Ignored "pipeline_id_hash_length": Count, "the length of run ids";
     Ignored "audit": Any, "what is logged; everything always is";
     Ignored "relay": Any, "summaries of long contexts";
@@ -209,7 +209,7 @@ const RUNTIME_ARTIFACTS: Shape = keys! {
     Later "max_stdout_size": Count, "a limit on output";
 };
 
-pub(super) const PIPELINE: Shape = keys! {
+pub(crate) const PIPELINE: Shape = keys! {
     Required "steps": List(&STEP), "a list of steps, each with an `id`";
     Optional "metadata": PIPELINE_METADATA, "the pipeline's name and description";
     Ignored "apiVersion": Text, "the version of the format";
@@ -387,7 +387,7 @@ const RETRY: Shape = keys! {
     Later "rework_step": Text, "rework";
 };
 
-pub(super) const SCENES: Shape = keys! {
+pub(crate) const SCENES: Shape = keys! {
     Required "steps": Named(&OneOrList(&SCENE)), "a map from step ids to a scene, or to one for each attempt";
 };
 

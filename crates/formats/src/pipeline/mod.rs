@@ -25,12 +25,15 @@ mod retry;
 mod reviews;
 mod scenes;
 mod services;
+mod settings;
 mod setup;
+mod task;
 mod templates;
 mod test_rules;
 mod variables;
 mod verify;
 mod workspace;
 
+pub(crate) use keys::{MANIFEST, PIPELINE, SCENES};
 pub use project::{Options, PersonaSummary, PipelineSummary, Project};
 pub use verify::{VerifyRules, verify_rules};

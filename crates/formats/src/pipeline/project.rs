@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -14,7 +15,7 @@ use super::personas::Persona;
 use super::{compiler, executors, keys, limits, permissions, scenes};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
 use crate::files::{Files, files_under, names_in};
-use crate::source::Span;
+use crate::source::{Source, Span};
 use crate::suggestion::suggest;
 use crate::yaml::{self, ABSENT, Node};
 
@@ -25,7 +26,8 @@ const OPT_IN: [&str; 2] = ["personas", "adapters"];
 
 #[derive(Debug)]
 pub struct Project {
-    root: PathBuf,
+    pub(super) root: PathBuf,
+    manifest_file: PathBuf,
     pub(super) manifest: Node,
     /// Where the repository's remote points.
     pub remote: Option<Forge>,
@@ -41,6 +43,12 @@ pub struct Options {
     pub script: Option<PathBuf>,
     /// For each attempt of the steps that set none themselves.
     pub timeout: Option<Duration>,
+    /// A model's name, for every agent; or a tier, which no step then exceeds.
+    pub model: Option<String>,
+    /// A tier in `model` is used even where a step names a cheaper one.
+    pub forces_model: bool,
+    /// Beats every step's and persona's.
+    pub adapter: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -64,9 +72,14 @@ pub struct PersonaSummary {
 impl Project {
     /// Faults of `wave.yaml` are kept for [`Self::check`] and [`Self::compile`] to report with the rest.
     pub fn load(root: &Path) -> Self {
+        Self::load_with(root, Path::new(MANIFEST))
+    }
+
+    /// `manifest` is a path from the root, or an absolute one.
+    pub fn load_with(root: &Path, manifest: &Path) -> Self {
         let mut files = Files::new(root);
         let mut faults = Diagnostics::default();
-        let path = files.on_disk(MANIFEST);
+        let path = files.on_disk(manifest);
         let manifest = match path.symlink_metadata().map(|_| faults.keep(files.read_chosen(&path))) {
             Ok(Some(source)) => keys::MANIFEST.read(&source, &mut faults),
             Ok(None) => Node::INVALID,
@@ -80,7 +93,7 @@ impl Project {
         for (adapter, _) in manifest.at("runtime.fallbacks").entries() {
             faults.keep(executors::runtime(&manifest, adapter));
         }
-        Self { root: files.on_disk(""), manifest, remote: None, faults }
+        Self { root: files.on_disk(""), manifest_file: path, manifest, remote: None, faults }
     }
 
     pub fn has_manifest(&self) -> bool {
@@ -116,9 +129,29 @@ impl Project {
         let (mut files, mut errors) = (Files::new(&self.root), self.faults.clone());
         let source = self.locate(pipeline).and_then(|path| files.read_chosen(&path));
         let Some(source) = errors.keep(source) else { return Err(errors) };
+        self.compile_source(&source, options, files, errors)
+    }
+
+    /// A pipeline that is no file of the project.
+    pub(super) fn compile_text(
+        &self,
+        name: &str,
+        text: &str,
+        options: &Options,
+    ) -> Result<Plan, Diagnostics> {
+        self.compile_source(&Source::new(name, text), options, Files::new(&self.root), self.faults.clone())
+    }
+
+    fn compile_source(
+        &self,
+        source: &Arc<Source>,
+        options: &Options,
+        mut files: Files,
+        errors: Diagnostics,
+    ) -> Result<Plan, Diagnostics> {
         files.rely_on(&RelPath::new(MANIFEST).expect("a plain name"));
-        let layout = self.layout_of(Some(&source.name));
-        compiler::compile(self, &source, layout, options, files, errors)
+        files.resolve(&self.manifest_file).inspect(|path| files.rely_on(path));
+        compiler::compile(self, source, self.layout_of(Some(&source.name)), options, files, errors)
     }
 
     /// A broken file is listed with whatever can be read of it.
@@ -180,7 +213,7 @@ impl Project {
         found
     }
 
-    fn locate(&self, pipeline: &str) -> Fallible<PathBuf> {
+    pub(super) fn locate(&self, pipeline: &str) -> Fallible<PathBuf> {
         let known = self.pipeline_files();
         let named = known.get(pipeline).map(|path| self.root.join(path));
         let in_layout = LAYOUT_DIRS.map(|layout| self.root.join(layout).join("pipelines").join(pipeline));

@@ -1,0 +1,1 @@
+//! Settings of the manifest that commands read.
