@@ -62,8 +62,8 @@ pub enum HoldKind {
     Exception,
     /// A write to the forge that the step has no right to make alone.
     Forge,
-    /// What the agent claims is not borne out by what it changed.
-    Claim,
+    /// An agent claims work that left no trace.
+    Unproven,
 }
 
 impl HoldKind {
@@ -72,7 +72,7 @@ impl HoldKind {
             Self::Tests => "changed tests",
             Self::Protected => "protected files",
             Self::Exception => "exception to the write scope",
-            Self::Claim => "claims without a change",
+            Self::Unproven => "work claimed but not seen",
             Self::Forge => "actions on the forge",
         }
     }

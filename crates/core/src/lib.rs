@@ -11,6 +11,7 @@ pub mod forge;
 pub mod hook;
 mod key;
 pub mod kit;
+pub mod library;
 pub mod meter;
 pub mod plan;
 mod policy;

@@ -27,6 +27,8 @@ pub enum Value {
     Item(Option<String>),
     /// The nearest copy's place or loop's round, from 0.
     Iteration,
+    /// The plan's library documentation with this index.
+    Docs(usize),
     /// A file as the step would find it in its workspace.
     File(RelPath),
     /// A part of the latest answer at this gate; empty before there is one.

@@ -59,10 +59,7 @@ impl Args {
         context.tell(OPENING);
         let engine = context.engine()?;
         let plan = context.project(&engine)?.compile("fix", &Options::default())?;
-        let driver = engine.start(
-            plan,
-            Request { input: REQUEST.into(), base: None, budget: Vec::new(), auto_approve: false },
-        )?;
+        let driver = engine.start(plan, Request { input: REQUEST.into(), ..Request::default() })?;
         let mut history = drive(&context, driver)?;
         let exit = Exit::from(history.run.status());
         if exit == Exit::Done && !context.json {

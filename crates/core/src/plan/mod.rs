@@ -53,6 +53,10 @@ pub struct Plan {
     /// How many checks may run project code at once.
     pub max_checks: Option<usize>,
     pub breaker: Breaker,
+    /// What `Value::Docs` refers to.
+    pub docs: Vec<crate::library::Docs>,
+    /// What the language that made the plan wants back when the run ends. The engine never reads it.
+    pub label: serde_json::Value,
     /// The results that the pipeline names.
     pub outputs: Vec<(String, Value)>,
 }

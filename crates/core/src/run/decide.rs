@@ -148,7 +148,10 @@ impl Run {
     fn can_be_carried(&self, node: &Node) -> bool {
         let is_as_it_was = |earlier: &Node| {
             earlier.visit == 1
-                && (earlier.carried_from.is_some() || earlier.step.is_gate() || earlier.is_merge())
+                && (earlier.carried_from.is_some()
+                    || earlier.step.is_gate()
+                    || earlier.is_merge()
+                    || earlier.step.action == Action::Pass)
         };
         node.parent.is_none()
             && node.visit == 1

@@ -17,7 +17,9 @@ impl Run {
         let targets: Vec<_> = match route.map(|route| &route.to) {
             None if when == When::Success => return end(Outcome::Completed, None),
             None => return end(failed, reason),
-            Some(Target::Nowhere) => return end(failed, Some("none of its edges matches".into())),
+            Some(Target::Nowhere) => {
+                return end(failed, (when == When::Success).then(|| "none of its edges matches".into()));
+            }
             Some(Target::Steps(ids)) => self.beside(node, ids),
             Some(Target::Owners(ids)) => self.owners(node, self.beside(node, ids)),
         };

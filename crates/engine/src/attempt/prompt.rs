@@ -131,7 +131,7 @@ fn last_failure(resolver: &Resolver) -> String {
             "Resolve each conflict and remove any markers. What you leave unchanged goes to a person."
         }
         Cause::Doubt => {
-            "If you can do the task without that, put the tests back. If it is right, leave it and say why: a person will decide."
+            "If you can put that right, do. If it is right as it is, leave it and say why: a person will decide."
         }
         Cause::Review => "A reviewer refused the work, which is still here. Deal with each finding.",
         Cause::SentBack => "A person sent the work back with this note. The work is still here.",

@@ -279,11 +279,20 @@ impl Attempt {
                 }))
             }
         };
+        // Each side had the right to change these, though this agent's step may have been neither.
+        let mut policy = step.policy.clone();
+        policy.write.extend(
+            node.conflicts
+                .iter()
+                .filter_map(|path| RelPath::new(path).ok())
+                .filter(|path| !path.is_root())
+                .map(|path| Pattern::literal(&path)),
+        );
         Ok(Self {
             at: node.at(),
             setting,
             job,
-            policy: step.policy.clone(),
+            policy,
             artifacts,
             subjects,
             earlier: earlier_output(node),

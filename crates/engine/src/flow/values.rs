@@ -57,6 +57,7 @@ impl Values<'_> {
                     .find_map(|place| place.item.as_ref().map(|(place, _)| *place).or(round(place)));
                 Ok(found.unwrap_or_default().to_string())
             }
+            (Value::Docs(index), _) => Ok(run.plan().docs[*index].text.clone().unwrap_or_default()),
             (Value::File(path), _) => self.file(node, path),
             (Value::Answer { gate, part }, _) => {
                 Ok(run.known_as(node, gate).and_then(|gate| answer(gate, *part)).unwrap_or_default())
