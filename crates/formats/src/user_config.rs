@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use wavelock_core::budget::{Limit, Scope};
+use wavelock_core::kit::McpServer;
 use wavelock_core::plan::Account;
 
 use crate::budget::{self, ACCOUNT, BUDGET};
@@ -16,10 +17,11 @@ use crate::yaml::Node;
 
 const BUILT_IN_PROVIDERS: [&str; 4] = ["anthropic", "openai", "google", "bedrock"];
 
-const FILE: Shape = keys! {
+pub(crate) const FILE: Shape = keys! {
     Optional "accounts": ACCOUNTS, "which account pays where there are two";
     Optional "providers": Named(&SERVER), "OpenAI-compatible servers";
     Optional "prices": Map(&PRICE), "prices, by the start of a model's name";
+    Optional "mcp": crate::skills::USER_SERVERS, "MCP servers that personas and steps may name";
     Optional "budget": keys! { Optional "day": BUDGET, "for all projects together"; }, "what may be spent";
 };
 
@@ -46,6 +48,7 @@ pub struct UserConfig {
     /// US dollars for a million tokens in and out, by the start of a model's name.
     pub prices: BTreeMap<String, (f64, f64)>,
     pub limits: Vec<Limit>,
+    pub mcp: BTreeMap<String, McpServer>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,6 +92,7 @@ pub fn user_config(path: &Path) -> Result<UserConfig, Diagnostics> {
         prices: by_name(file.get("prices"), |price| {
             price.get("input").number().zip(price.get("output").number())
         }),
+        mcp: crate::skills::user_servers(file.get("mcp"), &mut errors),
         limits: budget::limits(file.at("budget.day"), Scope::UserDay).collect(),
     };
     if errors.is_empty() { Ok(config) } else { Err(errors) }

@@ -3,7 +3,7 @@
 //! The agent's shell can reach that socket too, so no request is trusted.
 
 mod dial;
-mod gate;
+pub(crate) mod gate;
 pub mod hook;
 mod metered;
 mod model;
