@@ -14,6 +14,13 @@ pub struct Executor {
     pub tuning: Tuning,
 }
 
+impl Executor {
+    /// What is run, for all but the local runtime.
+    pub fn program(&self) -> &str {
+        self.tuning.command.first().map_or(self.runtime.name(), String::as_str)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Account {
