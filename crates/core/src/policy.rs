@@ -1,13 +1,13 @@
 //! What a step may change, reach and spend.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Limit;
-use crate::{Destination, RelPath};
+use crate::{Destination, RelPath, setup};
 
 /// A glob from the project's root, in which `*` stops at `/`. It covers all below what it matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,10 +35,27 @@ impl Pattern {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// A test of whether any of these covers a path.
+    pub fn matcher(
+        patterns: &[Self],
+    ) -> Result<impl Fn(&Path) -> bool + Send + Sync + use<>, globset::Error> {
+        let set = set(patterns.iter().map(Self::as_str), false)?;
+        Ok(move |path: &Path| covers(&set, &[path]))
+    }
 }
 
 fn compile(glob: &str, any_case: bool) -> Result<Glob, globset::Error> {
     GlobBuilder::new(glob).literal_separator(true).case_insensitive(any_case).build()
+}
+
+fn set<'a>(globs: impl Iterator<Item = &'a str>, any_case: bool) -> Result<GlobSet, globset::Error> {
+    GlobSet::new(globs.map(|glob| compile(glob, any_case)).collect::<Result<Vec<_>, _>>()?)
+}
+
+fn covers(set: &GlobSet, names: &[&Path]) -> bool {
+    let paths = names.iter().flat_map(|name| name.ancestors());
+    paths.filter(|path| !path.as_os_str().is_empty()).any(|path| set.is_match(path))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +77,15 @@ pub struct Policy {
     pub limits: Vec<Limit>,
     /// Where each of the above comes from.
     pub reasons: Vec<Reason>,
+    /// Nothing under this directory is committed. What the step may write there flows to later steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_dir: Option<RelPath>,
+}
+
+impl Policy {
+    pub fn is_state(&self, path: &Path) -> bool {
+        self.state_dir.as_ref().is_some_and(|dir| path.starts_with(dir))
+    }
 }
 
 /// One rule of a policy, as the user wrote it, and where.
@@ -146,6 +172,7 @@ pub struct WriteRules {
     denied: GlobSet,
     allowed: GlobSet,
     artifacts: Vec<RelPath>,
+    package_files: Vec<PathBuf>,
 }
 
 impl WriteRules {
@@ -154,9 +181,6 @@ impl WriteRules {
         protected: &[Pattern],
         artifacts: Vec<RelPath>,
     ) -> Result<Self, globset::Error> {
-        fn set<'a>(globs: impl Iterator<Item = &'a str>, any_case: bool) -> Result<GlobSet, globset::Error> {
-            GlobSet::new(globs.map(|glob| compile(glob, any_case)).collect::<Result<Vec<_>, _>>()?)
-        }
         let above = protected
             .iter()
             .flat_map(|Pattern(glob)| glob.match_indices('/').map(|(slash, _)| &glob[..slash]))
@@ -169,14 +193,22 @@ impl WriteRules {
             denied: set(policy.deny_write.iter().map(Pattern::as_str), true)?,
             allowed: set(policy.write.iter().map(Pattern::as_str), false)?,
             artifacts,
+            package_files: Vec::new(),
         })
+    }
+
+    /// With the project's manifests and lockfiles known, a workspace's lockfile follows its members' manifests too.
+    pub fn knowing(self, package_files: &[PathBuf]) -> Self {
+        Self { package_files: package_files.into(), ..self }
     }
 
     /// Judges a change to one file, given under each name it has: a mount gives it a second one.
     pub fn judge(&self, names: &[&Path]) -> Option<Breach> {
-        let covers = |set: &GlobSet| {
-            let paths = names.iter().flat_map(|name| name.ancestors());
-            paths.filter(|path| !path.as_os_str().is_empty()).any(|path| set.is_match(path))
+        let covers = |set: &GlobSet| covers(set, names);
+        let follows_manifest = |name: &&Path| {
+            setup::manifests_of(name, &self.package_files)
+                .iter()
+                .any(|manifest| self.judge(&[manifest]).is_none())
         };
         if covers(&self.protected) && !covers(&self.lifted)
             || names.iter().any(|name| self.above_protected.is_match(name))
@@ -186,7 +218,7 @@ impl WriteRules {
             None
         } else if covers(&self.denied) {
             Some(Breach::Denied)
-        } else if covers(&self.allowed) {
+        } else if covers(&self.allowed) || names.iter().any(follows_manifest) {
             None
         } else {
             Some(Breach::OutOfScope)
@@ -239,6 +271,30 @@ mod tests {
             assert_eq!(judge(&["**"], &[], path), Some(Breach::Protected), "{path}");
         }
         assert_eq!(judge(&["**"], &[], ".github/FUNDING.yml"), None);
+    }
+
+    #[test]
+    fn a_lockfile_follows_its_manifest_unless_either_is_denied() {
+        assert_eq!(judge(&["package.json"], &[], "pnpm-lock.yaml"), None);
+        assert_eq!(judge(&["api/go.mod"], &[], "api/go.sum"), None);
+        assert_eq!(judge(&["api/go.mod"], &[], "go.sum"), Some(Breach::OutOfScope));
+        assert_eq!(judge(&["package.json"], &[], "Cargo.lock"), Some(Breach::OutOfScope));
+        assert_eq!(judge(&["package.json"], &["*.yaml"], "pnpm-lock.yaml"), Some(Breach::Denied));
+        assert_eq!(judge(&["*.json"], &["package.json"], "yarn.lock"), Some(Breach::OutOfScope));
+    }
+
+    #[test]
+    fn a_workspaces_lockfile_follows_the_manifests_of_its_members() {
+        let known = ["Cargo.toml", "Cargo.lock", "crates/a/Cargo.toml", "fuzz/Cargo.toml", "fuzz/Cargo.lock"];
+        let may_lock = |scope: &str| {
+            let policy = Policy { write: vec![Pattern::new(scope).unwrap()], ..Policy::default() };
+            let rules = WriteRules::new(&policy, &[], Vec::new()).unwrap().knowing(&known.map(PathBuf::from));
+            rules.judge(&[Path::new("Cargo.lock")]).is_none()
+        };
+        assert_eq!(
+            ["crates/a/**", "crates/a/src/**", "docs/**", "fuzz/**"].map(may_lock),
+            [true, false, false, false]
+        );
     }
 
     #[test]

@@ -18,8 +18,9 @@ impl Engine {
         Ok(remove_all(self.files(&id).dir())?)
     }
 
-    /// Empties the cached checkouts that no run is using.
+    /// Empties the cached checkouts and installs that no run is using.
     pub fn clean_cache(&self) -> Result<()> {
+        self.layers()?.clear()?;
         Ok(Pool::clear(&self.cache_dir()?.join("pool"))?)
     }
 }

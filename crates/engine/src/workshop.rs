@@ -6,11 +6,13 @@ use anyhow::Result;
 use wavelock_core::budget::{Limit, Usage};
 use wavelock_core::event::Start;
 use wavelock_core::plan::Plan;
-use wavelock_sandbox::workspace::{Pool, Workspaces};
+use wavelock_core::{Commit, Digest};
+use wavelock_sandbox::workspace::Workspaces;
 use wavelock_sandbox::{HostView, Stop};
 
 use crate::accounts::{Accounts, passable_env};
 use crate::broker::{Broker, Switchboard};
+use crate::dependencies::{self, Dependencies};
 use crate::forge::Office;
 use crate::journal::RunFiles;
 use crate::kit::Outfitter;
@@ -33,7 +35,10 @@ pub(crate) struct Workshop {
     pub(crate) registries: Registries,
     /// The request as it was typed. The journal has it with secrets masked, and a resumed run only that.
     pub(crate) input: String,
+    /// The commit that the run started from.
+    pub(crate) origin: Commit,
     pub(crate) repo: Repo,
+    pub(crate) dependencies: Dependencies,
     pub(crate) plumbing: Plumbing,
     pub(crate) private_git: PrivateGit,
     pub(crate) workspaces: Box<dyn Workspaces>,
@@ -63,11 +68,16 @@ impl Workshop {
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
-        let Preparation { view, settings, accounts, secrets, forge, outfitter, registries } = preparation;
+        let Preparation { mut view, mut settings, accounts, secrets, forge, outfitter, registries } =
+            preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
+        settings.excludes.extend(dependencies::excludes(&plan.setup).as_bytes());
+        view.env.extend(dependencies::environment(engine, &plan.setup, &view));
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
         let passable_env = passable_env(host);
+        let workspaces = engine.workspaces(&plan.setup, &plumbing, &scratch)?;
+        let dependencies = Dependencies::new(engine, &plan.setup, &view)?;
         Ok(Self {
             run: start.run.clone(),
             plan,
@@ -76,12 +86,14 @@ impl Workshop {
             outfitter,
             registries,
             input: start.input.clone(),
+            origin: start.line.origin.clone(),
+            dependencies,
             private_git: PrivateGit::new(
                 &repo,
                 &settings,
                 repo.refs_for_steps(start.launch_branch.as_deref())?,
             )?,
-            workspaces: Box::new(Pool::new(engine.cache_dir()?.join("pool"), Box::new(plumbing.clone()))),
+            workspaces,
             launcher: host.launcher.clone(),
             program: host.program.clone(),
             view,
@@ -98,5 +110,10 @@ impl Workshop {
             plumbing,
             scratch,
         })
+    }
+
+    /// Stands for all that a check sees besides its commit and the plan: the ignored files, and the toolchains of the install.
+    pub(crate) fn furnishings(&self) -> Digest {
+        self.dependencies.fingerprint()
     }
 }

@@ -69,6 +69,8 @@ const SHARED_PLACES: &[&str] = &["/tmp", "/var/tmp", "/run", "/etc", "/dev/shm",
 pub struct HostView {
     pub mounts: Vec<Mount>,
     pub env: Vec<(String, String)>,
+    /// Where a jail has its private `HOME`.
+    pub home: PathBuf,
     search_path: Vec<PathBuf>,
 }
 
@@ -117,7 +119,7 @@ impl HostView {
 
         let mut mounts = basics(user, &inner_home);
         mounts.extend(survey.into_mounts());
-        Self { mounts, env: inner_env, search_path }
+        Self { mounts, env: inner_env, home: inner_home, search_path }
     }
 
     /// Where a jail will find this program, if it will.

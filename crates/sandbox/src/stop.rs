@@ -16,6 +16,10 @@ impl Stop {
     pub fn raise(&self) {
         self.0.1.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
+
+    pub fn is_raised(&self) -> bool {
+        self.0.1.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+    }
 }
 
 impl AsFd for Stop {

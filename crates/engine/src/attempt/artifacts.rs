@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use wavelock_core::secrets::Secrets;
-use wavelock_core::{Output, RelPath, StoredArtifact, Work, flows};
+use wavelock_core::{Output, Pattern, RelPath, StoredArtifact, Work, flows};
 
 use super::chamber::Chamber;
 use super::spec::{Attempt, Declared};
@@ -24,7 +24,8 @@ impl Stamps {
     pub(super) fn take(attempt: &Attempt, chamber: &Chamber) -> Result<Self> {
         let stamp = |found: &Metadata| (found.ino(), found.len(), found.modified().ok());
         let mut stamps = BTreeMap::new();
-        for place in RelPath::flowing() {
+        let owned = attempt.policy.write.iter().filter_map(Pattern::as_path);
+        for place in RelPath::flowing().chain(owned.filter(|path| attempt.policy.is_state(path.as_ref()))) {
             for (path, found) in chamber.root.files_under(place.as_ref())? {
                 stamps.extend(
                     path.to_str().and_then(|path| RelPath::new(path).ok()).map(|path| (path, stamp(&found))),
@@ -38,6 +39,14 @@ impl Stamps {
             );
         }
         Ok(Self(stamps))
+    }
+}
+
+impl Declared {
+    /// Its JSON, without any code fence or prose around it.
+    fn json_in<'a>(&self, content: &'a [u8]) -> Option<&'a [u8]> {
+        wavelock_formats::schema::json_in(str::from_utf8(content).ok().filter(|_| self.is_json)?)
+            .map(str::as_bytes)
     }
 }
 
@@ -74,7 +83,8 @@ impl Collector<'_> {
         );
         for path in written
             .iter()
-            .filter(|path| flows(path.as_ref()) && !self.secrets.is_added(b"", path.as_str().as_bytes()))
+            .filter(|path| flows(path.as_ref()) || self.attempt.policy.is_state(path.as_ref()))
+            .filter(|path| !self.secrets.is_added(b"", path.as_str().as_bytes()))
         {
             output.files.insert((*path).clone(), self.store.store(&self.read(path)?.unwrap_or_default())?);
         }
@@ -124,7 +134,10 @@ impl Collector<'_> {
         };
         if let Some(path) = &declared.path {
             if is_written {
-                return stored(&self.read(path)?.unwrap_or_default(), true);
+                let content = self.read(path)?.unwrap_or_default();
+                // A file that is plain JSON already is kept byte for byte.
+                let json = declared.json_in(&content).filter(|json| *json != content.trim_ascii());
+                return stored(json.unwrap_or(&content), true);
             }
             // What an earlier attempt of this same step wrote is the step's own, unless it has been deleted.
             let earlier =
@@ -143,11 +156,7 @@ impl Collector<'_> {
         if message.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let json = str::from_utf8(message)
-            .ok()
-            .filter(|_| declared.is_json)
-            .and_then(wavelock_formats::schema::json_in);
-        stored(json.map_or(message, str::as_bytes), false)
+        stored(declared.json_in(message).unwrap_or(message), false)
     }
 
     fn read(&self, path: &RelPath) -> Result<Option<Vec<u8>>> {

@@ -1,13 +1,16 @@
 //! A workspace made ready for one process, and the mounts that show it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use wavelock_core::{Pattern, RelPath};
+use wavelock_core::{LAYOUT_DIRS, Pattern, RelPath};
 use wavelock_sandbox::workspace::Workspace;
 use wavelock_sandbox::{Access, Mount};
 
-use super::spec::{PlacedMount, Setting};
+use super::spec::{Attempt, Job, PlacedMount, Setting};
+use crate::broker::Reporter;
+use crate::dependencies::Installer;
 use crate::repo::tree::Edits;
 use crate::scratch::Scratch;
 use crate::untrusted::Untrusted;
@@ -15,10 +18,10 @@ use crate::workshop::Workshop;
 
 pub(crate) struct Chamber {
     /// The project's files.
-    pub(super) workspace: Box<dyn Workspace>,
+    pub(crate) workspace: Box<dyn Workspace>,
     /// The process's working directory: the workspace or, with mounts, a directory to hold them.
-    pub(super) root: Untrusted,
-    pub(super) git_dir: Untrusted,
+    pub(crate) root: Untrusted,
+    pub(crate) git_dir: Untrusted,
     pub(super) scratch: Scratch,
     placed: Vec<PlacedMount>,
     pub(super) mounts: Vec<Mount>,
@@ -26,20 +29,52 @@ pub(crate) struct Chamber {
 
 impl Chamber {
     pub(crate) fn open(workshop: &Workshop, setting: &Setting) -> Result<Self> {
-        let (whole, commit) = (setting.mounts.is_empty(), &setting.work.commit);
-        let workspace = if whole || setting.mounts.iter().any(|mount| mount.writable) {
-            workshop.workspaces.writable(commit)?
-        } else {
-            workshop.workspaces.read_only(commit)?
+        Self::furnished(workshop, setting, Arc::new(drop), false)
+    }
+
+    /// An agent can start even if the manifests that it is given do not install, since it may be there to mend them.
+    pub(super) fn for_attempt(workshop: &Workshop, attempt: &Attempt, reporter: &Reporter) -> Result<Self> {
+        Self::furnished(
+            workshop,
+            &attempt.mounted_setting(),
+            reporter.clone(),
+            matches!(attempt.job, Job::Agent(_)),
+        )
+    }
+
+    fn furnished(workshop: &Workshop, setting: &Setting, reporter: Reporter, may_mend: bool) -> Result<Self> {
+        let (commit, ignored_files) = (&setting.work.commit, &workshop.dependencies.ignored_files);
+        let sees_all = setting.mounts.is_empty() || setting.mounts.iter().any(PlacedMount::is_whole_project);
+        let command = workshop.plan.setup.command.as_deref().filter(|_| sees_all);
+        let install =
+            command.map(|command| Installer { workshop, reporter, command }.provide(commit, may_mend));
+        let is_shared = !setting.mounts.is_empty()
+            && setting.mounts.iter().all(|mount| !mount.writable)
+            && ignored_files.is_empty();
+        let workspace = match install.transpose()?.flatten() {
+            Some(install) => workshop.workspaces.installed(commit, &install)?,
+            None if is_shared => workshop.workspaces.read_only(commit)?,
+            None => workshop.workspaces.writable(commit)?,
         };
+        ignored_files.place(&Untrusted::new(workspace.root()))?;
+        Self::around(workshop, setting, workspace)
+    }
+
+    pub(crate) fn around(
+        workshop: &Workshop,
+        setting: &Setting,
+        workspace: Box<dyn Workspace>,
+    ) -> Result<Self> {
+        let whole = setting.mounts.is_empty();
         let scratch = Scratch::new_in(workshop.scratch.path())?;
         let root = Untrusted::new(if whole { workspace.root().into() } else { scratch.path().join("root") });
         let git_dir = Untrusted::new(scratch.path().join("git"));
         let project = &workshop.repo.root;
-        let mounts = vec![
+        let mut mounts = vec![
             Mount::bind(root.root(), project, Access::Writable),
             Mount::bind(git_dir.root(), project.join(".git"), Access::Writable),
         ];
+        mounts.extend(workspace.home().map(|home| Mount::bind(home, &workshop.view.home, Access::Writable)));
         let mut chamber = Self { workspace, root, git_dir, scratch, placed: setting.mounts.clone(), mounts };
 
         if whole {
@@ -61,7 +96,7 @@ impl Chamber {
     fn place_mounts(&mut self, workshop: &Workshop, setting: &Setting) -> Result<()> {
         fs_err::create_dir(self.root.root())?;
         let project = &workshop.repo.root;
-        for PlacedMount { source, target, writable, .. } in &setting.mounts {
+        for mount @ PlacedMount { source, target, writable, .. } in &setting.mounts {
             ensure!(
                 self.project_files().find(source.as_ref()).is_some(),
                 "cannot mount `{source}`: it is not among the project's files (ignored files and links are not)"
@@ -75,12 +110,26 @@ impl Chamber {
             };
             for place in [project.join(target)].into_iter().chain(Some(absolute).filter(is_free)) {
                 let access = if *writable { Access::Writable } else { Access::ReadOnly };
-                self.mounts.push(Mount::bind(below(self.workspace.root(), source), &place, access));
-                if *writable {
-                    self.guard(&setting.protected, source, &place);
+                let shown = self.shown_by(mount);
+                if mount.only.is_some() {
+                    let frame = self.scratch.path().join(format!("frame-{}", self.mounts.len()));
+                    fs_err::create_dir(&frame)?;
+                    for file in &shown {
+                        Untrusted::new(&frame).place(file.as_ref(), b"")?;
+                    }
+                    // Read-only, because a new file there would be in no workspace, and so be lost.
+                    self.mounts.push(Mount::bind(frame, &place, Access::ReadOnly));
+                }
+                for path in &shown {
+                    let (source, place) = (source.join(path), below(&place, path));
+                    self.mounts.push(Mount::bind(below(self.workspace.root(), &source), &place, access));
+                    if *writable {
+                        self.guard(&setting.protected, &source, &place);
+                    }
                 }
             }
         }
+        self.link_virtual_environment()?;
 
         // One commit of the writable files, so that `git diff` shows the step its own edits.
         let mut editable = Edits::new();
@@ -95,6 +144,42 @@ impl Chamber {
             &editable,
             &workshop.plumbing,
         )
+    }
+
+    /// What a mount shows, as paths from its source.
+    fn shown_by(&self, mount: &PlacedMount) -> Vec<RelPath> {
+        let is_file = |path: &&RelPath| {
+            !path.is_root()
+                && self
+                    .project_files()
+                    .find(mount.source.join(path).as_ref())
+                    .is_some_and(|found| found.is_file())
+        };
+        mount
+            .only
+            .as_ref()
+            .map_or_else(|| vec![RelPath::default()], |only| only.iter().filter(is_file).cloned().collect())
+    }
+
+    /// Python's installs hold absolute paths, which must lead to the project wherever it is mounted.
+    fn link_virtual_environment(&self) -> Result<()> {
+        let has_one =
+            self.workspace.home().is_some() && self.project_files().find(".venv".as_ref()).is_some();
+        let Some(mount) = self.placed.iter().find(|mount| has_one && mount.is_whole_project()) else {
+            return Ok(());
+        };
+        for entry in fs_err::read_dir(self.workspace.root())? {
+            let name = entry?.file_name();
+            let is_taken = LAYOUT_DIRS.iter().chain(&[".git"]).any(|dir| name == *dir)
+                || self.placed.iter().any(|other| other.target.as_ref().starts_with(&name));
+            if !is_taken && self.project_files().find(name.as_ref()).is_some_and(|found| found.is_dir()) {
+                fs_err::os::unix::fs::symlink(
+                    mount.target.as_ref().join(&name),
+                    self.root.root().join(&name),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// Mounts the protected paths within `source` read-only. That is early notice; the diff test is the wall.
@@ -123,7 +208,10 @@ impl Chamber {
     /// Where a writable mount shows this file of the project.
     pub(super) fn mounted_name(&self, path: &Path) -> Option<PathBuf> {
         self.placed.iter().filter(|mount| mount.writable).find_map(|mount| {
-            let rest = path.strip_prefix(&mount.source).ok()?;
+            let is_shown = |rest: &&Path| {
+                mount.only.as_ref().is_none_or(|only| only.iter().any(|file| file.as_ref() == *rest))
+            };
+            let rest = path.strip_prefix(&mount.source).ok().filter(is_shown)?;
             Some(Path::new(mount.target.as_str()).components().chain(rest.components()).collect())
         })
     }
@@ -135,6 +223,12 @@ impl Chamber {
             Some((mount, rest)) => (self.project_files(), mount.source.join(&rest)),
             None => (Untrusted::new(self.root.root()), path.clone()),
         }
+    }
+}
+
+impl PlacedMount {
+    fn is_whole_project(&self) -> bool {
+        self.source.is_root() && self.only.is_none()
     }
 }
 

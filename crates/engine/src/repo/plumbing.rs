@@ -15,7 +15,8 @@ use wavelock_core::Commit;
 use wavelock_sandbox::workspace::Checkout;
 
 use super::git::{Git, fields};
-use super::tree::{Edits, Entry, LINK, path_of, quoted};
+use super::private::copy_index;
+use super::tree::{DIRECTORY, Edits, Entry, LINK, path_of, quoted, read_diff};
 use super::{Repo, Settings};
 
 #[derive(Clone)]
@@ -165,5 +166,50 @@ impl Checkout for Plumbing {
         let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
         let call = git.run(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", commit]);
         call.stdin(lock).bytes().map(drop).map_err(io::Error::other)
+    }
+
+    fn advance(
+        &self,
+        (from, from_index): (&str, &Path),
+        to: &str,
+        dir: &Path,
+        index: &Path,
+    ) -> io::Result<Vec<PathBuf>> {
+        let advance = || -> Result<_> {
+            let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
+            copy_index(from_index, index)?;
+            git.run(["read-tree", "--reset", "-i", to]).bytes()?;
+            let (mut written, mut removed) = (Vec::new(), Vec::new());
+            let diff = read_diff(git.run(["diff-tree", "-r", "-t", "-z", "--no-renames", from, to]))?;
+            // Attributes change how files are written that are the same in both commits.
+            let rewrites_all = diff.iter().any(|(path, _)| path.ends_with(".gitattributes"));
+            for (path, entry) in diff {
+                match entry {
+                    None => removed.push(path),
+                    Some(entry) if entry.mode == DIRECTORY => {}
+                    Some(_) => written.push(path),
+                }
+            }
+            if rewrites_all {
+                written = git.entries(to)?.into_keys().collect();
+            }
+            self.write(&written, dir, index)?;
+            Ok(removed)
+        };
+        advance().map_err(io::Error::other)
+    }
+
+    fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
+        let input: Vec<u8> =
+            paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        git.run(["checkout-index", "-f", "-u", "-z", "--stdin"])
+            .input(input)
+            .bytes()
+            .map(drop)
+            .map_err(io::Error::other)
     }
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::git::{Call, Git, fields};
 
+pub(crate) const DIRECTORY: &str = "040000";
 pub(crate) const LINK: &str = "120000";
 pub(crate) const SUBMODULE: &str = "160000";
 

@@ -4,7 +4,9 @@
 //! end closes, for whatever reason, every process in the jail is killed.
 
 mod init;
+pub(crate) mod keeper;
 mod lockdown;
+mod renames;
 mod root;
 mod sys;
 
@@ -18,8 +20,15 @@ use std::process::{Command, exit};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, setsid, waitpid};
+use rustix::thread::UnshareFlags;
 
 use crate::Jail;
+
+const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER
+    .union(UnshareFlags::NEWNS)
+    .union(UnshareFlags::NEWPID)
+    .union(UnshareFlags::NEWNET)
+    .union(UnshareFlags::NEWIPC);
 
 pub(crate) const ARGUMENT: &str = "__launch-sandbox";
 pub(crate) const TERMINATE: u8 = b'T';
@@ -35,8 +44,13 @@ pub(crate) enum Report {
 
 /// Becomes the launcher if this process was started as one. Call it before any thread exists.
 pub fn run_if_asked() {
-    if std::env::args_os().nth(1).is_none_or(|argument| argument != ARGUMENT) {
-        return;
+    match std::env::args_os().nth(1) {
+        Some(argument) if argument == ARGUMENT => {}
+        Some(argument) if argument == keeper::ARGUMENT => {
+            keeper::keep();
+            exit(0)
+        }
+        _ => return,
     }
     let lifeline = sys::take_lifeline();
     if let Err((report, error)) = launch(&lifeline) {
@@ -49,8 +63,9 @@ fn launch(lifeline: &UnixStream) -> Result<(), (Report, io::Error)> {
     let unavailable = |error| (Report::Unavailable, error);
     let failed = |error| (Report::Failed, error);
 
-    let jail = read_order(lifeline).map_err(failed)?;
-    enter_namespaces().map_err(unavailable)?;
+    let mut jail = read_order(lifeline).map_err(failed)?;
+    let has_overlay = keeper::join_for(&mut jail.mounts).map_err(failed)?;
+    enter_namespaces(NAMESPACES).map_err(unavailable)?;
     if let Some(init) = sys::fork().map_err(failed)? {
         sys::close_stdio();
         waitpid(Some(init), WaitOptions::empty()).ok();
@@ -64,10 +79,15 @@ fn launch(lifeline: &UnixStream) -> Result<(), (Report, io::Error)> {
     let listeners = jail.ports.iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(failed)?;
     lockdown::apply().map_err(unavailable)?;
     let deaths = sys::watch_children().map_err(failed)?;
+    if has_overlay {
+        renames::assist().map_err(failed)?;
+    }
     let child = start(&jail).map_err(failed)?;
     report_start(lifeline, listeners).map_err(failed)?;
 
     let code = init::serve(child, lifeline, &deaths);
+    std::mem::forget(renames::REBUILDING.lock());
+    root::take_back_from_home(&jail);
     (&*lifeline).write_all(&[code]).ok();
     sys::close_stdio();
     Ok(())
@@ -82,9 +102,9 @@ fn read_order(mut lifeline: &UnixStream) -> io::Result<Jail> {
 }
 
 /// The user keeps their own ids, so files in the workspace belong to them inside and out.
-fn enter_namespaces() -> io::Result<()> {
+fn enter_namespaces(namespaces: UnshareFlags) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    sys::unshare_all().map_err(|error| context("create namespaces", error))?;
+    sys::unshare(namespaces).map_err(|error| context("create namespaces", error))?;
     fs_err::write("/proc/self/setgroups", "deny")?;
     fs_err::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs_err::write("/proc/self/gid_map", format!("{group} {group} 1"))

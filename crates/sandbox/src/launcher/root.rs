@@ -4,7 +4,9 @@ use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path};
 
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, openat, openat2, symlinkat};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, fstat, mkdirat, openat, openat2, symlinkat, unlinkat,
+};
 use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags,
@@ -14,7 +16,7 @@ use rustix::mount::{
 use rustix::process::{chdir, fchdir, geteuid, pivot_root};
 
 use super::{context, sys};
-use crate::{Access, Mount};
+use crate::{Access, Jail, Mount};
 
 const PLAIN: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
@@ -86,11 +88,13 @@ impl Root {
             }
             Mount::File { target, content } => {
                 let (parent, name) = self.parent_of(target)?;
+                unlinkat(&parent, name, AtFlags::empty()).ok();
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
                 std::fs::File::from(openat(parent, name, flags, Mode::from(0o755))?).write_all(content)
             }
             Mount::Link { target, to } => {
                 let (parent, name) = self.parent_of(target)?;
+                unlinkat(&parent, name, AtFlags::empty()).ok();
                 Ok(symlinkat(to, parent, name)?)
             }
         }
@@ -124,6 +128,20 @@ impl Root {
             }
         }
         Ok((current, name.as_ref()))
+    }
+}
+
+/// A `HOME` that outlasts the jail must not keep the files that were put there for this process alone.
+pub(super) fn take_back_from_home(jail: &Jail) {
+    let Some((_, home)) = jail.env.iter().rfind(|(name, _)| name == "HOME") else { return };
+    let is_placed = |mount: &&Mount| matches!(mount, Mount::File { .. } | Mount::Link { .. });
+    for path in jail.mounts.iter().filter(is_placed).map(Mount::target).filter(|path| path.starts_with(home))
+    {
+        let around = jail.mounts.iter().filter(|mount| !is_placed(mount) && path.starts_with(mount.target()));
+        let nearest = around.max_by_key(|mount| mount.target().components().count());
+        if matches!(nearest, Some(Mount::Bind { target, .. }) if target == Path::new(home)) {
+            std::fs::remove_file(path).ok();
+        }
     }
 }
 

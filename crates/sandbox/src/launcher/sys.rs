@@ -1,4 +1,4 @@
-//! System calls that have no safe wrapper. The launcher is single-threaded, which several rely on.
+//! System calls that have no safe wrapper. Several rely on the launcher having one thread until the jail is built.
 #![allow(unsafe_code)]
 
 use std::io;
@@ -33,12 +33,7 @@ pub(super) fn close_stdio() {
     unsafe { libc::syscall(libc::SYS_close_range, 0, 2, 0) };
 }
 
-pub(super) fn unshare_all() -> io::Result<()> {
-    let namespaces = UnshareFlags::NEWUSER
-        | UnshareFlags::NEWNS
-        | UnshareFlags::NEWPID
-        | UnshareFlags::NEWNET
-        | UnshareFlags::NEWIPC;
+pub(super) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     // SAFETY: the hazard is unsharing the descriptor table between threads, which is not asked for.
     Ok(unsafe { unshare_unsafe(namespaces) }?)
 }
@@ -118,4 +113,53 @@ pub(super) fn signal_everyone(signal: libc::c_int) {
     assert_eq!(std::process::id(), 1, "outside a jail this would reach all of the user's processes");
     // SAFETY: `kill` takes integers only.
     unsafe { libc::kill(-1, signal) };
+}
+
+/// Lets go of the keeper's answer, and of whatever the engine's own parent left open.
+pub(super) fn close_all_but_stdin() {
+    // SAFETY: the keeper owns no descriptor by then, and only reads stdin afterwards.
+    unsafe { libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) };
+}
+
+/// `prepare` runs between `fork` and `exec`, so it must make system calls only, and allocate nothing.
+pub(super) fn before_exec(
+    command: &mut Command,
+    prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> &mut Command {
+    // SAFETY: the one caller only calls `setns` and `chdir`, with values that it made beforehand.
+    unsafe { command.pre_exec(prepare) }
+}
+
+/// Makes these system calls wait for `answer`. Once one has been taken up, no signal can restart it.
+pub(super) fn intercept(calls: &[libc::c_long]) -> io::Result<OwnedFd> {
+    let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+    let mut program = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+    for (index, &call) in calls.iter().enumerate() {
+        program.push(step(libc::BPF_JMP | libc::BPF_JEQ, (calls.len() - index) as u8, call as u32));
+    }
+    program
+        .extend([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(|to| step(libc::BPF_RET, 0, to)));
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: the program outlives the call, and the new descriptor has no other owner.
+    unsafe {
+        let listener = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program);
+        Ok(OwnedFd::from_raw_fd(check(listener)? as _))
+    }
+}
+
+pub(super) fn next_call(calls: &OwnedFd) -> io::Result<libc::seccomp_notif> {
+    // SAFETY: this ioctl fills in that structure, which must be zeroed.
+    unsafe {
+        let mut call: libc::seccomp_notif = zeroed();
+        check(libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)).map(|_| call)
+    }
+}
+
+/// Reports success, or lets the kernel go on with the call. It fails only if the caller has died.
+pub(super) fn answer(calls: &OwnedFd, id: u64, is_done: bool) {
+    let flags = if is_done { 0 } else { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 };
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+    // SAFETY: that is the structure which this ioctl takes.
+    unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
 }

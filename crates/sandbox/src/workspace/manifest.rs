@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeKind, remove_all};
+use super::{Change, ChangeKind, change_time, make_readable, outwait, remove_all};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Stamp {
@@ -34,15 +34,11 @@ impl Stamp {
     }
 }
 
-fn change_time(found: &Metadata) -> (i64, i64) {
-    (found.ctime(), found.ctime_nsec())
-}
-
 /// Keyed by the bytes of each path from the root.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Manifest(BTreeMap<Vec<u8>, Stamp>);
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
@@ -56,12 +52,8 @@ impl Manifest {
             for entry in fs::read_dir(root.join(as_path(&dir)))? {
                 let entry = entry?;
                 let found = entry.metadata()?;
-                let needed = if found.is_dir() { 0o700 } else { 0o400 };
-                if !(found.is_dir() || found.is_file() || found.is_symlink()) {
-                    fs_err::remove_file(entry.path())?;
+                if !make_readable(&entry.path(), &found)? {
                     continue;
-                } else if found.mode() & needed != needed {
-                    fs_err::set_permissions(entry.path(), PermissionsExt::from_mode(found.mode() | needed))?;
                 }
                 let path = [&dir, entry.file_name().as_bytes()].concat();
                 if found.is_dir() {
@@ -76,15 +68,26 @@ impl Manifest {
     /// Waits until the disk's clock has passed every stamp, so that no write can hide in the same tick.
     pub(super) fn outwait_clock(&self, probe: &Path) -> io::Result<()> {
         let newest = self.0.values().filter_map(|stamp| stamp.identity).map(|(_, time)| time).max();
-        // Bounded, because a clock that was set back would never get there.
-        for _ in 0..3000 {
-            fs_err::write(probe, "tick")?;
-            if Some(change_time(&fs_err::metadata(probe)?)) > newest {
-                break;
-            }
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        Ok(())
+        outwait(newest, probe)
+    }
+
+    pub(super) fn has_plain_file(&self, path: &Path) -> bool {
+        self.0
+            .get(path.as_os_str().as_bytes())
+            .is_some_and(|stamp| stamp.mode & libc::S_IFMT == libc::S_IFREG)
+    }
+
+    pub(super) fn agrees(&self, other: &Self, path: &Path) -> bool {
+        self.0.get(path.as_os_str().as_bytes()) == other.0.get(path.as_os_str().as_bytes())
+    }
+
+    /// The outermost entries that `original` does not have.
+    pub(super) fn beyond<'a>(&'a self, original: &'a Self) -> impl Iterator<Item = &'a Path> {
+        let is_known_dir = |dir: &Path| {
+            dir == Path::new("") || original.0.get(dir.as_os_str().as_bytes()).is_some_and(Stamp::is_dir)
+        };
+        let new = self.0.keys().filter(|path| !original.0.contains_key(*path)).map(|path| as_path(path));
+        new.filter(move |path| path.parent().is_some_and(is_known_dir))
     }
 
     pub(super) fn changes(&self, now: &Self) -> Vec<Change> {

@@ -1,33 +1,61 @@
 //! Directories that hold one commit's files, and can say what was changed in them.
 
+mod copied;
+mod delta;
+mod layer;
 mod manifest;
+mod overlay;
 mod pool;
+mod upper;
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use layer::{Layer, Layers};
+pub use overlay::Overlays;
 pub use pool::Pool;
+
+pub use crate::launcher::keeper::start_in;
 
 /// A way of providing workspaces.
 pub trait Workspaces: Send + Sync {
+    /// Layers that one kind made are of no use to another.
+    fn kind(&self) -> &'static str;
+
     /// Exactly the files of `commit`, for one user.
     fn writable(&self, commit: &str) -> io::Result<Box<dyn Workspace>>;
 
     /// The same, possibly shared with others. It must only ever be mounted read-only.
     fn read_only(&self, commit: &str) -> io::Result<Box<dyn Workspace>>;
+
+    /// Like `writable`, with a private copy of an install. For one that is yet to run, that of the layer below.
+    fn installed(&self, commit: &str, install: &Arc<Layer>) -> io::Result<Box<dyn Workspace>>;
 }
 
 /// Released when dropped.
 pub trait Workspace: Send {
+    /// Start a program there only with [`start_in`], or as a jail's mount.
     fn root(&self) -> &Path;
+
+    /// The directory to use as `HOME`, if there is an install.
+    fn home(&self) -> Option<&Path> {
+        None
+    }
 
     /// A git index that describes the files as they were handed out.
     fn index(&self) -> &Path;
 
     /// Every file and link that may have changed. Call it once nothing runs there any more.
     fn changes(&mut self) -> io::Result<Vec<Change>>;
+
+    /// Moves the untracked files and `HOME` into the layer that this workspace was opened for, and ends its use.
+    /// `altered` are the tracked files that the install changed: those will look newer than what it built.
+    fn keep(&mut self, _install: &Layer, _altered: &[PathBuf]) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,6 +81,60 @@ pub trait Checkout: Send + Sync {
 
     /// The files that differ between two commits.
     fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
+
+    /// Writes to the empty `dir` what `to` has and the commit `from`, given with its index, does not, and writes
+    /// `index` for both together. Returns the files and directories that are gone, each before what it held.
+    fn advance(&self, from: (&str, &Path), to: &str, dir: &Path, index: &Path) -> io::Result<Vec<PathBuf>>;
+
+    /// Writes these files of `index` afresh.
+    fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()>;
+}
+
+/// Creates the directories above `path`, following no link. Says whether the path is then free.
+fn make_way(root: &Path, path: &Path) -> io::Result<bool> {
+    let mut current = root.to_path_buf();
+    for name in path.parent().into_iter().flatten() {
+        current.push(name);
+        match current.symlink_metadata() {
+            Ok(found) if !found.is_dir() => return Ok(false),
+            Ok(_) => {}
+            Err(_) => fs_err::create_dir(&current)?,
+        }
+    }
+    Ok(root.join(path).symlink_metadata().is_err())
+}
+
+/// Removes a pipe or a socket, on which a reader would hang. Says whether the entry is still there.
+fn make_readable(path: &Path, found: &Metadata) -> io::Result<bool> {
+    let needed = if found.is_dir() { 0o700 } else { 0o400 };
+    if !(found.is_dir() || found.is_file() || found.is_symlink()) {
+        return fs_err::remove_file(path).map(|()| false);
+    } else if found.mode() & needed != needed {
+        fs_err::set_permissions(path, PermissionsExt::from_mode(found.mode() | needed))?;
+    }
+    Ok(true)
+}
+
+fn change_time(found: &Metadata) -> (i64, i64) {
+    (found.ctime(), found.ctime_nsec())
+}
+
+/// Waits until whatever is written next is dated later than all that has been written.
+fn outwait_clock(probe: &Path) -> io::Result<()> {
+    fs_err::write(probe, "tick")?;
+    outwait(Some(change_time(&fs_err::metadata(probe)?)), probe)
+}
+
+fn outwait(time: Option<(i64, i64)>, probe: &Path) -> io::Result<()> {
+    // Bounded, because a clock that was set back would never get there.
+    for _ in 0..3000 {
+        fs_err::write(probe, "tick")?;
+        if Some(change_time(&fs_err::metadata(probe)?)) > time {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    Ok(())
 }
 
 /// Removes a file or a whole tree, whatever permissions were left on it. It need not exist.

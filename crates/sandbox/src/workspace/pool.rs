@@ -7,22 +7,24 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::copied::Copied;
+use super::layer::Layer;
 use super::manifest::Manifest;
 use super::{Change, Checkout, Workspace, Workspaces, remove_all};
 
 pub struct Pool {
     dir: PathBuf,
-    source: Box<dyn Checkout>,
+    source: Arc<dyn Checkout>,
     /// Held while a shared slot is found or made, so that parallel readers end up in the same one.
     sharing: Mutex<()>,
 }
 
 impl Pool {
-    pub fn new(dir: PathBuf, source: Box<dyn Checkout>) -> Self {
+    pub fn new(dir: PathBuf, source: Arc<dyn Checkout>) -> Self {
         Self { dir, source, sharing: Mutex::new(()) }
     }
 
@@ -72,10 +74,8 @@ impl Pool {
         manifest.outwait_clock(&slot.dir.join("clock"))?;
         Ok((slot, manifest))
     }
-}
 
-impl Workspaces for Pool {
-    fn writable(&self, commit: &str) -> io::Result<Box<dyn Workspace>> {
+    fn lease(&self, commit: &str) -> io::Result<Lease> {
         let ready =
             self.holding(commit, File::try_lock)?.and_then(|slot| Some((slot.manifest().ok()?, slot)));
         let (slot, manifest) = match ready {
@@ -83,7 +83,21 @@ impl Workspaces for Pool {
             None => self.check_out(commit)?,
         };
         slot.forget("holds")?;
-        Ok(Box::new(Lease { slot, commit: commit.into(), manifest, scanned: None }))
+        Ok(Lease { slot, commit: commit.into(), manifest, scanned: None })
+    }
+}
+
+impl Workspaces for Pool {
+    fn kind(&self) -> &'static str {
+        "pool"
+    }
+
+    fn writable(&self, commit: &str) -> io::Result<Box<dyn Workspace>> {
+        Ok(Box::new(self.lease(commit)?))
+    }
+
+    fn installed(&self, commit: &str, install: &Arc<Layer>) -> io::Result<Box<dyn Workspace>> {
+        Ok(Box::new(Copied::new(self.lease(commit)?, install, &*self.source)?))
     }
 
     fn read_only(&self, commit: &str) -> io::Result<Box<dyn Workspace>> {
@@ -152,7 +166,7 @@ impl Slot {
     }
 
     fn empty(&self) -> io::Result<()> {
-        ["holds", "tidied", "manifest", "index", "index.lock", "tree"]
+        ["holds", "tidied", "manifest", "index", "index.lock", "tree", "home"]
             .iter()
             .try_for_each(|name| self.forget(name))
     }
@@ -179,10 +193,10 @@ impl Workspace for Slot {
     }
 }
 
-struct Lease {
+pub(super) struct Lease {
     slot: Slot,
-    commit: String,
-    manifest: Manifest,
+    pub(super) commit: String,
+    pub(super) manifest: Manifest,
     scanned: Option<Manifest>,
 }
 

@@ -1,0 +1,167 @@
+//! Finds the install that a commit needs, and runs it if nobody has.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use wavelock_core::event::Activity;
+use wavelock_core::{Digest, Line, Work};
+use wavelock_sandbox::workspace::{ChangeKind, Layer, remove_all};
+
+use super::errand::{self, Errand};
+use super::inputs::{self, Inputs};
+use crate::attempt::Chamber;
+use crate::broker::Reporter;
+use crate::repo::tree::Edits;
+use crate::workshop::Workshop;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+/// The install of the run's starting commit.
+#[derive(Clone)]
+pub(super) struct Starting {
+    layer: Arc<Layer>,
+    inputs: Arc<Inputs>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the install (`project.setup_command`) failed: {0}")]
+pub(super) struct InstallFailed(String);
+
+pub(crate) struct Installer<'a> {
+    pub(crate) workshop: &'a Workshop,
+    pub(crate) reporter: Reporter,
+    pub(crate) command: &'a str,
+}
+
+impl Installer<'_> {
+    /// With `may_mend`, manifests that do not install are met with the install of the starting commit.
+    pub(crate) fn provide(&self, commit: &str, may_mend: bool) -> Result<Option<Arc<Layer>>> {
+        match self.for_commit(commit) {
+            // Only hooks run once a run is stopping, and they do not wait for an install.
+            Err(_) if self.workshop.stop.is_raised() => Ok(None),
+            Err(error) if may_mend && error.is::<InstallFailed>() => {
+                let starting = self.start()?.layer;
+                let notice =
+                    format!("the step has the dependencies from the start of the run, because {error}");
+                (self.reporter)(Activity::Notice(notice));
+                Ok(Some(starting))
+            }
+            layer => layer.map(Some),
+        }
+    }
+
+    fn start(&self) -> Result<Starting> {
+        let Workshop { dependencies, plumbing, origin, plan, workspaces, .. } = self.workshop;
+        let known = || dependencies.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(starting) = known().clone() {
+            return Ok(starting);
+        }
+        let inputs = Arc::new(inputs::of_commit(&plumbing.git, origin, &plan.setup)?);
+        let key = format!("{}\0{}\0{inputs:?}", workspaces.kind(), dependencies.identity);
+        let layer =
+            self.obtain(&key, None, |layer| layer.is_near(origin, plumbing), || Ok(origin.clone()))?;
+        Ok(known().get_or_insert(Starting { layer, inputs }).clone())
+    }
+
+    fn for_commit(&self, commit: &str) -> Result<Arc<Layer>> {
+        let Workshop { plumbing, origin, plan, repo, run, .. } = self.workshop;
+        let Starting { layer: base, inputs: before } = self.start()?;
+        if commit == origin {
+            return Ok(base);
+        }
+        let now = inputs::of_commit(&plumbing.git, commit, &plan.setup)?;
+        if now == *before {
+            return Ok(base);
+        }
+        // Of the steps' work this install sees only what is in its key, so it can be shared.
+        let manifests_alone = || {
+            let gone = before.keys().map(|path| (path.clone(), None));
+            let edits: Edits =
+                gone.chain(now.iter().map(|(path, entry)| (path.clone(), Some(entry.clone())))).collect();
+            let commit =
+                plumbing.commit(&base.commit, &base.commit, &edits, "Manifests to install from\n")?;
+            repo.pin(run, &commit).map(|()| commit)
+        };
+        let exists = |layer: &Layer| plumbing.git.commit_of(&layer.commit).is_ok_and(|found| found.is_some());
+        match self.obtain(&format!("{}\0{now:?}", base.name()), Some(&base), exists, manifests_alone) {
+            // The manifests may name new files, such as a new package's. That install serves this commit only.
+            Err(error) if error.is::<InstallFailed>() => self.obtain(
+                &format!("{}\0{commit}", base.name()),
+                Some(&base),
+                |_| true,
+                || Ok(commit.into()),
+            ),
+            layer => layer,
+        }
+    }
+
+    fn obtain(
+        &self,
+        key: &str,
+        below: Option<&Arc<Layer>>,
+        suits: impl Fn(&Layer) -> bool,
+        commit: impl FnOnce() -> Result<String>,
+    ) -> Result<Arc<Layer>> {
+        let (dependencies, key) = (&self.workshop.dependencies, Digest::of(key).as_str()[..32].to_string());
+        let cached = || dependencies.layers.find(&key, below, &suits).map(Arc::new);
+        if let Some(layer) = cached() {
+            return Ok(layer);
+        }
+        (self.reporter)(Activity::Notice("installing dependencies with `project.setup_command`".into()));
+        let turn = dependencies.layers.turn(&key)?;
+        // Polled, so that a run can be cancelled while another one installs.
+        while let Err(std::fs::TryLockError::WouldBlock) = turn.try_lock() {
+            ensure!(!self.workshop.stop.is_raised(), "stopped");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let failures = || dependencies.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(layer) = cached() {
+            return Ok(layer);
+        } else if let Some(failure) = failures().get(&key) {
+            bail!(InstallFailed(failure.clone()));
+        }
+        ensure!(!self.workshop.stop.is_raised(), "stopped");
+        let layer = Arc::new(dependencies.layers.begin(&key, &commit()?, below)?);
+        if let Some(failure) = self.install(&layer)? {
+            bail!(InstallFailed(failures().entry(key).or_insert(failure).clone()));
+        }
+        dependencies.layers.publish(&layer)?;
+        Ok(layer)
+    }
+
+    /// Says why the command failed, if it did.
+    fn install(&self, layer: &Arc<Layer>) -> Result<Option<String>> {
+        let Self { workshop, reporter, command } = self;
+        let setup = &workshop.plan.setup;
+        let work = Work::at_origin(Line::new("wave-install", layer.commit.clone()));
+        let setting = errand::setting(work, setup.network.clone(), setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let mut chamber =
+            Chamber::around(workshop, &setting, workshop.workspaces.installed(&layer.commit, layer)?)?;
+        let outcome = Errand { workshop, setting: &setting, chamber: &chamber }.run(command, reporter)?;
+        if let Some(failure) = &outcome.failure {
+            let refused = outcome.refusals.iter().map(|refusal| format!("\n{refusal}")).collect::<String>();
+            return Ok(Some(format!("{failure}{refused}")));
+        }
+
+        let changes = chamber.workspace.changes()?;
+        let root = chamber.workspace.root();
+        let (added, altered): (Vec<_>, Vec<_>) = changes
+            .iter()
+            .partition(|change| matches!(change.kind, ChangeKind::Added | ChangeKind::AddedInSubmodule));
+        let added: Vec<_> = added.iter().map(|change| change.path.as_path()).collect();
+        let ignored = workshop.plumbing.ignored(root, &added)?;
+        // Such as a new lockfile: an agent's `git add -A` would take it for the agent's own work.
+        for path in added.iter().filter(|path| !ignored.contains(**path) || wavelock_core::flows(path)) {
+            remove_all(&root.join(path))?;
+        }
+        let altered: Vec<PathBuf> = altered.iter().map(|change| change.path.clone()).collect();
+        chamber.workspace.keep(layer, &altered)?;
+        Ok(None)
+    }
+}
+
+/// Why installs failed, by key. A run does not try the same one twice.
+pub(super) type Failures = Mutex<BTreeMap<String, String>>;
