@@ -122,7 +122,7 @@ impl Engine {
         Ok(Landing { branch, commit, files, merged, leaves_uncommitted, already_landed: false })
     }
 
-    fn result_to_land(&self, history: &History) -> Result<Work> {
+    pub(crate) fn result_to_land(&self, history: &History) -> Result<Work> {
         let id = history.id();
         let open = history.run.parked().find(|(_, question)| question.takes_approval());
         if let Some((node, question)) = open.filter(|_| history.run.status() == Some(Status::Waiting)) {

@@ -12,7 +12,7 @@ pub(crate) fn runs_nothing(code: &str) -> bool {
 }
 
 /// The programs named by relative paths and the scripts given to interpreters, if `code` starts in `dir`.
-pub(crate) fn executed_files(code: &str, dir: &RelPath) -> Vec<RelPath> {
+pub fn executed_files(code: &str, dir: &RelPath) -> Vec<RelPath> {
     let mut found = Vec::new();
     collect(code, Some(dir.clone()), 0, &mut found);
     found

@@ -11,7 +11,8 @@ mod words;
 use wavelock_core::{Part, Script, Template};
 
 pub(crate) use commands::{Computed, Doubt, Reading, normalise};
-pub(crate) use executed::{executed_files, runs_nothing};
+pub use executed::executed_files;
+pub(crate) use executed::runs_nothing;
 pub(crate) use hazards::Hazard;
 use lexer::Lexer;
 
