@@ -45,6 +45,19 @@ pub(crate) struct Key {
     pub doc: &'static str,
 }
 
+impl Key {
+    /// Its description, with its status.
+    pub(crate) fn meaning(&self) -> String {
+        let status = match self.status {
+            Status::Required => "required: ",
+            Status::Optional => "",
+            Status::Ignored => "has no effect: ",
+            Status::Later => "not supported yet: ",
+        };
+        format!("{status}{}", self.doc)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Status {
     Required,
@@ -157,7 +170,7 @@ impl Shape {
         }
     }
 
-    fn expectation(self) -> (&'static str, String) {
+    pub(crate) fn expectation(self) -> (&'static str, String) {
         let (expected, suggestion) = match self {
             Self::Any | Self::Text | Self::Valid(..) => {
                 ("text", "write one value, in quotes if it holds `: ` or starts with `[`")
