@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
-use wavelock_engine::{Engine, Host, refuse};
+use wavelock_engine::{Engine, Host, refuse, refuse_as};
 use wavelock_formats::{Project, UserConfig};
 
 use crate::terminal::{ask, can_ask, note, print};
@@ -13,6 +13,9 @@ use crate::terminal::{ask, can_ask, note, print};
 pub(crate) struct Context {
     pub(crate) json: bool,
     pub(crate) quiet: bool,
+    pub(crate) verbose: bool,
+    /// What `--manifest` names.
+    pub(crate) manifest: Option<PathBuf>,
     pub(crate) dir: PathBuf,
     pub(crate) host: Host,
 }
@@ -42,7 +45,7 @@ impl Context {
             ask: can_ask().then_some(ask),
             env,
         };
-        Ok(Self { json, quiet, dir: std::env::current_dir()?, host })
+        Ok(Self { json, quiet, verbose: false, manifest: None, dir: std::env::current_dir()?, host })
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {
@@ -58,13 +61,19 @@ impl Context {
     /// The project's files are at the top of the checkout, wherever in it we are.
     pub(crate) fn project(&self, engine: &Engine) -> Result<Project> {
         let below_top = |dir: &&Path| dir.starts_with(engine.root()) && *dir != engine.root();
-        if let Some(dir) =
-            self.dir.ancestors().take_while(below_top).find(|dir| dir.join("wave.yaml").exists())
-        {
-            let message = format!("{} is not at the top of the repository", dir.join("wave.yaml").display());
+        let mut nested = self.dir.ancestors().take_while(below_top).map(|dir| dir.join("wave.yaml"));
+        let mut project = if let Some(file) = self.manifest.as_ref().map(|file| self.dir.join(file)) {
+            if !file.exists() {
+                let message = format!("there is no manifest {}", file.display());
+                return Err(refuse_as("manifest_missing", message, "correct `--manifest`, or leave it out"));
+            }
+            Project::load_with(engine.root(), &file)
+        } else if let Some(file) = nested.find(|file| file.exists()) {
+            let message = format!("{} is not at the top of the repository", file.display());
             return Err(refuse(message, format!("move it and its pipelines to {}", engine.root().display())));
-        }
-        let mut project = Project::load(engine.root());
+        } else {
+            Project::load(engine.root())
+        };
         project.remote = engine.forge()?;
         Ok(project)
     }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use wavelock_core::event::Status;
 use wavelock_engine::Refusal;
-use wavelock_formats::Diagnostics;
+use wavelock_formats::{Diagnostics, Project};
 
 use crate::terminal::note;
 
@@ -37,6 +37,22 @@ impl From<Option<Status>> for Exit {
     }
 }
 
+/// Faults in a project's files, with the code by which a program can tell their kind.
+pub(crate) fn about_files<'a>(
+    faults: Diagnostics,
+    project: &Project,
+    pipelines: impl IntoIterator<Item = &'a String>,
+) -> anyhow::Error {
+    let error = anyhow::Error::new(faults);
+    if !pipelines.into_iter().all(|pipeline| project.has_pipeline(pipeline)) {
+        error.context("pipeline_not_found")
+    } else if !project.check().is_empty() {
+        error.context("manifest_invalid")
+    } else {
+        error
+    }
+}
+
 pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
     // Whoever read our output, such as `head`, has all that they wanted.
     if error
@@ -47,13 +63,15 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
     }
     let (text, data, exit) = if let Some(found) = error.downcast_ref::<Diagnostics>() {
         let summary = format!("{} in the files", crate::terminal::count(found.len(), "error"));
+        let (code, all) = (error.downcast_ref::<&str>().unwrap_or(&"validation_failed"), json!(found));
+        let headline = if found.len() == 1 { all[0]["message"].clone() } else { json!(summary) };
         let data =
-            json!({"error": summary, "code": "validation_failed", "suggestion": "", "diagnostics": found});
+            json!({"error": headline, "code": code, "suggestion": all[0]["suggestion"], "diagnostics": all});
         (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)
-    } else if let Some(Refusal { message, hint, .. }) = error.downcast_ref() {
+    } else if let Some(Refusal { message, hint, code }) = error.downcast_ref() {
         (
             format!("error: {message}\nhint: {hint}"),
-            json!({"error": message, "code": "refused", "suggestion": hint}),
+            json!({"error": message, "code": code, "suggestion": hint}),
             Exit::Invalid,
         )
     } else {

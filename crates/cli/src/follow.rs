@@ -6,10 +6,12 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
-use wavelock_engine::{Driver, Engine, History};
+use wavelock_core::Run;
+use wavelock_engine::{Driver, Engine, Entry, History};
 
 use crate::context::Context;
 use crate::gate;
+use crate::json::EventLines;
 use crate::terminal::{can_ask, print};
 use crate::views::{LogLine, RunView};
 
@@ -31,21 +33,31 @@ pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Dri
 pub(crate) fn drive(context: &Context, driver: Driver) -> Result<History> {
     let interrupted = interrupt_flag()?;
     interrupted.store(false, Ordering::Relaxed);
-    let history = driver.drive(&interrupted, &mut |run, entry| {
-        if context.json {
-            // The run goes on if nobody is reading.
-            print(LogLine::new(run, entry).to_json()).ok();
-        } else if !context.quiet {
-            let line = LogLine::new(run, entry);
-            line.is_progress().then(|| context.tell(line.brief()));
-        }
-    });
+    let history = driver.drive(&interrupted, &mut show_progress(context, ""));
     interrupted.store(true, Ordering::Relaxed);
     history
 }
 
+/// `label` stands before each line, to tell runs apart.
+pub(crate) fn show_progress(context: &Context, label: &str) -> impl FnMut(&Run, &Entry) {
+    let mut lines = EventLines::default();
+    move |run, entry| {
+        if context.json {
+            // The run goes on if nobody is reading.
+            print(lines.line(run, entry)).ok();
+        } else if !context.quiet {
+            let line = LogLine::new(run, entry);
+            if context.verbose && line.is_telling() {
+                context.tell(format!("{label}{}", line.full()));
+            } else if line.is_progress() {
+                context.tell(format!("{label}{}", line.brief()));
+            }
+        }
+    }
+}
+
 /// A signal sets this flag. One that finds it set ends this process at once, and every sandbox with it.
-fn interrupt_flag() -> Result<Arc<AtomicBool>> {
+pub(crate) fn interrupt_flag() -> Result<Arc<AtomicBool>> {
     static FLAG: OnceLock<Arc<AtomicBool>> = OnceLock::new();
     if FLAG.get().is_none() {
         let flag = FLAG.get_or_init(Arc::default);

@@ -4,13 +4,18 @@ mod amount;
 mod batch;
 mod commands;
 mod context;
+mod detach;
 mod exit;
 mod follow;
 mod gate;
+mod json;
 mod lanes;
 mod terminal;
+mod times;
+mod usage;
 mod views;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -18,13 +23,21 @@ use wavelock_engine::hook;
 
 use crate::commands::Command;
 use crate::context::Context;
+use crate::exit::Exit;
 
 /// Runs coding agents through pipelines kept in git: each confined, and its work checked.
 #[derive(Parser)]
-#[command(name = "wave", version, after_help = exit::HELP)]
+#[command(name = "wave", version, after_help = exit::HELP, color = clap::ColorChoice::Never)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For every command")]
+struct Globals {
     /// The form of what is printed on stdout
     #[arg(short, long, alias = "format", global = true, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
@@ -34,6 +47,18 @@ struct Cli {
     /// Print no progress
     #[arg(short, long, global = true)]
     quiet: bool,
+    /// Print every event as progress: permissions, network requests and costs too
+    #[arg(short, long, visible_short_alias = 'd', visible_alias = "debug", global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Read this file in place of wave.yaml
+    #[arg(short, long, global = true, value_name = "FILE")]
+    manifest: Option<PathBuf>,
+    /// Accepted for scripts; there is no colour to turn off
+    #[arg(long, global = true, hide = true)]
+    no_color: bool,
+    /// Accepted for scripts; progress is always plain lines
+    #[arg(long, global = true, hide = true)]
+    no_tui: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -54,11 +79,21 @@ fn main() -> ExitCode {
     if let Some(code) = wavelock_engine::forge::stand_in(&std::env::args_os().collect::<Vec<_>>()) {
         return code;
     }
-    let cli = Cli::parse();
-    let json = cli.json || cli.output == Format::Json;
-    let context = Context::new(json, cli.quiet || cli.output == Format::Quiet);
-    let code = context
-        .and_then(|context| cli.command.run(&context))
-        .unwrap_or_else(|error| exit::report(&error, json));
+    let code = Cli::try_parse().map_or_else(|error| usage::report(&error), Cli::run);
     ExitCode::from(code as u8)
+}
+
+impl Cli {
+    fn run(self) -> Exit {
+        let Globals { output, json, quiet, verbose, manifest, .. } = self.globals;
+        let json = json || output == Format::Json;
+        Context::new(json, quiet || output == Format::Quiet)
+            .and_then(|context| self.command.run(&Context { verbose: verbose > 0, manifest, ..context }))
+            .unwrap_or_else(|error| exit::report(&error, json))
+    }
+}
+
+#[test]
+fn no_two_flags_of_a_command_share_a_name() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
 }

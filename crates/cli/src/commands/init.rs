@@ -1,7 +1,11 @@
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::json;
+use wavelock_core::RelPath;
+use wavelock_engine::refuse_as;
+use wavelock_formats::reference::{self, SCHEMA_DIR};
 use wavelock_formats::starter;
 
 use crate::context::Context;
@@ -9,9 +13,21 @@ use crate::exit::Exit;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Accepted for scripts; nothing is ever asked
-    #[arg(short, long, hide = true)]
-    yes: bool,
+    /// The agent program for the personas of the first pipeline
+    #[arg(long, value_parser = ["claude", "codex", "opencode", "gemini"])]
+    adapter: Option<String>,
+    /// Write the editor's schemas anew, as after an upgrade. Your own files are never overwritten
+    #[arg(long, alias = "reconfigure")]
+    force: bool,
+    /// The same as `--manifest`
+    #[arg(long, hide = true)]
+    manifest_path: Option<PathBuf>,
+    /// Accepted for scripts; nothing is ever asked, and only what is missing is written
+    #[arg(short, long, aliases = ["all", "merge"], hide = true, action = clap::ArgAction::Count)]
+    yes: u8,
+    /// Accepted for scripts; workspaces are kept in the user's cache
+    #[arg(long, hide = true)]
+    workspace: Option<PathBuf>,
 }
 
 impl Args {
@@ -21,10 +37,23 @@ impl Args {
         let detected = starter::detect(root);
         let name = root.file_name().unwrap_or_default().to_string_lossy();
         let (mut created, mut kept) = (Vec::new(), Vec::new());
-        for (path, content) in starter::files(&name, &detected) {
+        let manifest = self.manifest(context, root)?;
+        let mut files = starter::files(&name, &detected);
+        for (path, content) in files.iter_mut().filter(|(path, _)| path.as_str() == "wave.yaml") {
+            *path = manifest.clone();
+            *content += &self.adapter.as_deref().map(personas_on).unwrap_or_default();
+        }
+        for (path, content) in reference::for_editors(files, &manifest) {
             let file = root.join(&path);
+            if self.force && path.as_str().starts_with(SCHEMA_DIR) && file.is_file() {
+                fs_err::remove_file(&file)?;
+            }
             // A file under `.wave/` would hide the project's own one of that name.
-            let twin = path.as_str().strip_prefix(".wave/").map(|rest| format!(".agents/{rest}"));
+            let twin = path
+                .as_str()
+                .strip_prefix(".wave/")
+                .filter(|_| !path.as_str().starts_with(SCHEMA_DIR))
+                .map(|rest| format!(".agents/{rest}"));
             if let Some(existing) = [path.to_string()]
                 .into_iter()
                 .chain(twin)
@@ -45,7 +74,7 @@ impl Args {
                 .map(|path| format!("Created {path}"))
                 .chain(kept.iter().map(|path| format!("Kept {path} as it is")));
             let advice = match &detected.test_command {
-                _ if kept.iter().any(|path| path == "wave.yaml") => {
+                _ if kept.iter().any(|path| path == manifest.as_str()) => {
                     "Check the files with `wave validate --all`.".into()
                 }
                 Some(command) => format!("Tests run with `{command}`; change that in wave.yaml."),
@@ -58,4 +87,23 @@ impl Args {
         })?;
         Ok(Exit::Done)
     }
+
+    fn manifest(&self, context: &Context, root: &Path) -> Result<RelPath> {
+        let chosen = self.manifest_path.as_ref().or(context.manifest.as_ref());
+        let file = chosen.map_or_else(|| root.join("wave.yaml"), |file| context.dir.join(file));
+        let inside = file.strip_prefix(root).ok().and_then(|path| RelPath::new(path.to_str()?).ok());
+        inside.ok_or_else(|| {
+            refuse_as(
+                "invalid_args",
+                format!("{} is outside the repository", file.display()),
+                "give a path inside it",
+            )
+        })
+    }
+}
+
+fn personas_on(adapter: &str) -> String {
+    let entries =
+        ["navigator", "craftsman", "auditor"].map(|name| format!("  {name}:\n    adapter: {adapter}\n"));
+    format!("\npersonas:\n{}", entries.concat())
 }

@@ -1,11 +1,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::json;
+use wavelock_core::event::Event;
+use wavelock_engine::Entry;
 
 use super::{WhichRun, check_step};
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::json::EventLines;
 use crate::terminal::print;
 use crate::views::{Kind, LogLine};
 
@@ -31,6 +35,25 @@ pub(crate) struct Args {
     /// Only the last N events so far
     #[arg(long, value_name = "N")]
     tail: Option<usize>,
+    /// Only events since this time, or in the last 10m, 2h and so on
+    #[arg(long, value_name = "WHEN", value_parser = crate::times::moment)]
+    since: Option<Timestamp>,
+    #[arg(long, value_enum, default_value_t)]
+    level: Level,
+    /// Accepted for scripts; the events are the trace
+    #[arg(long, hide = true)]
+    trace: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Level {
+    #[default]
+    #[value(alias = "debug")]
+    All,
+    /// What a run shows as it goes, and how it ended
+    Info,
+    /// The same as `--errors`
+    Error,
 }
 
 impl Args {
@@ -38,26 +61,32 @@ impl Args {
         let engine = context.engine()?;
         let journal = engine.journal()?;
         let mut history = journal.find(self.which.run.as_deref())?;
-        let mut tail = self.tail;
+        let (mut tail, mut as_json) =
+            (self.tail.filter(|tail| *tail > 0 || self.follow), EventLines::default());
         loop {
             // Asked before reading, so that the last events of a run that ends now are not missed.
             let was_live = engine.is_live(history.id());
             let mut lines = Vec::new();
             journal.catch_up(&mut history, |run, entry| {
-                lines.extend(Some(LogLine::new(run, &entry)).filter(|line| self.wants(line, context)));
+                let (line, data) =
+                    (LogLine::new(run, &entry), context.json.then(|| as_json.line(run, &entry)));
+                if self.wants(&line, &entry, context) {
+                    lines.push((line, data));
+                }
                 Ok(())
             })?;
             check_step(&history.run, self.step.as_deref())?;
             lines.drain(..lines.len().saturating_sub(tail.take().unwrap_or(usize::MAX)));
 
             if context.json && !self.follow {
+                let lines: Vec<_> = lines.into_iter().map(|(_, data)| data).collect();
                 print(
                     json!({"run_id": history.id(), "simulated": history.run.start().simulated, "logs": lines}),
                 )?;
             } else {
                 lines
                     .iter()
-                    .try_for_each(|line| print(if context.json { line.to_json() } else { line.full() }))?;
+                    .try_for_each(|(line, data)| data.as_ref().map_or_else(|| print(line.full()), print))?;
             }
             if !self.follow || !was_live {
                 return Ok(Exit::Done);
@@ -66,11 +95,14 @@ impl Args {
         }
     }
 
-    fn wants(&self, line: &LogLine, context: &Context) -> bool {
+    fn wants(&self, line: &LogLine, entry: &Entry, context: &Context) -> bool {
+        let is_end = matches!(entry.event, Event::RunEnded { .. });
         (context.json || line.is_telling())
             && (self.kind.is_empty() || self.kind.contains(&line.kind))
             && (!self.refused || line.is_refusal())
             && (self.step.is_none() || line.step_id == self.step)
-            && (!self.errors || line.is_error())
+            && (!self.errors && self.level != Level::Error || line.is_error())
+            && (self.level != Level::Info || line.is_progress() || is_end)
+            && self.since.is_none_or(|since| entry.time >= since)
     }
 }

@@ -2,13 +2,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::json;
 use wavelock_core::budget::Amount;
-use wavelock_engine::{Request, refuse};
-use wavelock_formats::Options;
+use wavelock_core::plan::Plan;
+use wavelock_engine::{Engine, Request, refuse_as};
+use wavelock_formats::{Options, Project};
 
+use crate::batch;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::follow::drive_and_conclude;
+use crate::detach::{self, Worker};
+use crate::exit::{Exit, about_files};
+use crate::follow::{drive, drive_and_conclude};
+use crate::terminal::count;
 use crate::views::PlanView;
 
 #[derive(clap::Args)]
@@ -25,9 +30,30 @@ pub(crate) struct Args {
     /// The request, as a flag
     #[arg(long, allow_hyphen_values = true)]
     input: Option<String>,
+    #[command(flatten)]
+    launch: Launch,
+    /// Let gates that declare a default take it. That is recorded as automatic, and releases no hold
+    #[arg(long)]
+    auto_approve: bool,
+    /// Accepted for scripts; every attempt's work is kept until `wave clean`
+    #[arg(long, hide = true)]
+    preserve_workspace: bool,
+    /// Accepted for scripts; no retrospective is ever written
+    #[arg(long, hide = true)]
+    no_retro: bool,
+    #[command(flatten)]
+    batch: batch::Args,
+}
+
+/// The flags that `run` and `do` share.
+#[derive(clap::Args)]
+pub(super) struct Launch {
     /// Show the steps and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print the run's id and return, while the run goes on in the background
+    #[arg(long)]
+    detach: bool,
     /// Simulate the agents: no model is called, and artifacts are placeholders
     #[arg(long)]
     mock: bool,
@@ -38,29 +64,24 @@ pub(crate) struct Args {
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// The limit for each attempt, where the step sets none
-    #[arg(long, value_name = "MINUTES", value_parser = minutes)]
+    #[arg(long, value_name = "MINUTES", value_parser = crate::times::minutes)]
     timeout: Option<Duration>,
     /// The run's limit, in place of the project's: dollars, or as in 200turns or 90min
     #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
     budget: Vec<Amount>,
-    /// Let gates that declare a default take it. That is recorded as automatic, and releases no hold
-    #[arg(long)]
-    auto_approve: bool,
-}
-
-fn minutes(text: &str) -> Result<Duration, &'static str> {
-    let duration =
-        text.parse::<f64>().ok().and_then(|minutes| Duration::try_from_secs_f64(minutes * 60.0).ok());
-    duration.filter(|duration| !duration.is_zero()).ok_or("expected a number above 0")
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        if self.launch.is_for_a_child() {
+            return detach::start_child(context);
+        }
         let mut words = self.first.into_iter().chain(self.second);
         let pipeline = self.pipeline.or_else(|| words.next());
         let input = self.input.or_else(|| words.next()).unwrap_or_default();
         let (Some(mut pipeline), None) = (pipeline, words.next()) else {
-            return Err(refuse(
+            return Err(refuse_as(
+                "invalid_args",
                 "give one pipeline and at most one request",
                 "wave run PIPELINE \"the request\"; `wave list` shows the pipelines",
             ));
@@ -68,29 +89,91 @@ impl Args {
         if pipeline.contains(['/', '.']) && context.dir.join(&pipeline).is_file() {
             pipeline = fs_err::canonicalize(context.dir.join(&pipeline))?.display().to_string();
         }
+        let mut context = context.clone();
+        if self.batch.is_asked_for() {
+            if !input.is_empty() {
+                let message = "in a batch, each item is the request";
+                return Err(refuse_as("flag_conflict", message, "leave out the request or `--continuous`"));
+            }
+            context.host.ask = None;
+        }
 
-        let engine = context.engine()?;
-        let options = Options {
+        let (context, launch, engine) = (&context, &self.launch, context.engine()?);
+        let project = context.project(&engine)?;
+        let plan = (project.compile(&pipeline, &launch.options(context)))
+            .map_err(|faults| about_files(faults, &project, [&pipeline]))?;
+        let request = || Request { auto_approve: self.auto_approve, ..launch.request(&input) };
+        match self.batch.read(context, &engine, &plan)? {
+            None => launch.run(context, &engine, &project, plan, request()),
+            Some(batch) if launch.dry_run => {
+                let (view, items) = (PlanView::new(&plan), batch.pending(&engine)?);
+                let mut data = json!(view);
+                data["items"] = json!(items);
+                let text = || {
+                    format!("{}\n\n{} to do:\n{}", view.text(), count(items.len(), "item"), items.join("\n"))
+                };
+                context.answer(data, text).map(|()| Exit::Done)
+            }
+            Some(batch) => batch.run(
+                context,
+                &engine,
+                &request,
+                launch.worker(&engine, &project, self.batch.jobs())?.as_ref(),
+            ),
+        }
+    }
+}
+
+impl Launch {
+    pub(super) fn is_for_a_child(&self) -> bool {
+        self.detach && !self.dry_run && !detach::is_child()
+    }
+
+    pub(super) fn options(&self, context: &Context) -> Options {
+        Options {
             mock: self.mock,
-            script: self.script.map(|script| context.dir.join(script)),
-            timeout: self.timeout,
+            script: self.script.as_ref().map(|script| context.dir.join(script)),
+            // Zero stands for the default, as it does in files.
+            timeout: self.timeout.filter(|timeout| !timeout.is_zero()),
             ..Options::default()
-        };
-        let plan = context.project(&engine)?.compile(&pipeline, &options)?;
+        }
+    }
+
+    pub(super) fn request(&self, input: &str) -> Request {
+        Request {
+            input: input.into(),
+            base: self.base.clone(),
+            budget: self.budget.clone(),
+            ..Request::default()
+        }
+    }
+
+    pub(super) fn run(
+        &self,
+        context: &Context,
+        engine: &Engine,
+        project: &Project,
+        plan: Plan,
+        request: Request,
+    ) -> Result<Exit> {
         if self.dry_run {
             let view = PlanView::new(&plan);
             return context.answer(&view, || view.text()).map(|()| Exit::Done);
         }
-        let driver = engine.start(
-            plan,
-            Request {
-                input,
-                base: self.base,
-                budget: self.budget,
-                auto_approve: self.auto_approve,
-                ..Request::default()
-            },
-        )?;
-        Ok(drive_and_conclude(context, &engine, driver)?.run.status().into())
+        let worker = self.worker(engine, project, 1)?;
+        let driver = engine.start(plan, request)?;
+        let history = match &worker {
+            Some(worker) => {
+                let id = driver.history().id();
+                worker.leave_terminal(context, "run_id", id, engine.files(id).dir())?;
+                drive(context, driver)?
+            }
+            None => drive_and_conclude(context, engine, driver)?,
+        };
+        Ok(history.run.status().into())
+    }
+
+    fn worker(&self, engine: &Engine, project: &Project, runs: usize) -> Result<Option<Worker>> {
+        self.detach.then(|| Worker::enlist(engine, project, runs)).transpose()
     }
 }

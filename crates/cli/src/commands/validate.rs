@@ -1,10 +1,10 @@
 use anyhow::Result;
 use serde_json::json;
-use wavelock_engine::refuse;
+use wavelock_engine::refuse_as;
 use wavelock_formats::Options;
 
 use crate::context::Context;
-use crate::exit::Exit;
+use crate::exit::{Exit, about_files};
 use crate::terminal::count;
 
 #[derive(clap::Args)]
@@ -16,6 +16,9 @@ pub(crate) struct Args {
     all: bool,
     #[arg(long, hide = true)]
     pipeline: Vec<String>,
+    /// Accepted for scripts; a prompt may name any tool
+    #[arg(long, hide = true)]
+    prompt_tools_warn: bool,
 }
 
 impl Args {
@@ -26,7 +29,11 @@ impl Args {
             pipelines.extend(project.pipelines().into_iter().map(|pipeline| pipeline.path));
         }
         if pipelines.is_empty() && !project.has_manifest() {
-            return Err(refuse("there is no wave.yaml here", "`wave init` writes one"));
+            return Err(refuse_as(
+                "manifest_missing",
+                "there is no wave.yaml here",
+                "`wave init` writes one",
+            ));
         }
         let mut problems = project.check();
         for found in
@@ -35,7 +42,7 @@ impl Args {
             problems.extend(found);
         }
         if !problems.is_empty() {
-            return Err(problems.into());
+            return Err(about_files(problems, &project, &pipelines));
         }
         context.answer(json!({"valid": true, "pipelines": pipelines}), || match pipelines.len() {
             0 if !self.all => "wave.yaml is valid. `wave validate --all` checks the pipelines too.".into(),

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use wavelock_testkit::Outcome;
 
-use crate::support::{agent, as_each_user, only, out, project};
+use crate::support::{agent, as_each_user, attempts, only, out, project, tested_by};
 
 #[test]
 fn the_demo_needs_no_agent_key_or_repository() {
@@ -32,6 +32,8 @@ fn init_detects_the_tests_and_overwrites_nothing() {
     Created wave.yaml
     Created .wave/pipelines/fix.yaml
     Created .wave/contracts/plan.schema.json
+    Created .wave/schemas/manifest.json
+    Created .wave/schemas/pipeline.json
     Tests run with `go test ./...`; change that in wave.yaml.
     Next: wave run fix "what is wrong"
     --- stderr
@@ -135,6 +137,9 @@ fn run_prints_one_json_event_a_line() {
         (&json!("started"), &json!("completed"))
     );
     assert_eq!(outcome.stderr, "");
+    let last = &events[events.len() - 1];
+    assert!(events.iter().all(|event| event["estimated_time_ms"] == 0) && last["duration_ms"].is_u64());
+    assert_eq!((&last["tokens_used"], &last["outcomes"]["branch"]), (&json!(10), &json!(project.branch())));
     let status = project.status();
     assert_eq!(
         (&status["run_id"], &status["tokens"], &status["cost_usd"]),
@@ -199,4 +204,143 @@ fn doctor_tries_the_sandbox_and_gives_a_remedy_where_there_is_none() {
         without_namespaces("run p").exits(2).says("cannot create the sandbox");
         project.wave(&["status"]).says("No runs yet");
     });
+}
+
+#[test]
+fn do_needs_no_set_up_and_is_checked_by_the_tests_that_it_finds() {
+    let project = project();
+    // Both steps' stand-ins read the task, and only the second acts on it.
+    let task = |code: &str| format!("Please.\n$ if grep -q '^Carry out' $PROMPT; then {code}; fi");
+    project.wave(&["do", &task("touch made"), "--no-classify"]).exits(0).says("No tests were found");
+    assert_eq!(
+        (project.changed(), project.artifact("change", "summary")),
+        (vec!["made".into()], "done".into())
+    );
+
+    project.write("Makefile", "test:\n\ttest ! -e broken\n").commit();
+    let breaks_at_first = task("if test -e broken; then mv broken mended; else touch broken; fi");
+    project.wave(&["do", &breaks_at_first]).exits(0).says("check test_suite failed");
+    assert_eq!((project.changed(), project.status()["tested"].take()), (vec!["mended".into()], json!(true)));
+
+    project.write("wave.yaml", "project: {test_command: echo the named tests ran}");
+    project.wave(&["do", "two", "words", "--mock"]).exits(0);
+    project.sh("grep -rq 'the named tests ran' .git/wave/runs");
+    assert_eq!(project.status()["input"], "two words");
+    let flags =
+        ["do", "x", "--dry-run", "--json", "--persona", "implementer", "--model", "m", "--adapter", "codex"];
+    let change = project.wave(&flags).exits(0).json()["steps"][1].take();
+    assert_eq!([&change["persona"], &change["model"], &change["runtime"]], ["implementer", "m", "codex"]);
+    project.wave(&["do", "x", "--persona", "craftsmen"]).exits(2).says("did you mean `craftsman`");
+    project.wave(&["do", " "]).exits(2).says("the task is empty");
+}
+
+#[test]
+fn decisions_gives_each_choice_with_its_reason() {
+    let project = project();
+    let more = json!({"model": "haiku", "retry": attempts(2), "handover": tested_by("test $(wc -l < notes.txt) = 3")});
+    let gate = json!({"id": "ship", "dependencies": ["a"], "gate": {"type": "approval"}});
+    project.pipeline(json!([agent("a", "echo more >> notes.txt", more), gate]));
+    project.wave(&["run", "p", "x", "--budget", "5"]).exits(43);
+    project.wave(&["approve", "--note", "looks right"]).exits(0);
+    let lines = |more: &[&str]| {
+        let text = project.wave(&[&["decisions"], more].concat()).exits(0).stdout;
+        text.lines().map(|line| &line[10..]).collect::<Vec<_>>().join("\n")
+    };
+    assert_snapshot!(lines(&[]), @r"
+    -     budget         Test User <user@example.invalid> set a limit of $5.00 for the run
+    a     model_routing  haiku on claude: the plan's first choice for craftsman
+    a     contract       check test_suite failed: `test $(wc -l < notes.txt) = 3` exited with code 1
+    a     retry          trying again: check test_suite failed: `test $(wc -l < notes.txt) = 3` exited with code 1
+    a     contract       check test_suite passed: no tests were reported, so only the exit code counts
+    ship  hold           waits for a person's approval: it is a gate
+    ship  answer         approved by Test User <user@example.invalid>: looks right
+    ");
+    assert_eq!(lines(&["--step", "a", "--category", "retry,answer"]).lines().count(), 1);
+    let answer = project.wave(&["decisions", "--category", "answer", "--json"]).json()["decisions"][0].take();
+    assert_eq!([&answer["step_id"], &answer["rationale"]], ["ship", "looks right"]);
+}
+
+#[test]
+fn every_error_has_a_code_for_scripts() {
+    let project = project();
+    let fails_as = |code: &str, args: &str| {
+        let outcome = project.wave(&args.split(' ').collect::<Vec<_>>()).exits(2);
+        let error: Value = serde_json::from_str(&outcome.stderr).unwrap();
+        assert_eq!(error["code"], code, "{args}");
+        assert!(error["error"] != "" && error["suggestion"] != "", "{error}");
+    };
+    fails_as("manifest_missing", "validate --json");
+    fails_as("manifest_missing", "-m none.yaml list --format json");
+    fails_as("pipeline_not_found", "run p -o json");
+    fails_as("run_not_found", "status none --output=json");
+    fails_as("invalid_args", "run --nonsense -ojson");
+    fails_as("invalid_args", "reap --json");
+    fails_as("flag_conflict", "status x --all -o json");
+    project.write(".wave/pipelines/p.yaml", "steps: 1");
+    fails_as("validation_failed", "validate --pipeline p --prompt-tools-warn --json");
+    project.write("wave.yaml", "projekt: {}");
+    fails_as("manifest_invalid", "validate --json");
+    project.sh("rm .git/wave/journal.db*");
+    project.write(".git/wave/journal.db", "this is no database, though it is long enough to be read as one");
+    fails_as("state_db_error", "status --json");
+    project.wave(&["cleanup", "--force"]).exits(2).says("`wave clean --all`");
+}
+
+#[test]
+fn another_manifest_is_read_and_protected() {
+    let project = project();
+    let init =
+        ["init", "--manifest-path", "ci/w.yaml", "--adapter", "codex", "--all", "-y", "--workspace", "w"];
+    project.wave(&init).exits(0).says("Created ci/w.yaml");
+    project.sh("sed -i 's/# test_command/test_command/' ci/w.yaml");
+    let plan = project.wave(&["-m", "ci/w.yaml", "run", "fix", "--dry-run", "--json"]).exits(0).json();
+    assert_eq!(
+        (&plan["steps"][1]["runtime"], &plan["steps"][1]["writes"]),
+        (&json!("codex"), &json!(["**"]))
+    );
+
+    project
+        .write("ci/w.yaml", "project: {language: go}")
+        .pipeline(only("echo '# {{ project.language }}' >> ci/w.yaml || exit 1"));
+    project.wave(&["run", "p", "-m", "ci/w.yaml"]).exits(1).says("ci/w.yaml");
+    project
+        .pipeline(only("echo {{ project.language }} > ci/other"))
+        .wave(&["run", "p", "-m", "ci/w.yaml"])
+        .exits(0);
+    assert_eq!(project.result("ci/other"), "go");
+}
+
+#[test]
+fn lists_and_logs_can_be_narrowed() {
+    let project = project();
+    project.write(".wave/skills/tidy/SKILL.md", "---\ndescription: Keeps order\n---\n");
+    project.write(".wave/pipelines/ask.yaml", "steps: [{id: g, gate: {type: approval}}]");
+    project.pipeline(only("{{ input }}")).wave(&["run", "p", "exit 1"]).exits(1);
+    project.wave(&["run", "ask"]).exits(43);
+    let old_flags =
+        ["run", "p", "true", "--no-tui", "--no-color", "--no-retro", "--preserve-workspace", "-v", "-d"];
+    project.wave(&old_flags).exits(0).says("the attempt took");
+    let listed = |args: &str, field: &str| {
+        let args: Vec<_> = args.split(' ').chain(["--format", "json"]).collect();
+        let list =
+            project.wave(&args).exits(0).json()[if args[0] == "list" { args[1] } else { args[0] }].take();
+        list.as_array()
+            .unwrap()
+            .iter()
+            .map(|item| item[field].as_str().unwrap().to_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(listed("list runs --run-pipeline p", "status"), ["completed", "failed"]);
+    assert_eq!(listed("list runs --run-status failed --limit 1", "input"), ["exit 1"]);
+    assert_eq!(listed("list runs --limit 1", "tokens_str"), ["10"]);
+    assert_eq!(listed("list compositions", "name"), ["ask"]);
+    assert_eq!(listed("list skills", "description"), ["Keeps order"]);
+    let adapters = project.wave(&["list", "adapters", "--json"]).exits(0).json();
+    assert_eq!(adapters["adapters"][0], json!({"name": "claude", "binary": "claude", "available": true}));
+    assert_eq!(
+        listed("logs --since 1d --level info", "state"),
+        ["started", "running", "completed", "completed"]
+    );
+    assert!(listed("logs --since 2999-01-01T00:00:00Z", "state").is_empty());
+    assert!(listed("logs --level error", "state").is_empty());
 }

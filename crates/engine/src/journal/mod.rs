@@ -1,5 +1,6 @@
 //! The only state: each run's events, in SQLite, append-only and hash-chained.
 
+mod batches;
 mod chain;
 mod files;
 mod lock;
@@ -17,7 +18,7 @@ use wavelock_core::{Effect, Run};
 pub use self::files::RunFiles;
 pub(crate) use self::lock::RunLock;
 use crate::records::Notary;
-use crate::refusal::refuse;
+use crate::refusal::{Refusal, refuse_as};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -88,7 +89,12 @@ pub struct Journal {
 
 impl Journal {
     pub(crate) fn open(dir: &Path, notary: Notary) -> Result<Self> {
-        let connection = crate::database::open(&dir.join("journal.db"), SCHEMA, FORMAT_VERSION)?;
+        let file = dir.join("journal.db");
+        let connection = crate::database::open(&file, SCHEMA, FORMAT_VERSION).map_err(|error| {
+            let hint = error.downcast_ref::<Refusal>().map(|refusal| refusal.hint.clone());
+            let hint = hint.unwrap_or_else(|| format!("check {}, which holds every run", file.display()));
+            refuse_as("state_db_error", format!("{error:#}"), hint)
+        })?;
         connection.pragma_update(None, "synchronous", "FULL")?;
         Ok(Self { connection, notary })
     }
@@ -115,7 +121,11 @@ impl Journal {
     /// The named run, or the latest, with none of its events read yet.
     pub fn find(&self, id: Option<&str>) -> Result<History> {
         let Some(id) = id.map(String::from).or(self.runs(Some(1))?.pop()) else {
-            return Err(refuse("there is no run yet", "start one with `wave run PIPELINE \"the request\"`"));
+            return Err(refuse_as(
+                "run_not_found",
+                "there is no run yet",
+                "start one with `wave run PIPELINE \"the request\"`",
+            ));
         };
         let first_event =
             "SELECT run, time_ms, body FROM events JOIN runs ON run = number WHERE id = ? AND seq = 1";
@@ -123,7 +133,11 @@ impl Journal {
             .connection
             .query_row(first_event, [&id], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, String>(2)?)));
         let Some((number, time_ms, body)) = found.optional()? else {
-            return Err(refuse(format!("there is no run `{id}`"), "`wave list runs` shows them"));
+            return Err(refuse_as(
+                "run_not_found",
+                format!("there is no run `{id}`"),
+                "`wave list runs` shows them",
+            ));
         };
         let Event::RunStarted(start) = serde_json::from_str(&body)? else { bail!("run {id} has no start") };
         let plan: String = self.connection.query_row(
