@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use wavelock_core::approval::{Answer, Choice, Question, Witness};
-use wavelock_core::event::{Event, Status, Verdict};
+use wavelock_core::event::{Event, Status};
 use wavelock_core::plan::Action;
 use wavelock_core::{AttemptKey, Node, Run, Work};
 
@@ -143,12 +143,10 @@ impl Engine {
 }
 
 fn checks_of(node: &Node) -> impl Iterator<Item = String> {
-    node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
-        let result =
-            if matches!(verdict, Verdict::Passed | Verdict::Doubtful(_)) { "passed" } else { "DID NOT PASS" };
-        let learned =
-            node.evidence.get(&index).map(|evidence| format!(" ({})", evidence.summary.replace('\n', " ")));
-        format!("{}: {} {result}{}", node.key, check.kind.name(), learned.unwrap_or_default())
+    node.check_results().map(|(kind, result, evidence)| {
+        let learned = evidence.map(|evidence| format!(" ({})", evidence.summary.replace('\n', " ")));
+        let result = if result == "failed" { "DID NOT PASS" } else { result };
+        format!("{}: {kind} {result}{}", node.key, learned.unwrap_or_default())
     })
 }
 

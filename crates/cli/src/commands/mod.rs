@@ -13,6 +13,7 @@ mod do_task;
 mod doctor;
 mod exceptions;
 mod explain;
+mod fork;
 mod init;
 mod land;
 mod launch;
@@ -22,6 +23,7 @@ mod reject;
 mod resume;
 mod run;
 mod schema;
+pub(crate) mod selection;
 mod send_back;
 mod status;
 mod trust;
@@ -61,6 +63,8 @@ pub(crate) enum Command {
     List(list::Args),
     /// Continue a run after a crash, a failure or a cancel
     Resume(resume::Args),
+    /// Start a new run from an earlier one's start, keeping its work up to a step
+    Fork(fork::Args),
     /// Open the gate, or release the held changes, that a run waits at
     Approve(approve::Args),
     /// Return the work that a run waits with to its agent, with a note
@@ -113,6 +117,7 @@ impl Command {
             Self::Diff(args) => args.run(context),
             Self::List(args) => args.run(context),
             Self::Resume(args) => args.run(&context.configured()?),
+            Self::Fork(args) => args.run(&context.configured()?),
             Self::Approve(args) => args.run(context),
             Self::SendBack(args) => args.run(context),
             Self::Reject(args) => args.run(context),

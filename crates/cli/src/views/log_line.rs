@@ -247,6 +247,9 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         }
         Event::AttemptEnded { .. } => ("captured", String::new()),
         Event::CheckStarted { kind, .. } => ("validating", format!("check {kind} started")),
+        Event::CheckEnded { kind, evidence: Some(evidence), .. } if evidence.is_waived => {
+            ("contract_waived", format!("check {kind} waived: {}", evidence.summary))
+        }
         Event::CheckEnded { kind, verdict: Verdict::Passed, evidence, .. } => {
             let learned = evidence.as_ref().map(|evidence| format!(": {}", evidence.summary));
             ("contract_passed", format!("check {kind} passed{}", learned.unwrap_or_default()))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Scope};
-use wavelock_core::event::{Outcome, Payer, Status, Verdict};
+use wavelock_core::event::{Outcome, Payer, Status};
 use wavelock_core::{Cause, Link, Node, Phase, Run};
 use wavelock_engine::{Dossier, Engine, History, repair_branch};
 
@@ -68,6 +68,8 @@ struct StepView {
 struct CheckView {
     kind: &'static str,
     passed: bool,
+    /// `passed`, `failed` or `waived`.
+    result: &'static str,
 }
 
 impl RunView {
@@ -81,11 +83,9 @@ impl RunView {
             id: node.key.to_string(),
             state: step_state(node, is_live),
             attempts: node.attempt,
-            checks: (node.step.checks.iter().zip(&node.verdicts))
-                .map(|(check, verdict)| CheckView {
-                    kind: check.kind.name(),
-                    passed: matches!(verdict, Verdict::Passed | Verdict::Doubtful(_)),
-                })
+            checks: node
+                .check_results()
+                .map(|(kind, result, _)| CheckView { kind, passed: result == "passed", result })
                 .collect(),
             error: node.setback.as_ref().or(node.failure.as_ref()).map(|failure| failure.message.clone()),
             transcript: Some(engine.files(&start.run).attempt_dir(&node.at()))
@@ -152,10 +152,7 @@ impl RunView {
 
     pub(crate) fn details(&self) -> String {
         let row = |step: &StepView| {
-            let checks = step
-                .checks
-                .iter()
-                .map(|check| format!("{} {}", check.kind, if check.passed { "passed" } else { "failed" }));
+            let checks = step.checks.iter().map(|check| format!("{} {}", check.kind, check.result));
             let attempts = (step.attempts > 1).then(|| format!("{} attempts", step.attempts));
             let error = step.error.as_ref().map(|error| shorten(error, 100));
             let notes = attempts.into_iter().chain(if error.is_some() {

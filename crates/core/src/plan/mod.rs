@@ -28,6 +28,8 @@ use crate::{Digest, Pattern, Policy, RelPath, Script, Template, Value};
 pub struct Plan {
     pub name: String,
     pub description: String,
+    /// What it was compiled from, if that is one file which can be compiled again.
+    pub file: Option<String>,
     /// Every step comes after the steps it needs.
     pub steps: Vec<Arc<Step>>,
     /// What no step may change.
@@ -52,6 +54,9 @@ pub struct Plan {
     pub final_checks: Vec<Check>,
     /// How many checks may run project code at once.
     pub max_checks: Option<usize>,
+    pub skips_commit_hooks: bool,
+    /// The steps that the user left out of this run.
+    pub left_out: Vec<String>,
     pub breaker: Breaker,
     /// What `Value::Docs` refers to.
     pub docs: Vec<crate::library::Docs>,
@@ -99,6 +104,7 @@ impl Plan {
         self.all_steps()
             .into_iter()
             .flat_map(|step| step.agent().into_iter().chain(step.reviews().map(|review| &review.agent)))
+            .chain(self.judges().map(|judge| &judge.agent))
             .flat_map(|agent| &agent.executors)
     }
 

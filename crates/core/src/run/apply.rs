@@ -94,6 +94,9 @@ impl Run {
                 Phase::Checking { running: true, .. },
             ) => {
                 node.evidence.extend(evidence.clone().map(|evidence| (*check, evidence)));
+                if let Some((output, evidence)) = node.output.as_mut().zip(evidence.as_ref()) {
+                    output.files.extend(evidence.derived.clone());
+                }
                 if let Some(commit) = evidence.as_ref().and_then(|evidence| evidence.amended.clone()) {
                     let output = node.output.clone()?;
                     self.record(

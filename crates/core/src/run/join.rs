@@ -104,7 +104,9 @@ impl Run {
                     _ => OnCheckFailure::Fail,
                 };
                 let check = Check { on_failure, ..check.clone() };
-                if !checks.contains(&check) {
+                let is_spare = matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.is_quick)
+                    || on_failure == OnCheckFailure::Warn;
+                if !(checks.contains(&check) || is_final && is_spare) {
                     checks.push(check);
                     // Another pipeline's artifacts cannot be named from here.
                     inputs.extend(

@@ -183,7 +183,7 @@ impl Run {
         let passed = |node: &Node| {
             let mut results = node.step.checks.iter().zip(&node.verdicts);
             results.any(|(check, verdict)| {
-                matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase != Some(TestPhase::Red))
+                matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase != Some(TestPhase::Red) && !rules.is_quick)
                     && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
             })
         };

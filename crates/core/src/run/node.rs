@@ -184,6 +184,19 @@ impl Node {
         executors.get(self.fallbacks).or(executors.last())
     }
 
+    /// Its checks so far: each one's name, how it ended in a word, and what it learned.
+    pub fn check_results(&self) -> impl Iterator<Item = (&'static str, &'static str, Option<&Evidence>)> {
+        self.step.checks.iter().zip(&self.verdicts).enumerate().map(|(index, (check, verdict))| {
+            let evidence = self.evidence.get(&index);
+            let result = match verdict {
+                _ if evidence.is_some_and(|evidence| evidence.is_waived) => "waived",
+                Verdict::Passed | Verdict::Doubtful(_) => "passed",
+                _ => "failed",
+            };
+            (check.kind.name(), result, evidence)
+        })
+    }
+
     pub fn is_merge(&self) -> bool {
         self.merge.is_some()
     }

@@ -1,6 +1,6 @@
 //! Who does an agent step: its persona, and what it is told.
 
-use wavelock_core::plan::{Agent, Executor};
+use wavelock_core::plan::{Agent, Executor, Thread};
 use wavelock_core::{Digest, Part, Template, Value};
 
 use super::compiler::Compiler;
@@ -9,6 +9,9 @@ use super::personas::Persona;
 use super::templates::{Field, Scope};
 use crate::suggestion::closest;
 use crate::yaml::Node;
+
+const MAX_SUB_AGENTS: f64 = 10.0;
+const COMPACT_BYTES: usize = 500;
 
 impl<'a> Compiler<'a> {
     pub(super) fn persona(&mut self, node: &Node, scope: &Scope) -> Option<Persona<'a>> {
@@ -42,11 +45,42 @@ impl<'a> Compiler<'a> {
         }
         let (executors, adapters) = self.executors(step, persona, self.graph.steps[scope.step].id, None);
         let exec = step.get("exec");
-        let prompt = match exec.get("source_path").or(exec.get("source")).is_set() {
+        let mut prompt = match exec.get("source_path").or(exec.get("source")).is_set() {
+            _ if exec.get("type").text() == Some("slash_command") => self.slash_command(exec, scope),
             true => self.exec_source(exec, Field::Prompt, scope).map(|prompt| prompt.template),
             false => Some(Template(vec![Part::Value(Value::Input)])),
         };
-        (persona.and_then(|persona| self.cast(step, persona, executors, prompt, scope)), adapters)
+        if let Some((prompt, count)) =
+            prompt.as_mut().zip(step.get("max_concurrent_agents").positive().filter(|count| *count > 1.0))
+        {
+            prompt.0.push(Part::Text(format!(
+                "\n\nYou may have up to {} sub-agents work at once.",
+                count.min(MAX_SUB_AGENTS)
+            )));
+        }
+        let escalates = executors.len() > adapters.len();
+        let bytes_each = match step.get("fidelity").text() {
+            Some("fresh") => 0,
+            Some("compact" | "summary") => COMPACT_BYTES,
+            _ => u32::MAX as usize,
+        };
+        let thread = step.get("thread").text().map(|name| Thread { name: name.into(), bytes_each });
+        let agent = persona.and_then(|persona| self.cast(step, persona, executors, prompt, scope));
+        (agent.map(|agent| Agent { escalates, thread, ..agent }), adapters)
+    }
+
+    fn slash_command(&mut self, exec: &Node, scope: &Scope) -> Option<Template> {
+        if !exec.get("command").is_set() {
+            self.errors.add(
+                &exec.span,
+                "this slash command has no `command`",
+                "add its name, such as `command: review`",
+            );
+        }
+        let name = self.constant(exec.get("command"), scope)?;
+        let Template(arguments) =
+            self.expand(exec.get("args"), Field::Prompt, scope).unwrap_or_default().template;
+        Some(Template([vec![Part::Text(format!("/{} ", name.trim_start_matches('/')))], arguments].concat()))
     }
 
     /// `prompt` is absent after a fault.
@@ -72,10 +106,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn system_prompt(&mut self, persona: &Persona<'_>) -> Option<Digest> {
-        if !self.system_prompts.contains_key(&persona.name) {
+        if !self.tally.system_prompts.contains_key(&persona.name) {
             let text = self.errors.keep(persona.system_prompt(self.layout, &mut self.files))?;
-            self.system_prompts.insert(persona.name.clone(), self.plan.add_text(text));
+            self.tally.system_prompts.insert(persona.name.clone(), self.plan.add_text(text));
         }
-        self.system_prompts.get(&persona.name).cloned()
+        self.tally.system_prompts.get(&persona.name).cloned()
     }
 }

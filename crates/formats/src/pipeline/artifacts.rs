@@ -5,6 +5,7 @@ use wavelock_core::{Breach, Policy, RelPath, Template, WriteRules, flows};
 
 use super::compiler::Compiler;
 use super::contracts;
+use super::step::Kind;
 use super::templates::Scope;
 use super::workspace::through_mounts;
 use crate::diagnostics::{Diagnostic, Fallible, printable};
@@ -12,13 +13,14 @@ use crate::source::Span;
 use crate::suggestion::suggest;
 use crate::yaml::Node;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Outputs {
     pub declared: Vec<Output>,
     /// If not, a fault that has been reported may hide further artifacts.
     pub is_complete: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Output {
     pub artifact: Artifact,
     pub required: bool,
@@ -26,7 +28,23 @@ pub(super) struct Output {
     pub place: Option<(RelPath, Span)>,
 }
 
+impl Output {
+    /// One that the engine makes.
+    pub(super) fn of(artifact: Artifact) -> Self {
+        Self { artifact, required: false, place: None }
+    }
+}
+
 impl Outputs {
+    /// Adds those whose names are new.
+    pub(super) fn add_possible(&mut self, more: Self) {
+        self.is_complete &= more.is_complete;
+        for output in more.declared {
+            if !self.artifacts().any(|known| known.name == output.artifact.name) {
+                self.declared.push(output);
+            }
+        }
+    }
     pub(super) fn artifacts(&self) -> impl Iterator<Item = &Artifact> {
         self.declared.iter().map(|output| &output.artifact)
     }
@@ -46,6 +64,10 @@ impl Outputs {
 impl Compiler<'_> {
     pub(super) fn artifacts(&mut self, scope: &Scope) -> Outputs {
         let step = self.graph.steps[scope.step].node;
+        // Theirs are known once they are compiled.
+        if !matches!(Kind::of(step), Kind::Agent | Kind::Command | Kind::Gate | Kind::Conditional) {
+            return Outputs::default();
+        }
         let is_complete = !step.is_faulty() && !step.entries().iter().any(|(_, value)| value.is_faulty());
         let mut outputs = Outputs { declared: Vec::new(), is_complete };
         for node in step.get("output_artifacts").items() {
@@ -112,14 +134,16 @@ impl Compiler<'_> {
                 let suggestion = format!("write it under `{}/output/`", self.layout);
                 self.errors.add(at, format!("`{path}` is inside a read-only mount"), suggestion);
             }
-            self.written.push((through_mounts(path, mounts).unwrap_or_else(|| path.clone()), at.clone()));
+            self.tally
+                .written
+                .push((through_mounts(path, mounts).unwrap_or_else(|| path.clone()), at.clone()));
         }
     }
 
     pub(super) fn refuse_protected_artifacts(&mut self) {
         // Most artifacts flow, and then the globs need not be compiled.
-        self.written.retain(|(path, _)| !flows(path.as_ref()) || self.files.relied_on.contains(path));
-        if self.written.is_empty() {
+        self.tally.written.retain(|(path, _)| !flows(path.as_ref()) || self.files.relied_on.contains(path));
+        if self.tally.written.is_empty() {
             return;
         }
         let rules = match WriteRules::new(&Policy::default(), &self.plan.protected, Vec::new()) {
@@ -129,7 +153,7 @@ impl Compiler<'_> {
                 return self.errors.add(&Span::NOWHERE, message, "use fewer files");
             }
         };
-        for (path, at) in &self.written {
+        for (path, at) in &self.tally.written {
             if rules.judge(&[path.as_ref()]) == Some(Breach::Protected) {
                 let message = format!("`{path}` is protected, so no step may write it");
                 self.errors.add(at, message, format!("write the artifact under `{}/output/`", self.layout));

@@ -1,9 +1,8 @@
 //! Entries of `write` lists that name a protected path, or cannot take effect.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use wavelock_core::plan::Mount;
+use wavelock_core::plan::{Mount, Step};
 use wavelock_core::{Breach, Pattern, Policy, RelPath, Topic, WriteRules};
 
 use super::compiler::Compiler;
@@ -49,11 +48,12 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn lift_protected_claims(&mut self) {
+    pub(super) fn lift_protected_claims(&mut self, steps: &mut [Step]) {
         if self.claimed.is_empty() {
             return;
         }
-        let Ok(rules) = WriteRules::new(&Policy::default(), &self.plan.protected, Vec::new()) else { return };
+        let guarded = protected::patterns(&self.files.relied_on);
+        let Ok(rules) = WriteRules::new(&Policy::default(), &guarded, Vec::new()) else { return };
         for Claim { step, pattern, path, at, source } in &self.claimed {
             if protected::is_never_lifted(path) {
                 let message = format!("`{path}` vouches for changes, so no step may write it");
@@ -64,10 +64,9 @@ impl Compiler<'_> {
             let fixed = path.as_str().split('/').take_while(|part| !part.contains(['*', '?', '[', '{']));
             // Asking about a file below it spares a directory that only holds protected paths.
             let below: PathBuf = fixed.chain(["*"]).collect();
-            let is_named =
-                rules.judge(&[&below]) == Some(Breach::Protected) || self.plan.protected.contains(&lifted);
-            let Some(step) = self.plan.steps.iter_mut().find(|other| other.id == *step) else { continue };
-            let policy = &mut Arc::make_mut(step).policy;
+            let is_named = rules.judge(&[&below]) == Some(Breach::Protected) || guarded.contains(&lifted);
+            let Some(step) = steps.iter_mut().find(|other| other.id == *step) else { continue };
+            let policy = &mut step.policy;
             // A denial of `Write` takes the entry away.
             let is_listed = policy.write.contains(pattern);
             let is_granted = is_listed || policy.write.contains(&Pattern::everything());

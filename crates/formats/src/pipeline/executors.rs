@@ -7,7 +7,7 @@ use wavelock_core::plan::{Executor, Runtime};
 use super::compiler::Compiler;
 use super::owner::Owner;
 use super::personas::Persona;
-use super::scenes;
+use super::{Options, retry, scenes};
 use crate::budget;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::suggestion::{closest, one_of, suggest};
@@ -28,15 +28,22 @@ impl<'a> Compiler<'a> {
     ) -> (Vec<Executor>, Vec<Owner<'a>>) {
         let manifest = self.manifest;
         let setting = |key| persona.map_or(step.get(key), |persona| step.get(key).or(persona.node.get(key)));
-        let first = name_of(setting("adapter"));
+        let (flagged, inherited) =
+            (Node::of_text(self.options.adapter.as_deref()), self.around.adapter.clone());
+        let own = flagged.or(inherited.as_ref().unwrap_or(setting("adapter")));
+        let first = name_of(own);
         let fallbacks = setting("fallbacks").or(manifest.at("runtime.fallbacks").get(first)).items();
         let routed = persona.filter(|_| manifest.at("runtime.routing.auto_route").is_true());
         let chosen = self.errors.keep(check_model(setting("model"))).flatten();
         let chosen = tier.filter(|_| !step.get("model").is_set()).or(chosen);
         let chosen = chosen.or(routed.map(|persona| tier_of(&persona.name)));
+        let chosen = with_flag(
+            chosen.filter(|model| first == name_of(setting("adapter")) || TIERS.contains(model)),
+            self.options,
+        );
         let is_mock = self.options.mock || self.options.script.is_some();
         let (mut executors, mut adapters) = (Vec::new(), Vec::new());
-        for named in [setting("adapter")].into_iter().chain(fallbacks) {
+        for named in [own].into_iter().chain(fallbacks) {
             let name = name_of(named);
             let adapter = Owner::adapter(manifest, name);
             check_settings(name, adapter.node, &mut self.errors);
@@ -53,6 +60,21 @@ impl<'a> Compiler<'a> {
             });
             adapters.push(adapter);
         }
+        // Fallbacks say what later attempts use, and so does a tier that was asked for on the command line.
+        if fallbacks.is_empty()
+            && !step.at("retry.no_escalate").is_true()
+            && self.options.model.is_none()
+            && retry::read(step).max_attempts > 1
+        {
+            let higher = TIERS.into_iter().skip_while(|tier| Some(*tier) != chosen).skip(1);
+            let stronger: Vec<_> = higher
+                .map(|tier| Executor {
+                    model: model(manifest, first, Some(tier)).map(String::from),
+                    ..executors[0].clone()
+                })
+                .collect();
+            executors.extend(stronger);
+        }
         if is_mock {
             executors.truncate(1);
         }
@@ -60,9 +82,18 @@ impl<'a> Compiler<'a> {
     }
 
     fn local(&mut self, key: &str) -> Runtime {
-        let of_project = || scenes::of_project(self.manifest, &mut self.files, &mut self.errors);
-        let scenes = self.scenes.get_or_insert_with(of_project).get(key);
+        let of_project = || scenes::of_project(self.manifest, self.files, self.errors);
+        let scenes = self.tally.scenes.get_or_insert_with(of_project).get(key);
         Runtime::Local(scenes.cloned().unwrap_or_default())
+    }
+}
+
+/// A name from the command line beats all; a tier from there is a ceiling, unless it is forced.
+fn with_flag<'a>(chosen: Option<&'a str>, options: &'a Options) -> Option<&'a str> {
+    let rank = |model: Option<&str>| TIERS.iter().position(|tier| Some(*tier) == model);
+    match (rank(chosen), rank(options.model.as_deref())) {
+        (Some(own), Some(ceiling)) if own < ceiling && !options.forces_model => chosen,
+        _ => options.model.as_deref().or(chosen),
     }
 }
 

@@ -1,16 +1,22 @@
-//! Steps that wait for a person.
+//! Steps that wait: for a person, the clock or the forge.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use wavelock_core::Template;
 use wavelock_core::approval::{Choice, Gate, Leads};
+use wavelock_core::forge::{Watch, Watched};
+use wavelock_core::plan::{Action, Step};
 
 use super::compiler::Compiler;
 use super::graph::Graph;
+use super::step::Kind;
 use super::templates::{Field, Scope};
 use crate::diagnostics::printable;
 use crate::yaml::Node;
 
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
+const DEFAULT_WATCH: Duration = Duration::from_secs(60 * 60);
 const DEFAULT_QUESTION: &str = "Approve the work so far?";
 
 /// The keys of a step that does work.
@@ -20,7 +26,6 @@ const IDLE_KEYS: &[&str] = &[
     "handover",
     "review",
     "may_rewrite_tests",
-    "retry",
     "output_artifacts",
     "memory",
     "adapter",
@@ -30,19 +35,23 @@ const IDLE_KEYS: &[&str] = &[
     "write",
     "sandbox",
     "budget",
+    "pipeline",
+    "iterate",
+    "strategy",
+    "concurrency",
+    "loop",
+    "branch",
+    "aggregate",
+    "mcp",
 ];
 
-pub(super) fn is_gate(step: &Node) -> bool {
-    !step.is_faulty() && (step.get("gate").is_set() || step.get("type").text() == Some("gate"))
-}
-
-/// A step's dependencies, with each gate among them replaced by its own.
+/// A step's dependencies, with each gate or conditional step among them replaced by its own.
 pub(super) fn producers(graph: &Graph<'_>, step: usize) -> Vec<usize> {
     let (mut found, mut seen) = (Vec::new(), HashSet::from([step]));
     let mut pending: Vec<_> = graph.steps[step].dependencies.iter().rev().collect();
     while let Some(&next) = pending.pop() {
         let vertex = &graph.steps[next];
-        match (seen.insert(next), is_gate(vertex.node)) {
+        match (seen.insert(next), matches!(Kind::of(vertex.node), Kind::Gate | Kind::Conditional)) {
             (true, true) => pending.extend(vertex.dependencies.iter().rev()),
             (true, false) => found.push(next),
             (false, _) => {}
@@ -52,12 +61,39 @@ pub(super) fn producers(graph: &Graph<'_>, step: usize) -> Vec<usize> {
 }
 
 impl Compiler<'_> {
-    pub(super) fn gate(&mut self, step: &Node, scope: &Scope) -> Gate {
+    pub(super) fn gate(&mut self, step: &Node, scope: &Scope) -> Step {
         let node = step.get("gate");
         if !node.is_set() {
             self.errors.add(&step.span, "this gate step has no `gate`", "add `gate: {type: approval}`");
         }
         self.refuse_idle_keys(step);
+        let (id, kind, timeout) =
+            (self.graph.steps[scope.step].id, node.get("type").text(), node.get("timeout").duration());
+        let mut template = |key| Some(self.expand(node.get(key), Field::Value, scope)?.template);
+        let subject = match kind {
+            Some("pr_merge") => template("pr_number").map(Watched::Merge),
+            Some("ci_pass") => Some(Watched::Ci(template("branch"))),
+            Some("timer") => None,
+            _ => return Step::new(id, Action::Gate(self.approval(node, scope))),
+        };
+        let interval =
+            node.get("interval").duration().filter(|own| !own.is_zero()).unwrap_or(DEFAULT_INTERVAL);
+        let watch = subject.map(|subject| Watch { subject, repo: template("repo"), interval });
+        let needed = match kind {
+            Some("timer") => "timeout",
+            Some("pr_merge") => "pr_number",
+            _ => "type",
+        };
+        if node.get("auto").is_true() {
+            return Step::new(id, Action::Pass);
+        } else if !node.get(needed).is_set() {
+            self.errors.add(&node.span, format!("this gate has no `{needed}`"), format!("add `{needed}`"));
+        }
+        let timeout = timeout.filter(|own| !own.is_zero() || watch.is_none()).unwrap_or(DEFAULT_WATCH);
+        Step { timeout, ..Step::new(id, Action::Wait(watch)) }
+    }
+
+    fn approval(&mut self, node: &Node, scope: &Scope) -> Gate {
         let question = self.expand(node.get("prompt").or(node.get("message")), Field::Prompt, scope);
         let choices = self.choices(node.get("choices"), scope.step);
         let default = node.get("default").text().map(printable);
@@ -84,7 +120,7 @@ impl Compiler<'_> {
     fn refuse_idle_keys(&mut self, step: &Node) {
         for (name, value) in step.entries().iter().filter(|(_, value)| value.is_set()) {
             let key = name.text().unwrap_or_default();
-            if IDLE_KEYS.contains(&key) {
+            if IDLE_KEYS.contains(&key) || key == "retry" && step.at("gate.type").text() == Some("approval") {
                 let suggestion = "remove it, or move it to a step before or after the gate";
                 self.errors.add(&name.span, format!("a gate does not use `{key}`"), suggestion);
             } else if let Some(kind) = value.text().filter(|kind| key == "type" && *kind != "gate") {
@@ -117,7 +153,17 @@ impl Compiler<'_> {
             Some("_fail") => Leads::ToRejection,
             None | Some("_complete") => Leads::On,
             Some(id) => match self.errors.keep(self.graph.resolve(target)).flatten() {
-                Some(step) if self.graph.is_ancestor(step, gate) => Leads::Back(id.into()),
+                Some(step) if self.graph.steps[step].is_outside => {
+                    self.errors.add(
+                        &target.span,
+                        "a gate in a loop cannot lead out of it",
+                        "name a step of the loop",
+                    );
+                    Leads::On
+                }
+                Some(step) if self.graph.is_ancestor(step, gate) || self.graph.has_edges && step < gate => {
+                    Leads::Back(id.into())
+                }
                 _ => Leads::On,
             },
         }

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
+use super::rework;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::suggestion::suggest;
-use crate::yaml::{Data, Node};
+use crate::yaml::{ABSENT, Data, Node};
 
-const MAX_STEPS: usize = 20_000;
+pub(super) const MAX_STEPS: usize = 20_000;
 const MAX_CYCLES: usize = 20;
 
 /// Steps are numbered in file order.
@@ -16,6 +17,9 @@ pub(super) struct Graph<'a> {
     pub steps: Vec<Vertex<'a>>,
     /// Each step after those it needs, and otherwise in file order.
     pub order: Vec<usize>,
+    pub is_loop: bool,
+    /// Edges decide what runs when, so `is_ancestor` may miss a step that comes earlier.
+    pub has_edges: bool,
     by_id: HashMap<&'a str, usize>,
     /// Some step's id could not be read, so a reference to an unknown step may be right.
     has_nameless: bool,
@@ -31,18 +35,15 @@ pub(super) struct Vertex<'a> {
     ancestors: Vec<u64>,
     /// A fault that has been reported hides some of its ancestors.
     pub is_adrift: bool,
+    /// It comes before the loop whose steps these are, and is only there to be referred to.
+    pub is_outside: bool,
 }
 
 /// To an earlier step, from the text that names it.
 type Edge<'a> = (usize, &'a Node);
 
 impl<'a> Graph<'a> {
-    pub(super) fn new(steps: &'a Node, errors: &mut Diagnostics) -> Self {
-        let mut graph = Self::default();
-        if let Some(excess) = steps.items().get(MAX_STEPS) {
-            errors.add(&excess.span, format!("the pipeline has more than {MAX_STEPS} steps"), "split it");
-            return graph;
-        }
+    pub(super) fn of_pipeline(steps: &'a Node, errors: &mut Diagnostics) -> Self {
         if matches!(&steps.data, Data::List(items) if items.is_empty()) {
             errors.add(
                 &steps.span,
@@ -50,11 +51,44 @@ impl<'a> Graph<'a> {
                 "add one, such as `{id: look, persona: navigator}`",
             );
         }
-        graph.declare(steps.items(), errors);
-        let edges: Vec<_> = (0..graph.steps.len()).map(|step| graph.link(step, errors)).collect();
-        graph.sort(&edges);
-        graph.report_cycles(&edges, errors);
-        graph
+        Self::default().fill(&[], &Vec::from_iter(steps.items()), errors)
+    }
+
+    /// Each step comes after the one above it, and all after the steps `outside`.
+    pub(super) fn of_loop(outside: &[&'a str], steps: &[&'a Node], errors: &mut Diagnostics) -> Self {
+        Self { is_loop: true, ..Self::default() }.fill(outside, steps, errors)
+    }
+
+    fn fill(mut self, outside: &[&'a str], nodes: &[&'a Node], errors: &mut Diagnostics) -> Self {
+        if let Some(excess) = nodes.get(MAX_STEPS) {
+            errors.add(&excess.span, format!("the pipeline has more than {MAX_STEPS} steps"), "split it");
+            return self;
+        }
+        self.has_edges = nodes.iter().any(|node| !node.get("edges").items().is_empty());
+        self.declare(outside, nodes, errors);
+        let edges: Vec<_> = (0..self.steps.len()).map(|step| self.link(step, errors)).collect();
+        self.sort(&edges);
+        self.report_cycles(&edges, errors);
+        self.order.retain(|step| *step >= outside.len());
+        self
+    }
+
+    /// In a loop, only one that some step there names as its rework.
+    pub(super) fn is_rework(&self, step: usize) -> bool {
+        let is_named = |other: &Vertex| {
+            rework::targets(other.node).iter().any(|name| name.text() == Some(self.steps[step].id))
+        };
+        self.steps[step].node.get("rework_only").is_true()
+            && (!self.is_loop || self.steps.iter().any(is_named))
+    }
+
+    /// The steps that come before `step`, each after its own.
+    pub(super) fn ancestors(&self, step: usize) -> Vec<usize> {
+        let outside = (0..self.steps.len()).filter(|other| self.steps[*other].is_outside);
+        outside
+            .chain(self.order.iter().copied())
+            .filter(|other| *other != step && self.is_ancestor(*other, step))
+            .collect()
     }
 
     pub(super) fn find(&self, id: &str) -> Option<usize> {
@@ -72,40 +106,48 @@ impl<'a> Graph<'a> {
     }
 
     pub(super) fn is_ancestor(&self, earlier: usize, step: usize) -> bool {
-        self.steps[step].ancestors[earlier / 64] >> (earlier % 64) & 1 == 1
+        self.steps[earlier].is_outside || self.steps[step].ancestors[earlier / 64] >> (earlier % 64) & 1 == 1
     }
 
-    fn declare(&mut self, nodes: &'a [Node], errors: &mut Diagnostics) {
+    fn declare(&mut self, outside: &[&'a str], nodes: &[&'a Node], errors: &mut Diagnostics) {
         // Ids become file names, and some disks ignore letter case.
         let mut taken = HashSet::new();
-        for (index, node) in nodes.iter().enumerate() {
-            let id = node.get("id").text().unwrap_or_default();
+        let own = nodes.iter().map(|node| (node.get("id").text().unwrap_or_default(), *node));
+        for (index, (id, node)) in outside.iter().map(|id| (*id, &ABSENT)).chain(own).enumerate() {
+            let is_outside = index < outside.len();
             if id.is_empty() {
                 self.has_nameless = true;
-            } else if !taken.insert(id.to_ascii_lowercase()) {
+            } else if !is_outside && !taken.insert(id.to_ascii_lowercase()) {
                 let message = format!("an earlier step has the id `{id}` too");
                 errors.add(&node.get("id").span, message, "give each step its own id, letter case aside");
             }
-            self.by_id.entry(id).or_insert(index);
+            let known = self.by_id.entry(id).or_insert(index);
+            if *known < outside.len() {
+                *known = index;
+            }
             self.steps.push(Vertex {
                 id,
                 node,
                 dependencies: Vec::new(),
                 needs: Vec::new(),
-                ancestors: vec![0; nodes.len().div_ceil(64)],
+                ancestors: vec![0; (outside.len() + nodes.len()).div_ceil(64)],
+                is_outside,
                 is_adrift: node.get("dependencies").is_faulty(),
             });
         }
     }
 
-    /// The step's dependencies, then the producers of what it injects.
+    /// The step's dependencies, then the other steps whose work it refers to.
     fn link(&mut self, step: usize, errors: &mut Diagnostics) -> Vec<Edge<'a>> {
         let node = self.steps[step].node;
         let declared = node.get("dependencies").items().iter().map(|name| (name, true));
         let injected =
             node.at("memory.inject_artifacts").items().iter().map(|item| (item.get("step"), false));
+        let injected = injected.filter(|_| !self.has_edges).chain(
+            [(node.at("workspace.ref"), false)].into_iter().filter(|(name, _)| name.text() != Some("parent")),
+        );
         let (mut edges, mut seen) = (Vec::new(), HashSet::new());
-        for (name, is_dependency) in declared.chain(injected) {
+        for (name, is_dependency) in Vec::from_iter(declared.chain(injected)) {
             match errors.keep(self.resolve(name)).flatten() {
                 Some(earlier) if seen.insert(earlier) => {
                     edges.push((earlier, name));
@@ -115,6 +157,17 @@ impl<'a> Graph<'a> {
                 None => self.steps[step].is_adrift |= name.is_set(),
             }
         }
+        let source = node.at("strategy.items_source");
+        let lister =
+            source.text().and_then(|path| self.find(path.split_once('/')?.0)).filter(|found| *found != step);
+        let above = (self.is_loop && !self.has_edges)
+            .then(|| (0..step).rfind(|above| !self.is_rework(*above)))
+            .flatten();
+        let implied = lister
+            .map(|earlier| (earlier, source))
+            .into_iter()
+            .chain(above.map(|earlier| (earlier, node.get("id"))));
+        edges.extend(implied.filter(|(earlier, _)| seen.insert(*earlier)));
         edges
     }
 

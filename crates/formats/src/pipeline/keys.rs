@@ -4,7 +4,7 @@
 use wavelock_core::Destination;
 
 use super::contract_keys::CONTRACT;
-use super::{forge, hooks, kit, services, setup};
+use super::{flow_keys, forge, hooks, kit, services, setup};
 use crate::budget::{ACCOUNT, BUDGET};
 use crate::path_glob;
 use crate::shape::Shape::{
@@ -32,7 +32,7 @@ pub(crate) const MANIFEST: Shape = keys! {
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
     Optional "services": services::SERVICES, "servers that are started for a step or a check";
-    Later "server": Any, "a dashboard";
+    Ignored "server": Any, "settings for a dashboard";
 };
 
 pub(super) const VERIFY: Shape = keys! {
@@ -149,7 +149,7 @@ const RUNTIME: Shape = keys! {
     Ignored "relay": Any, "summaries of long contexts";
     Ignored "retros": Any, "summaries of runs";
     Ignored "meta_pipeline": Any, "limits on generated pipelines";
-    Later "circuit_breaker": Any, "a stop on repeated errors";
+    Optional "circuit_breaker": flow_keys::BREAKER, "when a step that keeps failing in the same way is given up";
 };
 
 const BUDGETS: Shape = keys! {
@@ -206,11 +206,11 @@ const SANDBOX: Shape = keys! {
 
 const RUNTIME_ARTIFACTS: Shape = keys! {
     Ignored "default_artifact_dir": Text, "where artifacts go";
-    Later "max_stdout_size": Count, "a limit on output";
+    Ignored "max_stdout_size": Any, "the limit on an artifact is fixed";
 };
 
 pub(crate) const PIPELINE: Shape = keys! {
-    Required "steps": List(&STEP), "a list of steps, each with an `id`";
+    Required "steps": List(&flow_keys::STEP), "a list of steps, each with an `id`";
     Optional "metadata": PIPELINE_METADATA, "the pipeline's name and description";
     Ignored "apiVersion": Text, "the version of the format";
     Ignored "kind": Text, "what the file is";
@@ -219,8 +219,8 @@ pub(crate) const PIPELINE: Shape = keys! {
     Optional "requires": kit::REQUIRES, "the tools and skills that must be installed";
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
-    Later "max_step_visits": Count, "a limit on visits";
-    Later "pipeline_outputs": Any, "named outputs";
+    Optional "max_step_visits": Count, "with edges, how many visits its steps may have in all; 50 by default";
+    Optional "pipeline_outputs": Named(&flow_keys::OUTPUT), "its results, by name";
 };
 
 const PIPELINE_METADATA: Shape = keys! {
@@ -240,12 +240,12 @@ const INPUT: Shape = keys! {
     Ignored "batch_size": Count, "how many issues to take";
 };
 
-const STEP: Shape = keys! {
+pub(super) const STEP: Shape = keys! {
     Required "id": Name, "a name that no other step has";
     Optional "persona": Text, "who does the step";
     Optional "dependencies": TEXTS, "the steps that must end first";
     Optional "exec": EXEC, "the prompt; the run's input by default";
-    Optional "type": Choice(&["command", "agent", "gate"], &["conditional", "pipeline"]), "the kind of step";
+    Optional "type": Choice(&["command", "agent", "gate", "conditional", "pipeline"], &[]), "the kind of step";
     Optional "script": Text, "shell code, run in place of an agent";
     Optional "adapter": Text, "beats the persona's";
     Optional "model": Text, "beats the persona's";
@@ -264,43 +264,43 @@ const STEP: Shape = keys! {
     Optional "retry": RETRY, "what happens when an attempt fails";
     Optional "timeout_minutes": Number, "the time allowed for each attempt";
     Ignored "contexts": TEXTS, "notes on the project's domain";
-    Later "outcomes": ITEMS, "links in the summary";
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "mcp": kit::SERVERS, "added to the persona's";
-    Later "thread": Text, "a shared thread";
-    Later "fidelity": Text, "a shared thread";
-    Later "optional": Flag, "an optional step; `retry.on_failure: skip` comes close";
-    Later "rework_only": Flag, "rework";
-    Later "max_concurrent_agents": Count, "sub-agents";
-    Later "concurrency": Count, "copies of the step";
-    Later "strategy": Any, "a matrix";
-    Later "edges": ITEMS, "conditional routes";
-    Later "max_visits": Count, "a limit on visits";
-    Later "pipeline": Text, "a sub-pipeline";
-    Later "input": Text, "a sub-pipeline";
-    Later "input_ref": Any, "a sub-pipeline";
-    Later "config": Any, "a sub-pipeline";
-    Later "iterate": Any, "iteration";
-    Later "aggregate": Any, "aggregation";
-    Later "branch": Any, "branching";
-    Later "loop": Any, "a loop";
-    Later "validation": ITEMS, "these checks; `handover.contracts` does the same";
+    Optional "outcomes": List(&flow_keys::OUTCOME), "links for the run's summary; they also give rights on the forge";
+    Optional "thread": Text, "its agent is told what earlier steps in this thread answered";
+    Optional "fidelity": Choice(&["full", "compact", "summary", "fresh"], &[]), "how much of that it is told";
+    Optional "optional": Flag, "if it fails, it and its dependents are skipped and the run can succeed";
+    Optional "rework_only": Flag, "it runs only as another step's `rework_step`";
+    Optional "max_concurrent_agents": Count, "how many sub-agents its prompt allows at once";
+    Optional "concurrency": Count, "how many copies of it run";
+    Optional "strategy": flow_keys::MATRIX, "run it for each item of a list in a file";
+    Optional "edges": List(&flow_keys::EDGE), "where the work goes next; the first that matches is taken";
+    Optional "max_visits": Count, "how often edges and people may lead to it; 10 by default";
+    Optional "pipeline": Text, "a pipeline to run in place of an agent";
+    Optional "input": Text, "that pipeline's request; this one's by default";
+    Optional "input_ref": flow_keys::INPUT_REF, "used if `input` is not set";
+    Optional "config": flow_keys::CONFIG, "further settings for that pipeline";
+    Optional "iterate": flow_keys::ITERATE, "run it for each element of an array";
+    Optional "aggregate": flow_keys::AGGREGATE, "make an artifact out of others";
+    Optional "branch": flow_keys::BRANCH, "choose a pipeline by a value";
+    Optional "loop": flow_keys::LOOP, "repeat its `pipeline` and some steps";
+    Optional "validation": List(&flow_keys::VALIDATION), "further checks, after those of `handover`";
 };
 
 const GATE: Shape = keys! {
-    Required "type": Choice(&["approval"], &["timer", "pr_merge", "ci_pass"]), "`approval`";
+    Required "type": Choice(&["approval", "timer", "pr_merge", "ci_pass"], &[]), "what it waits for, such as `approval`";
     Optional "prompt": Text, "the question";
     Optional "message": Text, "used if `prompt` is not set";
     Optional "choices": List(&GATE_CHOICE), "the answers on offer";
     Optional "default": Text, "the key of the choice that is taken when nobody is asked";
     Optional "auto": Flag, "ask nobody";
     Ignored "freeform": Flag, "any answer may have a note";
-    Ignored "timeout": Duration, "a gate waits as long as it takes";
+    Optional "timeout": Duration, "a timer's length, or how long the forge is watched; a person is never hurried";
     Ignored "tui_action": Any, "a hint for a display";
-    Later "pr_number": Any, "a watch on a forge";
-    Later "repo": Text, "a watch on a forge";
-    Later "branch": Text, "a watch on a forge";
-    Later "interval": Duration, "a watch on a forge";
+    Optional "pr_number": Text, "for `pr_merge`, the pull request";
+    Optional "repo": Text, "the repository to watch; the project's by default";
+    Optional "branch": Text, "for `ci_pass`, the branch";
+    Optional "interval": Duration, "the time between looks at the forge; 30s by default";
 };
 
 const GATE_CHOICE: Shape = keys! {
@@ -321,9 +321,9 @@ const REVIEW: Shape = keys! {
 const EXEC: Shape = keys! {
     Optional "source": Text, "the prompt, or for `command` the shell code";
     Optional "source_path": Text, "a file that holds it; beats `source`";
-    Optional "type": Choice(&["prompt", "command"], &["slash_command"]), "what `source` is";
-    Later "command": Text, "a slash command";
-    Later "args": Text, "a slash command";
+    Optional "type": Choice(&["prompt", "command", "slash_command"], &[]), "what `source` is";
+    Optional "command": Text, "for `slash_command`, its name";
+    Optional "args": Text, "and its arguments";
 };
 
 const WORKSPACE: Shape = keys! {
@@ -332,14 +332,14 @@ const WORKSPACE: Shape = keys! {
     Optional "base": Text, "where a new branch starts";
     Optional "mount": List(&MOUNT), "the only parts of the project that the step sees";
     Ignored "root": Text, "where the workspace goes";
-    Later "ref": Text, "a shared directory; a step already holds the work of its dependencies";
+    Optional "ref": Text, "work on top of this step, with its kind of workspace";
 };
 
 const MOUNT: Shape = keys! {
     Required "source": Text, "a path in the project, such as `./`";
     Required "target": Text, "where it appears, such as `/project`";
     Optional "mode": Choice(&["readonly", "readwrite"], &[]), "`readwrite` by default";
-    Later "subset_from": Text, "a narrowed mount";
+    Optional "subset_from": Text, "`STEP.ARTIFACT.PATH`: a JSON array of the only files to show";
 };
 
 const MEMORY: Shape = keys! {
@@ -354,7 +354,7 @@ const INJECTION: Shape = keys! {
     Optional "optional": Flag, "go on without it";
     Optional "type": Text, "the type it must have been declared with";
     Optional "schema_path": Text, "a JSON Schema that it must fit";
-    Later "pipeline": Text, "another pipeline's artifact";
+    Optional "pipeline": Text, "in place of `step`: take an artifact or output of the calling pipeline";
 };
 
 const ARTIFACT: Shape = keys! {
@@ -371,8 +371,8 @@ const HANDOVER: Shape = keys! {
     Optional "contract": CONTRACT, "one check";
     Optional "contracts": List(&CONTRACT), "checks in order; replaces `contract`";
     Ignored "compaction": Any, "summaries of long contexts";
-    Later "on_review_fail": Text, "rework";
-    Later "target_step": Text, "rework";
+    Ignored "on_review_fail": Text, "a review's `on_failure` decides";
+    Ignored "target_step": Text, "a review's `rework_step` decides";
 };
 
 const RETRY: Shape = keys! {
@@ -381,10 +381,10 @@ const RETRY: Shape = keys! {
     Optional "backoff": Choice(&["fixed", "linear", "exponential"], &[]), "how the wait grows";
     Optional "base_delay": Duration, "the wait that it grows from";
     Optional "max_delay": Duration, "the longest wait";
-    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue"], &["rework"]), "once out of attempts";
+    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue", "rework"], &[]), "once out of attempts";
     Ignored "adapt_prompt": Flag, "a retry is always told what failed";
-    Ignored "no_escalate": Flag, "a retry never moves to a higher tier";
-    Later "rework_step": Text, "rework";
+    Optional "no_escalate": Flag, "keep the tier; by default each retry moves up one";
+    Optional "rework_step": Text, "for `rework`, the step that mends the work";
 };
 
 pub(crate) const SCENES: Shape = keys! {

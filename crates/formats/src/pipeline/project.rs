@@ -130,6 +130,7 @@ impl Project {
         let source = self.locate(pipeline).and_then(|path| files.read_chosen(&path));
         let Some(source) = errors.keep(source) else { return Err(errors) };
         self.compile_source(&source, options, files, errors)
+            .map(|plan| Plan { file: Some(source.name.clone()), ..plan })
     }
 
     /// A pipeline that is no file of the project.
@@ -201,7 +202,7 @@ impl Project {
     }
 
     /// Paths by name. Of two files with one name, the first in lookup order counts.
-    fn pipeline_files(&self) -> BTreeMap<String, String> {
+    pub(super) fn pipeline_files(&self) -> BTreeMap<String, String> {
         let mut found = BTreeMap::new();
         for layout in LAYOUT_DIRS {
             for file in names_in(&self.root.join(layout).join("pipelines")) {

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use wavelock_core::plan::Scene;
+use wavelock_core::plan::{Plan, Scene};
 
-use super::graph::Graph;
 use super::keys;
 use crate::diagnostics::Diagnostics;
 use crate::files::{Files, relative};
+use crate::suggestion::suggest;
 use crate::yaml::Node;
 
 /// After a step's id, it names the scenes of that step's reviewers.
@@ -17,16 +17,23 @@ pub(super) const REVIEW: &str = ".review";
 /// By step id.
 type Scenes = HashMap<String, Vec<Scene>>;
 
-/// A script chosen for this run, so every step that it names must exist.
-pub(super) fn chosen(path: &Path, graph: &Graph<'_>, files: &mut Files, errors: &mut Diagnostics) -> Scenes {
-    let Some(source) = errors.keep(files.read_chosen(path)) else { return Scenes::new() };
-    let script = keys::SCENES.read(&source, errors);
-    for (id, _) in script.get("steps").entries() {
-        if id.text().and_then(|id| graph.find(id.strip_suffix(REVIEW)?)).is_none() {
-            errors.keep(graph.resolve(id));
+/// A script chosen for this run.
+pub(super) fn chosen(path: &Path, files: &mut Files, errors: &mut Diagnostics) -> Node {
+    errors.keep(files.read_chosen(path)).map_or(Node::INVALID, |source| keys::SCENES.read(&source, errors))
+}
+
+pub(super) fn refuse_unknown_steps(script: &Node, plan: &Plan, errors: &mut Diagnostics) {
+    let ids: Vec<_> = plan.all_steps().into_iter().map(|step| step.id.as_str()).collect();
+    for (node, id) in script.get("steps").entries().iter().filter_map(|(node, _)| Some((node, node.text()?)))
+    {
+        if !ids.contains(&id) && !id.strip_suffix(REVIEW).is_some_and(|id| ids.contains(&id)) {
+            errors.add(
+                &node.span,
+                format!("there is no step `{id}`"),
+                suggest(id, ids.iter().copied(), "use the `id` of a step"),
+            );
         }
     }
-    by_step(&script)
 }
 
 /// The script at `adapters.local.script`, which serves all of the project's pipelines.
@@ -37,7 +44,7 @@ pub(super) fn of_project(manifest: &Node, files: &mut Files, errors: &mut Diagno
     source.map(|source| by_step(&keys::SCENES.read(&source, errors))).unwrap_or_default()
 }
 
-fn by_step(script: &Node) -> Scenes {
+pub(super) fn by_step(script: &Node) -> Scenes {
     let text = |scene: &Node, key| scene.get(key).verbatim().unwrap_or_default().to_owned();
     let scene = |scene: &Node| Scene { run: text(scene, "run"), say: text(scene, "say") };
     let steps = script.get("steps").entries().iter();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use wavelock_core::{Part, RelPath, Script, Template, Value};
+use wavelock_core::{Part, RelPath, Script, Template};
 
 use super::compiler::Compiler;
 use super::variables::Meaning;
@@ -21,7 +21,8 @@ pub(super) enum Field {
     TestCommand,
     TestArgument,
     Path,
-    Branch,
+    /// Plain text, in which every variable must be known.
+    Value,
     /// Must be known before the run starts.
     Constant,
 }
@@ -31,11 +32,13 @@ pub(super) struct Scope {
     pub step: usize,
     /// The variables that name injected artifacts' paths.
     pub paths: BTreeMap<String, String>,
+    /// For a loop's `until`: the loop's own id, and those of all the steps that it runs.
+    pub inner: Vec<String>,
 }
 
 impl Scope {
     pub(super) fn of(step: usize) -> Self {
-        Self { step, paths: BTreeMap::new() }
+        Self { step, paths: BTreeMap::new(), inner: Vec::new() }
     }
 }
 
@@ -139,6 +142,9 @@ impl Compiler<'_> {
             // Prompts and scripts quote CI workflows, whose `${{ env.X }}` is not ours.
             let is_foreign = before.ends_with('$') && matches!(field, Field::Prompt | Field::Script);
             let part = match self.part(written, &at, field, scope) {
+                _ if is_foreign && written[2..].trim_start().starts_with("env.") => {
+                    Some(Part::Text(written.into()))
+                }
                 Err(_) if is_foreign && !written.contains("project.") => Some(Part::Text(written.into())),
                 part => self.errors.keep(part).flatten(),
             };
@@ -160,10 +166,6 @@ impl Compiler<'_> {
                 let message =
                     format!("`{name}` is known only once a run starts, and this field is needed before");
                 return Err(Diagnostic::new(at, message, "use fixed text or a `project.*` variable"));
-            }
-            Meaning::Value(Value::Artifact { .. }) if field == Field::Branch => {
-                let suggestion = "use `{{ pipeline_id }}`, `{{ input }}` or fixed text";
-                return Err(Diagnostic::unsupported(at, "an artifact in a branch's name", suggestion));
             }
             Meaning::Value(value) => Part::Value(value),
             // An empty command would pass whatever it was meant to check.

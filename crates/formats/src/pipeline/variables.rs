@@ -1,18 +1,19 @@
 //! What the name inside `{{ }}` stands for.
 
-use wavelock_core::Value;
+use wavelock_core::{AnswerPart, Value};
 
+use super::artifacts::Outputs;
 use super::compiler::Compiler;
 use super::keys;
+use super::step::Kind;
 use super::templates::Scope;
 use crate::diagnostics::{Diagnostic, Fallible};
 use crate::shape::{Shape, Status};
 use crate::source::Span;
-use crate::suggestion::suggest;
+use crate::suggestion::{closest, suggest};
 
 const SIMPLE: [&str; 7] =
     ["input", "pipeline_id", "run.id", "pipeline_name", "run.name", "step_id", "branch_name"];
-const LATER_FAMILIES: [&str; 2] = ["env", "gate"];
 
 pub(super) enum Meaning {
     Text(String),
@@ -27,15 +28,16 @@ pub(super) enum Meaning {
 impl Compiler<'_> {
     pub(super) fn meaning(&self, name: &str, at: &Span, scope: &Scope) -> Fallible<Meaning> {
         let vertex = &self.graph.steps[scope.step];
-        let later =
-            || Diagnostic::unsupported(at, &format!("the variable `{name}`"), "write its value in its place");
         match name.strip_prefix("pipeline_context.").unwrap_or(name) {
             "input" => return Ok(Meaning::Value(Value::Input)),
             "pipeline_id" | "run.id" => return Ok(Meaning::Value(Value::RunId)),
             "branch_name" => return Ok(Meaning::Value(Value::LaunchBranch)),
-            "pipeline_name" | "run.name" => return Ok(Meaning::Text(self.plan.name.clone())),
+            "pipeline_name" | "run.name" => return Ok(Meaning::Text(self.around.name.clone())),
             "step_id" => return Ok(Meaning::Text(vertex.id.into())),
-            "feature_num" => return Err(later()),
+            "feature_num" => return Ok(Meaning::Value(Value::FeatureNumber)),
+            "iteration" if self.graph.is_loop || self.has_item(scope.step) || !scope.inner.is_empty() => {
+                return Ok(Meaning::Value(Value::Iteration));
+            }
             _ if !name.chars().all(|c| c.is_alphanumeric() || "._-[]".contains(c)) => {
                 return Ok(Meaning::Unknown);
             }
@@ -44,8 +46,19 @@ impl Compiler<'_> {
         if let Some(path) = scope.paths.get(name) {
             return Ok(Meaning::Text(path.clone()));
         }
-        if let Some((producer, reference)) = self.split_reference(name) {
-            return self.content(producer, reference, at, scope);
+        if let Some((step, reference)) = self.split_reference(name, scope) {
+            return self.content(step, reference, at, scope).map(Meaning::Value);
+        }
+        // A matrix's `input_template` names a field with a leading dot alone.
+        let bare = name
+            .starts_with('.')
+            .then_some(name)
+            .filter(|_| vertex.node.at("strategy.child_pipeline").is_set());
+        let path = name.strip_prefix("item").or(name.strip_prefix("task")).or(bare);
+        if let Some(path) =
+            path.filter(|path| (path.is_empty() || path.starts_with(['.', '['])) && self.has_item(scope.step))
+        {
+            return Ok(Meaning::Value(Value::Item(pointer(path))));
         }
         let is_obscured =
             vertex.is_adrift || vertex.dependencies.iter().any(|step| !self.outputs[*step].is_complete);
@@ -53,6 +66,14 @@ impl Compiler<'_> {
             Some(("project", key)) => Ok(self.project_value(key)),
             Some(("forge", key)) => Ok(self.forge_variable(key).map_or(Meaning::Unknown, Meaning::Text)),
             Some(("artifacts" | "deps", _)) if is_obscured => Ok(Meaning::Obscured),
+            // Whoever calls this pipeline may offer it.
+            Some(("artifacts", rest))
+                if self.is_top
+                    && !rest.contains('.')
+                    && closest(name, scope.paths.keys().map(String::as_str)).is_none() =>
+            {
+                Ok(Meaning::Text(self.in_layout(&format!("artifacts/{rest}")).to_string()))
+            }
             Some(("artifacts" | "deps", _)) => {
                 let injected = scope.paths.keys().map(String::as_str);
                 let suggestion = suggest(name, injected, "add the step that makes it to `dependencies`");
@@ -62,7 +83,8 @@ impl Compiler<'_> {
                     suggestion,
                 ))
             }
-            Some((family, _)) if LATER_FAMILIES.contains(&family) => Err(later()),
+            Some(("env", key)) => Ok(Meaning::Text(self.around.env.get(key).cloned().unwrap_or_default())),
+            Some(("gate", rest)) => Ok(self.answer(rest).map_or(Meaning::Unknown, Meaning::Value)),
             _ => Ok(Meaning::Unknown),
         }
     }
@@ -91,66 +113,91 @@ impl Compiler<'_> {
     }
 
     /// Splits `STEP.out.REST`, `STEP.output[REST]` and their `steps.` forms. Ids may hold dots.
-    fn split_reference<'n>(&self, name: &'n str) -> Option<(usize, Reference<'n>)> {
+    fn split_reference<'n>(&self, name: &'n str, scope: &Scope) -> Option<(&'n str, Reference<'n>)> {
         let split = |name: &'n str, marker: &str| {
             name.match_indices('.').find_map(|(dot, _)| {
-                let (producer, rest) = (self.graph.find(&name[..dot])?, &name[dot + 1..]);
-                let sole = rest
+                let (id, rest) = (&name[..dot], &name[dot + 1..]);
+                let any = rest
                     .strip_prefix("output")
                     .filter(|path| path.is_empty() || path.starts_with(['.', '[']));
-                Some((
-                    producer,
-                    rest.strip_prefix(marker).map(Reference::Named).or(sole.map(Reference::Sole))?,
-                ))
+                let reference = rest.strip_prefix(marker).map(Reference::Named).or(any.map(Reference::Any))?;
+                (self.graph.find(id).is_some() || scope.inner.iter().any(|inner| inner == id))
+                    .then_some((id, reference))
             })
         };
         split(name, "out.").or_else(|| split(name.strip_prefix("steps.")?, "artifacts."))
     }
 
-    fn content(
-        &self,
-        producer: usize,
-        reference: Reference<'_>,
-        at: &Span,
-        scope: &Scope,
-    ) -> Fallible<Meaning> {
-        let (step, outputs) = (self.graph.steps[producer].id, &self.outputs[producer]);
-        if !self.graph.is_ancestor(producer, scope.step) && !self.graph.steps[scope.step].is_adrift {
+    /// `STEP.ARTIFACT[.PATH]`. The step may be one of a pipeline that calls this one.
+    pub(super) fn dotted_artifact(&mut self, node: &Node, scope: &Scope) -> Option<Value> {
+        let Some((step, rest)) = node.text()?.split_once('.') else {
+            self.errors.add(&node.span, "this names no artifact", "write `STEP.ARTIFACT.PATH`");
+            return None;
+        };
+        self.errors.keep(self.content(step, Reference::Named(rest), &node.span, scope))
+    }
+
+    fn content(&self, step: &str, reference: Reference<'_>, at: &Span, scope: &Scope) -> Fallible<Value> {
+        let (graph, unknown) = (self.graph, Outputs::default());
+        let producer = graph.find(step).filter(|_| !scope.inner.iter().any(|inner| inner == step));
+        let is_unordered =
+            graph.steps[scope.step].is_adrift || graph.has_edges || graph.is_rework(scope.step);
+        if producer.is_some_and(|producer| !graph.is_ancestor(producer, scope.step) && !is_unordered) {
             let message = format!("the step `{step}` does not come before this one");
             return Err(Diagnostic::new(at, message, format!("add `{step}` to `dependencies`")));
         }
-        let (name, path) = match (reference, outputs.declared.as_slice()) {
-            (Reference::Named(rest), _) => {
+        let outputs = producer.map_or(&unknown, |producer| &self.outputs[producer]);
+        match reference {
+            Reference::Named(rest) => {
                 // Names may hold dots too, so the longest that is declared wins.
                 let ends = || rest.match_indices(['.', '[']).map(|(end, _)| end).chain([rest.len()]);
                 let is_declared =
                     |end: &usize| outputs.artifacts().any(|artifact| artifact.name == rest[..*end]);
-                rest.split_at(ends().rfind(is_declared).or(ends().next()).unwrap_or_default())
+                let (name, path) =
+                    rest.split_at(ends().rfind(is_declared).or(ends().next()).unwrap_or_default());
+                outputs.named(name, step, at)?;
+                Ok(Value::Artifact { step: step.into(), name: name.into(), pointer: pointer(path) })
             }
-            (Reference::Sole(path), [only]) => (only.artifact.name.as_str(), path),
-            (Reference::Sole(_), _) if !outputs.is_complete => return Ok(Meaning::Obscured),
-            (Reference::Sole(_), all) => {
-                let message =
-                    format!("`output` means a step's only artifact, and `{step}` has {}", all.len());
-                return Err(Diagnostic::new(at, message, format!("name one, as in `{step}.out.NAME`")));
-            }
-        };
-        if outputs.named(name, step, at)?.is_none() {
-            return Ok(Meaning::Obscured);
+            Reference::Any(_) if outputs.is_complete && outputs.declared.is_empty() => Err(Diagnostic::new(
+                at,
+                format!("the step `{step}` has no artifact"),
+                "declare one in its `output_artifacts`",
+            )),
+            Reference::Any(path) => Ok(Value::Output { step: step.into(), pointer: pointer(path) }),
         }
-        let keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
-        let pointer =
-            Some(keys.flat_map(|key| ["/", key]).collect::<String>()).filter(|pointer| !pointer.is_empty());
-        Ok(Meaning::Value(Value::Artifact { step: step.into(), name: name.into(), pointer }))
     }
+
+    /// `GATE.PART`.
+    fn answer(&self, name: &str) -> Option<Value> {
+        let (gate, part) = name.rsplit_once('.')?;
+        let part = match part {
+            "choice" => AnswerPart::Label,
+            "key" => AnswerPart::Key,
+            "text" => AnswerPart::Note,
+            "target" => AnswerPart::Target,
+            "timestamp" => AnswerPart::Time,
+            _ => return None,
+        };
+        // In a loop, a gate before it is known only by its id.
+        let vertex = &self.graph.steps[self.graph.find(gate)?];
+        (vertex.is_outside || Kind::of(vertex.node) == Kind::Gate)
+            .then(|| Value::Answer { gate: gate.into(), part })
+    }
+}
+
+/// The JSON pointer for a path such as `.prs[0].url`; nothing for the whole value.
+pub(super) fn pointer(path: &str) -> Option<String> {
+    let keys = path.split(['.', '[', ']']).filter(|key| !key.is_empty());
+    let pointer: String = keys.map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+    Some(pointer).filter(|pointer| !pointer.is_empty())
 }
 
 /// What follows the step's id in a reference to an artifact's content.
 enum Reference<'a> {
     /// The artifact's name, then a JSON path.
     Named(&'a str),
-    /// A JSON path into the step's only artifact.
-    Sole(&'a str),
+    /// A JSON path into the step's first artifact that has it.
+    Any(&'a str),
 }
 
 fn text_keys(shape: Shape) -> impl Iterator<Item = &'static str> {

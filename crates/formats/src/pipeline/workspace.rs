@@ -10,7 +10,12 @@ use crate::files::relative;
 use crate::yaml::Node;
 
 impl Compiler<'_> {
-    pub(super) fn workspace(&mut self, node: &Node, scope: &Scope) -> Workspace {
+    pub(super) fn workspace(&mut self, step: usize, scope: &Scope) -> Workspace {
+        let node = self.graph.steps[step].node.get("workspace");
+        if let Some(id) = node.get("ref").text() {
+            let shared = self.graph.find(id).filter(|earlier| self.graph.is_ancestor(*earlier, step));
+            return shared.map(|earlier| self.workspace(earlier, scope)).unwrap_or_default();
+        }
         let mut mounts: Vec<Mount> = Vec::new();
         for item in node.get("mount").items() {
             let Some(mount) = self.mount(item, scope) else { continue };
@@ -25,7 +30,7 @@ impl Compiler<'_> {
                 let message = "a worktree holds the whole project, so these mounts would limit nothing";
                 self.errors.add(&node.get("type").span, message, "remove either `type: worktree` or `mount`");
             }
-            let mut part = |key| Some(self.expand(node.get(key), Field::Branch, scope)?.template);
+            let mut part = |key| Some(self.expand(node.get(key), Field::Value, scope)?.template);
             return Workspace::Project { branch: Some(Branch { name: part("branch"), base: part("base") }) };
         }
         let branch = node.get("branch").or(node.get("base"));
@@ -50,7 +55,7 @@ impl Compiler<'_> {
         }
         Some(Mount {
             source,
-            only: None,
+            only: self.dotted_artifact(node.get("subset_from"), scope),
             target: target?,
             writable: node.get("mode").text() != Some("readonly"),
         })

@@ -39,6 +39,16 @@ impl Node {
         found.map_or(if self.is_faulty() { self } else { &ABSENT }, |(_, value)| value)
     }
 
+    pub(crate) fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Data::Map(entries) = &mut self.data else { return None };
+        entries.iter_mut().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
+    }
+
+    /// For a value from the command line.
+    pub(crate) fn of_text(text: Option<&str>) -> Self {
+        Self { span: Span::NOWHERE, data: text.map_or(Data::Null, |text| Data::Text(text.into())) }
+    }
+
     /// Follows keys joined by dots.
     pub(crate) fn at(&self, path: &str) -> &Self {
         path.split('.').fold(self, Self::get)
