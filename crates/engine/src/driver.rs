@@ -65,6 +65,11 @@ impl Driver {
                 };
             }
         })?;
+        // Hooks that are only told of the run's end may have added their warnings.
+        self.journal.catch_up(&mut self.history, |run, entry| {
+            show(run, &entry);
+            Ok(())
+        })?;
         Ok(self.history)
     }
 }

@@ -24,7 +24,7 @@ use crate::{Engine, Host};
 /// A sandbox with no workspace, for trying things in.
 pub struct Probe {
     launcher: PathBuf,
-    view: HostView,
+    pub(crate) view: HostView,
 }
 
 impl Probe {
@@ -76,7 +76,7 @@ impl Probe {
         ))
     }
 
-    fn run(&self, command: &[&str]) -> Result<String> {
+    pub(crate) fn run(&self, command: &[&str]) -> Result<String> {
         struct Text(Vec<u8>);
         impl Watcher for Text {
             fn output(&mut self, _: Stream, bytes: &[u8]) -> io::Result<()> {
@@ -163,10 +163,10 @@ impl Engine {
         std::thread::scope(|scope| {
             let settings = scope
                 .spawn(|| crate::git_version(&self.host).and_then(|_| self.repo.settings(&self.host.env)));
-            let probe = self.probe()?;
+            let mut probe = self.probe()?;
             probe.can_start()?;
             let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
-            real.map(|executor| executor.runtime.name())
+            real.map(Executor::program)
                 .collect::<BTreeSet<_>>()
                 .into_iter()
                 .try_for_each(|program| probe.find(program))?;
@@ -178,7 +178,7 @@ impl Engine {
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             Ok(Preparation {
                 forge: Office::open(self, plan)?,
-                outfitter: Outfitter::open(self, plan, &probe)?,
+                outfitter: Outfitter::open(self, plan, &mut probe)?,
                 registries: Registries::open(self, plan)?,
                 view: probe.view,
                 accounts,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
 use wavelock_core::event::{BatchItem, Event, Start, Status};
-use wavelock_core::plan::Plan;
+use wavelock_core::plan::{Executor, Plan};
 use wavelock_core::{Commit, Digest, Line, Pattern, RelPath};
 
 use crate::driver::Driver;
@@ -40,8 +40,7 @@ impl Engine {
         let preparation = self.prepare_for(&plan, &[])?;
         let settings = preparation.settings.clone();
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
-        let programs =
-            plan.executors().map(|executor| executor.runtime.name()).filter(|name| name.contains('/'));
+        let programs = plan.executors().map(Executor::program).filter(|name| name.contains('/'));
         let programs: Vec<_> = programs.filter_map(|name| RelPath::new(name).ok()).collect();
         plan.protected.extend(programs.iter().map(Pattern::literal));
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");

@@ -39,6 +39,9 @@ impl Project {
         project.set("HOME", home.to_str().unwrap());
         project.set("PATH", &format!("{}:/usr/local/bin:/usr/bin:/bin", bin.display()));
         project.set("GIT_CONFIG_NOSYSTEM", "1");
+        for name in ["NPM_CONFIG_GLOBALCONFIG", "PIP_CONFIG_FILE"] {
+            project.set(name, "/dev/null");
+        }
         for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"] {
             project.set(name, KEY);
         }

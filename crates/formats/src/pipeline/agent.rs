@@ -4,12 +4,14 @@ use wavelock_core::plan::{Agent, Executor, Thread};
 use wavelock_core::{Digest, Part, Template, Value};
 
 use super::compiler::Compiler;
+use super::executors;
 use super::owner::Owner;
 use super::personas::Persona;
 use super::templates::{Field, Scope};
 use crate::suggestion::closest;
 use crate::yaml::Node;
 
+const BROWSER: &str = "Carry out these actions in a headless browser, such as `chromium --headless`, and report what each showed.\n\n";
 const MAX_SUB_AGENTS: f64 = 10.0;
 const COMPACT_BYTES: usize = 500;
 
@@ -57,6 +59,12 @@ impl<'a> Compiler<'a> {
                 "\n\nYou may have up to {} sub-agents work at once.",
                 count.min(MAX_SUB_AGENTS)
             )));
+        }
+        if executors::is_browser(
+            self.manifest,
+            step.get("adapter").or(Owner::of(persona).node.get("adapter")),
+        ) {
+            prompt.iter_mut().for_each(|prompt| prompt.0.insert(0, Part::Text(BROWSER.into())));
         }
         let escalates = executors.len() > adapters.len();
         let bytes_each = match step.get("fidelity").text() {

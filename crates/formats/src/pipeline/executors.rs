@@ -11,7 +11,7 @@ use super::{Options, retry, scenes};
 use crate::budget;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::suggestion::{closest, one_of, suggest};
-use crate::yaml::Node;
+use crate::yaml::{ABSENT, Node};
 
 pub(super) const DEFAULT_ADAPTER: &str = "claude";
 const ADAPTERS: [&str; 5] = [DEFAULT_ADAPTER, "codex", "gemini", "opencode", "local"];
@@ -31,6 +31,9 @@ impl<'a> Compiler<'a> {
         let (flagged, inherited) =
             (Node::of_text(self.options.adapter.as_deref()), self.around.adapter.clone());
         let own = flagged.or(inherited.as_ref().unwrap_or(setting("adapter")));
+        let of_persona =
+            persona.map(|persona| persona.node.get("adapter")).filter(|named| !is_browser(manifest, named));
+        let own = if is_browser(manifest, own) { of_persona.unwrap_or(&ABSENT) } else { own };
         let first = name_of(own);
         let fallbacks = setting("fallbacks").or(manifest.at("runtime.fallbacks").get(first)).items();
         let routed = persona.filter(|_| manifest.at("runtime.routing.auto_route").is_true());
@@ -101,6 +104,11 @@ fn name_of(adapter: &Node) -> &str {
     adapter.text().unwrap_or(DEFAULT_ADAPTER)
 }
 
+/// Its prompt is a list of actions in a browser, which an agent is asked to carry out.
+pub(super) fn is_browser(manifest: &Node, adapter: &Node) -> bool {
+    adapter.text() == Some("browser") && !manifest.at("adapters.browser.args").is_set()
+}
+
 fn is_built_in(name: &str) -> bool {
     ADAPTERS.contains(&name) || name.starts_with("opencode-")
 }
@@ -112,13 +120,10 @@ pub(super) fn runtime(manifest: &Node, named: &Node) -> Fallible<Runtime> {
     let fault = |message: String, suggestion: &str| Err(Diagnostic::new(&named.span, message, suggestion));
     Ok(match name {
         "claude" => Runtime::Claude,
+        _ if is_browser(manifest, named) => Runtime::Claude,
         "codex" => Runtime::Codex,
         "gemini" => Runtime::Gemini,
         "local" => Runtime::Local(Vec::new()),
-        "browser" => {
-            let suggestion = format!("use {}", one_of(&ADAPTERS));
-            return Err(Diagnostic::unsupported(&named.span, "the adapter `browser`", suggestion));
-        }
         _ if is_built_in(name) => Runtime::Opencode { program: binary.text().unwrap_or("opencode").into() },
         _ if binary.is_set() => {
             let args = declared.get(name).get("args").items().iter().filter_map(Node::verbatim);

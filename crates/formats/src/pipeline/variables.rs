@@ -11,6 +11,7 @@ use crate::diagnostics::{Diagnostic, Fallible};
 use crate::shape::{Shape, Status};
 use crate::source::Span;
 use crate::suggestion::{closest, suggest};
+use crate::yaml::Node;
 
 const SIMPLE: [&str; 7] =
     ["input", "pipeline_id", "run.id", "pipeline_name", "run.name", "step_id", "branch_name"];
