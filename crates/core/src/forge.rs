@@ -178,6 +178,9 @@ pub enum Deed {
         branch: String,
         commit: Commit,
     },
+    NotPushed {
+        branch: String,
+    },
 }
 
 /// A command that changes something on the forge.
@@ -210,6 +213,7 @@ impl fmt::Display for Deed {
             Self::Failed(write) => write!(f, "failed: {}", write.summary),
             Self::Pushing { branch, work } => write!(f, "pushing {:.12} to {branch}", work.commit),
             Self::Pushed { branch, commit } => write!(f, "pushed {commit:.12} to {branch}"),
+            Self::NotPushed { branch } => write!(f, "the remote did not take the push to {branch}"),
         }
     }
 }

@@ -11,12 +11,23 @@ use crate::views::simulated_mark;
 pub(crate) struct Args {
     #[command(flatten)]
     which: WhichRun,
+    /// Push the result and open a pull request, and leave your checkout as it is
+    #[arg(long)]
+    pr: bool,
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
         let mut history = self.which.load(&engine)?;
+        if self.pr {
+            let proposal = engine.propose(&mut history)?;
+            let mut data = json!(proposal);
+            data["run_id"] = history.id().into();
+            let verb = if proposal.already_open { "is in" } else { "is proposed in" };
+            context.answer(data, || format!("Run {} {verb} {}", history.id(), proposal.url))?;
+            return Ok(Exit::Done);
+        }
         let landing = engine.land(&mut history)?;
         let simulated = history.run.start().simulated;
         let mut data = json!(landing);

@@ -1,54 +1,86 @@
 //! Turns what changed in a workspace into a commit, leaving out what breaks the policy.
 
-use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use wavelock_core::approval::Hold;
-use wavelock_core::{Breach, Commit, Violation, Work, WriteRules, flows};
+use wavelock_core::{Breach, Violation, Work, WriteRules, flows};
 use wavelock_sandbox::workspace::{Change, ChangeKind};
 
 use super::chamber::Chamber;
+use super::commits::{Commits, leaves_project};
 use super::holds::Exceptions;
 use super::secrets::Scanner;
 use super::spec::Attempt;
-use crate::repo::agent_commits;
-use crate::repo::tree::{Edits, Entry, LINK, SUBMODULE, path_of};
+use crate::dependencies::package_files;
+use crate::forge::Footing;
+use crate::repo::agent_commits::{self, Quarantine};
+use crate::repo::tree::{Edits, SUBMODULE};
 use crate::workshop::Workshop;
 
 pub(super) fn capture(
     workshop: &Workshop,
     attempt: &Attempt,
     chamber: &mut Chamber,
+    footing: &Footing,
 ) -> Result<(Work, Vec<Violation>, Vec<Hold>)> {
-    let changes = chamber.workspace.changes()?;
-    let capture = Capture { workshop, attempt, chamber };
-    let mut work = attempt.setting.work.clone();
+    let (mut changes, start) = (chamber.workspace.changes()?, &attempt.setting.work);
     // With mounts, the step's repository has a history of its own, which means nothing to the project.
     let head = agent_commits::read_head(&chamber.git_dir).filter(|_| attempt.setting.mounts.is_empty());
-    if let Some(branch) = head.as_ref().and_then(|head| head.branch.as_ref())
-        && capture.is_new_branch(branch)?
+    let (branch, tip) = head.map_or((None, None), |head| (head.branch, Some(head.commit)));
+    // If its commits cannot be read, or one fails the diff test, the step's work is taken from the files alone.
+    let held = tip.filter(|tip| *tip != start.commit).and_then(|tip| {
+        let (staging, range) = (chamber.scratch.path().join("staging"), (&*start.commit, &*tip));
+        let held =
+            Quarantine::of_repository(&chamber.git_dir, &staging, range, &workshop.repo, &workshop.plumbing);
+        Some((held.ok()?, tip))
+    });
+    let mut work = match &held {
+        Some((held, tip)) => footing.base(&held.git, start, tip)?,
+        None => footing.floor(start).clone(),
+    };
+    let moved = (work.commit != start.commit).then(|| attempt.starting_from(work.clone()));
+    let attempt = moved.as_ref().unwrap_or(attempt);
+    let capture = Capture { workshop, attempt, chamber };
+    if let Some(branch) = branch.filter(|branch| *branch != work.line.name)
+        && capture.may_take(&branch, work.line != start.line)?
     {
-        work.renamed = Some(branch.clone());
+        work.renamed = Some(branch);
     }
-    let tip = head.map(|head| head.commit).filter(|tip| *tip != work.commit);
-    let changes: Vec<_> = changes.into_iter().filter(|change| capture.belongs_in_git(&change.path)).collect();
-    if changes.is_empty() && tip.is_none() {
+    changes.retain(|change| capture.belongs_in_git(&change.path));
+    if changes.is_empty() && held.is_none() && moved.is_none() {
         return Ok((work, Vec::new(), Vec::new()));
     }
 
-    let artifacts: Vec<_> = attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect();
     let exceptions = Exceptions::read(chamber.scratch.path(), &attempt.policy);
-    let rules =
-        WriteRules::new(&exceptions.widen(&attempt.policy), &attempt.setting.protected, artifacts.clone())?;
-    let (parent, committed) = tip
-        .and_then(|tip| capture.keep_commits(tip, &rules))
+    if moved.is_some() {
+        changes = capture.recount(changes, &start.commit)?;
+        changes.retain(|change| capture.belongs_in_git(&change.path));
+    }
+    let packages = package_files(&workshop.plumbing.git, &work.commit, &changes)?;
+    let rules_of = |policy| {
+        WriteRules::new(policy, &attempt.setting.protected, attempt.artifact_paths())
+            .map(|rules| rules.knowing(&packages))
+    };
+    let widened = exceptions.widen(&attempt.policy);
+    let (rules, own) = (rules_of(&widened)?, rules_of(&attempt.policy)?);
+    let commits = Commits { workshop, attempt, root: capture.root() };
+    let (parent, committed) = held
+        .and_then(|(held, tip)| commits.admit(&held, &tip, &rules).ok().map(|paths| (tip, paths)))
         .unwrap_or((work.commit.clone(), BTreeSet::new()));
     let (edits, violations) = capture.sort(capture.unignored(changes, &committed)?, &rules)?;
     work.commit = workshop.plumbing.commit(&parent, &work.commit, &edits, &attempt.commit_message)?;
-    let own = WriteRules::new(&attempt.policy, &attempt.setting.protected, artifacts)?;
     let holds = exceptions.holds(workshop, attempt, &work.commit, |path| capture.judge_name(path, &own))?;
     Ok((work, violations, holds))
+}
+
+impl Attempt {
+    pub(crate) fn starting_from(&self, work: Work) -> Self {
+        let mut attempt = self.clone();
+        attempt.setting.work = work;
+        attempt
+    }
 }
 
 struct Capture<'a> {
@@ -66,12 +98,13 @@ impl Capture<'_> {
         Scanner::new(&self.workshop.broker.secrets, &self.workshop.plumbing.git, self.attempt)
     }
 
-    fn is_new_branch(&self, name: &str) -> Result<bool> {
+    /// A fetched branch keeps its name even if the user has one of that name, which publishing leaves alone.
+    fn may_take(&self, name: &str, is_fetched: bool) -> Result<bool> {
         let repo = &self.workshop.repo;
         Ok(name != self.attempt.setting.work.branch()
             && !self.workshop.broker.secrets.is_added(b"", name.as_bytes())
             && repo.is_branch_name(name)?
-            && repo.branch_tip(name)?.is_none())
+            && (is_fetched || repo.branch_tip(name)?.is_none()))
     }
 
     fn asks_for_commit(&self, path: &Path) -> bool {
@@ -83,37 +116,39 @@ impl Capture<'_> {
 
     /// A nested repository's files count as ordinary files, and its `.git` not at all.
     fn belongs_in_git(&self, path: &Path) -> bool {
-        !path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
-            && (!flows(path) || self.asks_for_commit(path))
+        (!flows(path) || self.asks_for_commit(path)) && !self.attempt.is_never_kept(self.workshop, path)
     }
 
-    /// The agent's last commit and the paths that its commits touch, if each of them passes the diff test.
-    /// Otherwise, and if they cannot be read, its work is taken from the files alone.
-    fn keep_commits(&self, tip: Commit, rules: &WriteRules) -> Option<(Commit, BTreeSet<PathBuf>)> {
-        let Workshop { repo, plumbing, .. } = self.workshop;
-        let (staging, range) =
-            (self.chamber.scratch.path().join("staging"), (&*self.attempt.setting.work.commit, &*tip));
-        let held = agent_commits::quarantine(&self.chamber.git_dir, &staging, range, repo, plumbing).ok()?;
-        let edits = &held.edits;
-        let is_sound = |path: &Path, entry: &Entry| match &*entry.mode {
-            LINK => held
-                .git
-                .run(["cat-file", "blob", &entry.id])
-                .bytes()
-                .is_ok_and(|to| !leaves_project(path, &path_of(&to))),
-            mode => mode != SUBMODULE,
+    /// The changes as seen from the attempt's base, given those since `start`, where the workspace began.
+    fn recount(&self, changes: Vec<Change>, start: &str) -> Result<Vec<Change>> {
+        let rules = WriteRules::new(&self.attempt.policy, &self.attempt.setting.protected, Vec::new())?;
+        let (git, base) = (&self.workshop.plumbing.git, &self.attempt.setting.work.commit);
+        let (entries, files) = (git.entries(base)?, self.chamber.project_files());
+        let mut kinds: BTreeMap<_, _> =
+            changes.into_iter().map(|change| (change.path, change.kind)).collect();
+        // Git could not update a file that is mounted read-only.
+        for path in
+            git.edits(start, base)?.into_keys().filter(|path| rules.judge(&[path]) != Some(Breach::Protected))
+        {
+            kinds.entry(path).or_insert(ChangeKind::Touched);
+        }
+        let recount = |(path, kind): (PathBuf, ChangeKind)| {
+            let is_there = path.parent().and_then(|dir| files.find(dir)).is_some()
+                && self
+                    .root()
+                    .join(&path)
+                    .symlink_metadata()
+                    .is_ok_and(|found| found.is_file() || found.is_symlink());
+            let kind = match (entries.get(&path), is_there) {
+                (None, false) => return None,
+                (Some(entry), false) if entry.mode == SUBMODULE => return None,
+                (Some(_), false) => ChangeKind::Deleted,
+                (Some(_), true) => ChangeKind::Touched,
+                (None, true) => kind.max(ChangeKind::Added),
+            };
+            Some(Change { path, kind })
         };
-        let filtered = plumbing.filtered(self.root(), edits.iter().map(|(path, _)| path.as_path())).ok()?;
-        let passes = |(path, entry): &(PathBuf, Option<Entry>)| {
-            self.belongs_in_git(path)
-                && !filtered.contains(path)
-                && rules.judge(&[path]).is_none()
-                && entry.as_ref().is_none_or(|entry| is_sound(path, entry))
-        };
-        let is_clean =
-            edits.iter().all(passes) && !self.scanner().ok()?.is_in_commits(&held.git, &tip, edits).ok()?;
-        (is_clean && held.admit(plumbing).is_ok())
-            .then(|| (tip, edits.iter().map(|(path, _)| path.clone()).collect()))
+        Ok(kinds.into_iter().filter_map(recount).collect())
     }
 
     fn unignored(&self, mut changes: Vec<Change>, committed: &BTreeSet<PathBuf>) -> Result<Vec<Change>> {
@@ -195,14 +230,4 @@ impl Capture<'_> {
             .map(|(change, breach)| Violation { path: change.path.display().to_string(), breach });
         Ok((edits, violations.collect()))
     }
-}
-
-/// Whether a link could show the user a file outside their project, or inside `.git`, once it lands.
-/// `..` is accepted only at the start: after a name, it would climb from wherever that name leads.
-fn leaves_project(link: &Path, to: &Path) -> bool {
-    let parts = || to.components().filter(|part| *part != Component::CurDir);
-    let climbs = parts().take_while(|part| *part == Component::ParentDir).count();
-    let is_plain =
-        |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
-    climbs >= link.components().count() || !parts().skip(climbs).all(is_plain)
 }

@@ -4,6 +4,7 @@ mod agent;
 mod artifacts;
 mod capture;
 mod chamber;
+mod commits;
 mod holds;
 mod log;
 mod process;
@@ -23,6 +24,7 @@ use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 pub(crate) use self::agent::consult;
 use self::artifacts::{Collector, Stamps};
 pub(crate) use self::chamber::Chamber;
+pub(crate) use self::commits::Commits;
 pub(crate) use self::holds::Exceptions;
 pub(crate) use self::process::Process;
 pub(crate) use self::prompt::quoted;
@@ -30,6 +32,7 @@ pub(crate) use self::resolver::{Resolver, value_of};
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
 use crate::broker::{Reporter, Session};
 use crate::contact::Contact;
+use crate::forge::{self, Visit};
 use crate::runtimes;
 use crate::workshop::Workshop;
 
@@ -48,8 +51,16 @@ pub(crate) fn run(
     workshop: &Workshop,
     attempt: &Attempt,
     reporter: Reporter,
-    _contact: Option<&Contact>,
+    contact: Option<&Contact>,
 ) -> Result<Ended> {
+    let pushed = match contact.filter(|_| attempt.at.attempt > 1 && workshop.plan.forge.is_some()) {
+        Some(contact) => {
+            forge::pushed_earlier(&workshop.repo, &contact.run()?, &attempt.at, &attempt.setting.work)?
+        }
+        None => None,
+    };
+    let resumed = pushed.map(|work| attempt.starting_from(work));
+    let attempt = resumed.as_ref().unwrap_or(attempt);
     let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
     let log = &workshop.files.attempt_dir(&attempt.at).join("");
     let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone());
@@ -64,16 +75,18 @@ pub(crate) fn run(
             secrets.mask_text(&format!("{}\n---\n\n{}", brief.system, brief.prompt)),
         )?;
     }
-    let mut chamber = Chamber::open(workshop, &attempt.mounted_setting())?;
+    let mut chamber = Chamber::for_attempt(workshop, attempt, &reporter)?;
     let before = Stamps::take(attempt, &chamber)?;
-    let finished = match &attempt.job {
-        Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log)?,
+    let visit =
+        Visit { workshop, attempt, contact, root: chamber.workspace.root(), git_dir: chamber.git_dir.root() };
+    let (finished, footing, queued) = visit.attend(session, |session| match &attempt.job {
+        Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log),
         Job::Command { code } => {
             let (session, dir) = (&Arc::new(session), &RelPath::default());
             Process { workshop, setting, session, dir, log, stall_timeout: None, stop: &workshop.stop }
-                .run(&chamber, runtimes::shell(code))?
+                .run(&chamber, runtimes::shell(code))
         }
-    };
+    })?;
 
     // Only an agent's time counts towards the limits.
     let usage = if matches!(&attempt.job, Job::Agent(brief) if brief.allowance.is_some()) {
@@ -85,7 +98,8 @@ pub(crate) fn run(
     // Once more, because an event may have held a secret in escapes that only decoding reveals.
     let message = (!finished.conclusion.is_too_long).then(|| secrets.mask(&finished.conclusion.message));
     let mut gather = || -> Result<Option<Failure>> {
-        let (work, violations, holds) = capture::capture(workshop, attempt, &mut chamber)?;
+        let (work, violations, mut holds) = capture::capture(workshop, attempt, &mut chamber, &footing)?;
+        holds.extend(queued.iter().cloned());
         if work.commit != attempt.setting.work.commit {
             workshop.repo.pin(&workshop.run, &work.commit)?;
         }

@@ -8,7 +8,7 @@ use wavelock_core::forge::{Forge, Kind, Watch, Watched};
 use wavelock_core::{Cause, Failure};
 
 use super::api::{Api, Hiccup, escaped};
-use super::{detect, push, reference};
+use super::{branch, detect, reference};
 use crate::attempt::Resolver;
 use crate::workshop::Workshop;
 
@@ -60,7 +60,7 @@ impl Lookout {
             }
             Watched::Ci(Some(branch)) => Subject::Ci(text(branch)?),
             Watched::Ci(None) => {
-                let pushed = push::made_by(resolver.run).last().map(|(_, branch, _)| branch.to_string());
+                let pushed = branch::pushes(resolver.run).last().map(|(_, branch, _)| branch.to_string());
                 let branch = pushed.or(resolver.run.start().launch_branch.clone());
                 Subject::Ci(
                     branch
@@ -73,7 +73,7 @@ impl Lookout {
 
     /// Looks once. Nothing while the matter is still open, or the forge cannot answer just now.
     pub(crate) fn look(&self, workshop: &Workshop) -> Result<Option<Result<(), Failure>>> {
-        let api = Api::open(&workshop.host, self.forge.as_ref())?;
+        let api = Api::open(&workshop.host, self.forge.as_ref()).map_err(super::with_hint)?;
         let sight = match &self.subject {
             Subject::Merge(number) => merge(&api, *number),
             Subject::Ci(branch) => ci(&api, branch),

@@ -1,28 +1,42 @@
 //! Acts on the project's forge for steps, which never hold its token.
 
+mod aftermath;
 mod api;
+mod branch;
+mod clerk;
+mod desk;
 mod detect;
+mod effect;
+mod endpoint;
+mod footing;
+mod git_helper;
 mod lookout;
+mod proposal;
 mod push;
 mod reference;
+mod remote;
+mod stand_in;
 mod token;
+mod tool;
+mod wire;
+mod words;
+mod writes;
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use wavelock_core::Work;
+use anyhow::{Result, anyhow};
 use wavelock_core::forge::Forge;
 use wavelock_core::plan::Plan;
 
+pub(crate) use self::aftermath::after_publishing;
 use self::api::Api;
 pub use self::api::Item;
+pub(crate) use self::branch::{pushed_commits, pushed_earlier};
+pub(crate) use self::desk::Visit;
+pub(crate) use self::footing::Footing;
 pub(crate) use self::lookout::Lookout;
-pub(crate) use self::push::pushed_commits;
+pub use self::proposal::Proposal;
+pub use self::stand_in::stand_in;
 pub(crate) use self::token::is_token_variable;
-use crate::Engine;
-use crate::contact::Contact;
-use crate::journal::History;
-use crate::workshop::Workshop;
+use crate::{Engine, Refusal};
 
 /// What a run's steps share of the forge.
 pub(crate) struct Office;
@@ -34,24 +48,16 @@ impl Office {
     }
 }
 
-/// If this process was started as a stand-in inside a step, plays that part.
-pub fn stand_in(_args: &[std::ffi::OsString]) -> Option<ExitCode> {
-    None
-}
-
-/// What follows once the results have their branches and records.
-pub(crate) fn after_publishing(
-    _workshop: &Workshop,
-    _history: &History,
-    _results: &[Work],
-    _contact: &Contact,
-) -> Result<()> {
-    Ok(())
-}
-
 impl Engine {
     /// The open issues, oldest first. `forge` is a plan's, which heeds `metadata.forge`.
     pub fn open_issues(&self, forge: Option<&Forge>, label: Option<&str>) -> Result<Vec<Item>> {
         Api::open(&self.host, forge)?.open_issues(label)
     }
+}
+
+/// Within a run nobody prints a refusal's hint, so it joins the message.
+fn with_hint(error: anyhow::Error) -> anyhow::Error {
+    error
+        .downcast::<Refusal>()
+        .map_or_else(|other| other, |Refusal { message, hint, .. }| anyhow!("{message}; {hint}"))
 }

@@ -37,15 +37,79 @@ pub(crate) fn read_head(git_dir: &Untrusted) -> Option<Head> {
 pub(crate) struct Quarantine {
     /// Sees these commits as well as the repository's.
     pub(crate) git: Git,
-    /// Every edit that any of them makes.
-    pub(crate) edits: Vec<(PathBuf, Option<Entry>)>,
     pack: PathBuf,
 }
 
 impl Quarantine {
+    /// Takes the commits after `from` up to `tip`, once the agent has ended.
+    pub(crate) fn of_repository(
+        git_dir: &Untrusted,
+        staging: &Path,
+        (from, tip): (&str, &str),
+        repo: &Repo,
+        plumbing: &Plumbing,
+    ) -> Result<Self> {
+        for (path, _) in git_dir.files_under(Path::new("objects"))? {
+            let is_pack = path.extension().is_some_and(|ending| ending == "pack" || ending == "idx");
+            let is_loose = path.parent().and_then(Path::file_name).is_some_and(|dir| dir.len() == 2);
+            if (is_pack || is_loose) && path.components().count() == 3 {
+                let target = staging.join(&path);
+                fs_err::create_dir_all(target.parent().unwrap_or(staging))?;
+                fs_err::rename(git_dir.root().join(&path), target)?;
+            }
+        }
+        let (claimed, pack) =
+            (beside(repo, plumbing, &staging.join("objects"))?, staging.join("incoming.pack"));
+        claimed
+            .pack(&format!("{tip}\n^{from}\n"), true)
+            .stdout(fs_err::File::create(&pack)?.into_file())
+            .bytes()?;
+        Self::verify(pack, repo, plumbing)
+    }
+
+    pub(crate) fn of_pack(content: &[u8], staging: &Path, repo: &Repo, plumbing: &Plumbing) -> Result<Self> {
+        let pack = staging.join("incoming.pack");
+        fs_err::write(&pack, content)?;
+        Self::verify(pack, repo, plumbing)
+    }
+
+    /// Passing through a pack names each object by its content, whatever its file claimed to be.
+    fn verify(pack: PathBuf, repo: &Repo, plumbing: &Plumbing) -> Result<Self> {
+        let git = beside(repo, plumbing, &pack.with_file_name("verified"))?;
+        unpack(&git, &pack)?;
+        Ok(Self { git, pack })
+    }
+
+    /// Every edit that any commit after `from` makes. Fails unless they form one straight line.
+    pub(crate) fn edits(&self, from: &str, tip: &str) -> Result<Vec<(PathBuf, Option<Entry>)>> {
+        let history =
+            self.git.run(["rev-list", "--reverse", "--parents", tip, &format!("^{from}")]).text()?;
+        let mut previous = from;
+        for line in history.lines() {
+            let (commit, parents) = line.split_once(' ').unwrap_or_default();
+            if parents != previous {
+                break;
+            }
+            previous = commit;
+        }
+        ensure!(
+            previous == tip,
+            "they must build on {from:.12} in one line, with no merge; rebase them onto it"
+        );
+        let diffs = self.git.run(["diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--no-renames"]);
+        read_diff(diffs.input(history + "\n"))
+    }
+
     pub(crate) fn admit(&self, plumbing: &Plumbing) -> Result<()> {
         unpack(&plumbing.git, &self.pack)
     }
+}
+
+/// A git that keeps its objects in `dir`, and sees the repository's too.
+fn beside(repo: &Repo, plumbing: &Plumbing, dir: &Path) -> Result<Git> {
+    fs_err::create_dir_all(dir.join("info"))?;
+    fs_err::write(dir.join("info/alternates"), repo.objects().as_os_str().as_encoded_bytes())?;
+    Ok(plumbing.git.with("GIT_OBJECT_DIRECTORY", dir))
 }
 
 fn unpack(git: &Git, pack: &Path) -> Result<()> {
@@ -53,52 +117,4 @@ fn unpack(git: &Git, pack: &Path) -> Result<()> {
         .stdin(fs_err::File::open(pack)?.into_file())
         .bytes()
         .map(drop)
-}
-
-/// Takes the commits after `from` up to `tip`. Fails unless they are sound and form one straight line.
-pub(crate) fn quarantine(
-    git_dir: &Untrusted,
-    staging: &Path,
-    (from, tip): (&str, &str),
-    repo: &Repo,
-    plumbing: &Plumbing,
-) -> Result<Quarantine> {
-    for (path, _) in git_dir.files_under(Path::new("objects"))? {
-        let is_pack = path.extension().is_some_and(|ending| ending == "pack" || ending == "idx");
-        let is_loose = path.parent().and_then(Path::file_name).is_some_and(|dir| dir.len() == 2);
-        if (is_pack || is_loose) && path.components().count() == 3 {
-            let target = staging.join(&path);
-            fs_err::create_dir_all(target.parent().unwrap_or(staging))?;
-            fs_err::rename(git_dir.root().join(&path), target)?;
-        }
-    }
-    let beside_the_repository = |name: &str| {
-        fs_err::create_dir_all(staging.join(name).join("info"))?;
-        fs_err::write(
-            staging.join(name).join("info/alternates"),
-            repo.objects().as_os_str().as_encoded_bytes(),
-        )?;
-        anyhow::Ok(plumbing.git.with("GIT_OBJECT_DIRECTORY", staging.join(name)))
-    };
-
-    // Passing through a pack names each object by its content, whatever its file claimed to be.
-    let (claimed, git, pack) = (
-        beside_the_repository("objects")?,
-        beside_the_repository("verified")?,
-        staging.join("incoming.pack"),
-    );
-    let writer = claimed.run(["pack-objects", "-q", "--revs", "--stdout"]).input(format!("{tip}\n^{from}\n"));
-    writer.stdout(fs_err::File::create(&pack)?.into_file()).bytes()?;
-    unpack(&git, &pack)?;
-
-    let history = git.run(["rev-list", "--reverse", "--parents", tip, &format!("^{from}")]).text()?;
-    let mut previous = from;
-    for line in history.lines() {
-        let (commit, parents) = line.split_once(' ').unwrap_or_default();
-        ensure!(parents == previous, "the agent's commits are not one line");
-        previous = commit;
-    }
-    ensure!(previous == tip, "the agent's commits do not build on its starting point");
-    let diffs = git.run(["diff-tree", "--stdin", "--no-commit-id", "-r", "-z", "--no-renames"]);
-    Ok(Quarantine { edits: read_diff(diffs.input(history + "\n"))?, git, pack })
 }

@@ -1,10 +1,13 @@
 //! Runs the `git` program.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
@@ -45,14 +48,17 @@ impl Git {
 
     /// The same repository, with other files as its working tree.
     pub(crate) fn in_tree(&self, dir: &Path) -> Self {
-        Self { dir: dir.into(), ..self.with("GIT_WORK_TREE", dir) }
+        Self { dir: dir.into(), ..self.with("GIT_WORK_TREE", ".") }
     }
 
     pub(crate) fn run<Arg: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = Arg>) -> Call {
         let mut command = Command::new(&self.program);
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
         // In a group of its own, Ctrl-C does not cut it short: the engine decides when to stop.
-        command.current_dir(&self.dir).env_clear().envs(self.env.iter().cloned()).process_group(0);
+        wavelock_sandbox::workspace::start_in(&mut command, &self.dir)
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Call { command, input: None }
     }
@@ -61,6 +67,12 @@ impl Git {
     pub(crate) fn commit_of(&self, revision: &str) -> Result<Option<String>> {
         self.run(["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
             .answer()
+    }
+
+    /// Writes a pack of what these revisions name, one a line.
+    pub(crate) fn pack(&self, revisions: &str, omits_borrowed: bool) -> Call {
+        let args = ["pack-objects", "-q", "--revs", "--stdout"].into_iter();
+        self.run(args.chain(omits_borrowed.then_some("--local"))).input(revisions)
     }
 
     pub(crate) fn is_ancestor(&self, ancestor: &str, commit: &str) -> Result<bool> {
@@ -115,9 +127,39 @@ impl Call {
         if output.status.code().is_some_and(|code| expected_codes.contains(&code)) {
             return Ok(output);
         }
+        Err(self.failure(&output.stderr))
+    }
+
+    /// For a call that may wait on the network. The inner error is git's own; the outer, that it was ended.
+    pub(crate) fn unless(mut self, input: &str, gives_up: &dyn Fn() -> bool) -> Result<Result<String>> {
+        // Files, because `ssh` may outlive git and would hold a pipe open.
+        let files = [tempfile::tempfile()?, tempfile::tempfile()?, tempfile::tempfile()?];
+        files[0].write_all_at(input.as_bytes(), 0)?;
+        self.command.stdin(files[0].try_clone()?).stdout(files[1].try_clone()?).stderr(files[2].try_clone()?);
+        let mut child = self.command.spawn().context("cannot run git")?;
+        while child.try_wait()?.is_none() {
+            if gives_up() {
+                child.kill()?;
+                child.wait()?;
+                return Err(self.failure(b"it was stopped before it had finished"));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let read = |mut file: &File| {
+            let mut bytes = Vec::new();
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+        };
+        Ok(if child.wait()?.success() {
+            Ok(trimmed(&read(&files[1])?))
+        } else {
+            Err(self.failure(&read(&files[2])?))
+        })
+    }
+
+    fn failure(&self, complaint: &[u8]) -> anyhow::Error {
         let mut words = self.command.get_args().map(OsStr::to_string_lossy);
         let name = words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
-        Err(anyhow!("git {name} failed: {}", trimmed(&output.stderr)))
+        anyhow!("git {name} failed: {}", trimmed(complaint))
     }
 }
 

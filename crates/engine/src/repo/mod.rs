@@ -46,6 +46,8 @@ pub(crate) struct Settings {
     pub(crate) excludes: Vec<u8>,
     /// Where commit hooks are kept, if that is in the project.
     pub(crate) hooks: Option<RelPath>,
+    /// Where git looks for hooks.
+    pub(crate) hooks_dir: PathBuf,
     pub(crate) has_filters: bool,
 }
 
@@ -127,21 +129,24 @@ impl Repo {
         let ours = RelPath::flowing().map(String::from).chain(leftovers);
         excludes.extend(ours.flat_map(|path| format!("/{path}\n").into_bytes()));
 
+        let hooks_dir = self.chosen_hooks_dir()?;
+        let hooks = hooks_dir
+            .as_ref()
+            .and_then(|dir| RelPath::new(dir.strip_prefix(&self.root).ok()?.to_str()?).ok());
         Ok(Settings {
             name: identity("GIT_AUTHOR_NAME", "user.name", "Wavelock"),
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "wavelock@localhost"),
             excludes,
-            hooks: self.hooks_in_project()?,
+            hooks: hooks.filter(|dir| !dir.is_root()),
+            hooks_dir: hooks_dir.unwrap_or_else(|| self.common_dir.join("hooks")),
             has_filters: config.keys().any(|key| key.starts_with("filter.")),
         })
     }
 
-    fn hooks_in_project(&self) -> Result<Option<RelPath>> {
+    fn chosen_hooks_dir(&self) -> Result<Option<PathBuf>> {
         let values = self.git.run(["config", "--type=path", "--get-all", "core.hooksPath"]).text()?;
         // The last is our own, which keeps hooks from running.
-        let theirs = values.lines().rev().nth(1).map(|dir| self.root.join(dir));
-        let inside = theirs.and_then(|dir| RelPath::new(dir.strip_prefix(&self.root).ok()?.to_str()?).ok());
-        Ok(inside.filter(|dir| !dir.is_root()))
+        Ok(values.lines().rev().nth(1).map(|dir| self.root.join(dir)))
     }
 
     pub(crate) fn objects(&self) -> PathBuf {

@@ -65,10 +65,7 @@ impl PrivateGit {
         let commit = git.run(["commit-tree", "-m", "Files as handed to this step", &tree]).text()?;
         fs_err::create_dir(dir.join("objects/pack"))?;
         let pack = fs_err::File::create(dir.join("files.pack"))?;
-        git.run(["pack-objects", "-q", "--revs", "--stdout"])
-            .input(format!("{commit}\n"))
-            .stdout(pack.into_file())
-            .bytes()?;
+        git.pack(&format!("{commit}\n"), false).stdout(pack.into_file()).bytes()?;
         let pack = fs_err::File::open(dir.join("files.pack"))?.into_file();
         git.with("GIT_OBJECT_DIRECTORY", dir.join("objects"))
             .run(["index-pack", "--stdin"])

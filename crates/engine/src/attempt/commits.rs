@@ -1,0 +1,85 @@
+//! The diff test for commits that an agent made itself, which are kept or pushed only unchanged.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use wavelock_core::{Breach, RelPath, Violation, WriteRules, flows};
+
+use super::secrets::Scanner;
+use super::spec::Attempt;
+use crate::repo::agent_commits::Quarantine;
+use crate::repo::tree::{Entry, LINK, SUBMODULE, path_of};
+use crate::workshop::Workshop;
+
+pub(crate) struct Commits<'a> {
+    pub(crate) workshop: &'a Workshop,
+    pub(crate) attempt: &'a Attempt,
+    /// Where the step's files are.
+    pub(crate) root: &'a Path,
+}
+
+impl Attempt {
+    pub(crate) fn artifact_paths(&self) -> Vec<RelPath> {
+        self.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect()
+    }
+
+    pub(super) fn is_never_kept(&self, workshop: &Workshop, path: &Path) -> bool {
+        path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
+            || workshop.dependencies.ignored_files.contains(path)
+            || self.policy.is_state(path)
+    }
+}
+
+impl Commits<'_> {
+    /// Takes those up to `tip` into the repository if each passes, and returns the paths that they touch.
+    pub(crate) fn admit(
+        &self,
+        held: &Quarantine,
+        tip: &str,
+        rules: &WriteRules,
+    ) -> Result<BTreeSet<PathBuf>> {
+        let Self { workshop: Workshop { plumbing, broker, .. }, attempt, root } = *self;
+        let edits = held.edits(&attempt.setting.work.commit, tip)?;
+        let filtered = plumbing.filtered(root, edits.iter().map(|(path, _)| path.as_path()))?;
+        for (path, entry) in &edits {
+            let mut asking = attempt.artifacts.iter().filter(|artifact| artifact.commit);
+            let is_asked =
+                asking.any(|artifact| artifact.path.as_ref().is_some_and(|own| own.as_ref() == path));
+            ensure!(
+                !attempt.is_never_kept(self.workshop, path) && (!flows(path) || is_asked),
+                "{} is never committed",
+                path.display()
+            );
+            let unsound = || entry.as_ref().and_then(|entry| flaw(held, path, entry));
+            let breach = rules.judge(&[path]).or(filtered.contains(path).then_some(Breach::Filtered));
+            if let Some(breach) = breach.or_else(unsound) {
+                bail!("{}", Violation { path: path.display().to_string(), breach });
+            }
+        }
+        let scanner = Scanner::new(&broker.secrets, &plumbing.git, attempt)?;
+        ensure!(!scanner.is_in_commits(&held.git, tip, &edits)?, "one of them holds a secret");
+        held.admit(plumbing)?;
+        Ok(edits.into_iter().map(|(path, _)| path).collect())
+    }
+}
+
+fn flaw(held: &Quarantine, path: &Path, entry: &Entry) -> Option<Breach> {
+    match &*entry.mode {
+        LINK => {
+            let target = held.git.run(["cat-file", "blob", &entry.id]).bytes();
+            target.map_or(true, |to| leaves_project(path, &path_of(&to))).then_some(Breach::LinkLeavesProject)
+        }
+        mode => (mode == SUBMODULE).then_some(Breach::InsideSubmodule),
+    }
+}
+
+/// Whether a link could show the user a file outside their project, or inside `.git`, once it lands.
+/// `..` is accepted only at the start: after a name, it would climb from wherever that name leads.
+pub(super) fn leaves_project(link: &Path, to: &Path) -> bool {
+    let parts = || to.components().filter(|part| *part != Component::CurDir);
+    let climbs = parts().take_while(|part| *part == Component::ParentDir).count();
+    let is_plain =
+        |part: Component| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+    climbs >= link.components().count() || !parts().skip(climbs).all(is_plain)
+}

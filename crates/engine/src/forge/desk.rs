@@ -1,0 +1,137 @@
+//! Gives a step its stand-ins and its remote, and passes their requests to the clerk.
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+use tokio::sync::{Mutex, oneshot};
+use wavelock_core::approval::Hold;
+use wavelock_core::forge::{Deed, Kind};
+use wavelock_sandbox::{Access, Mount};
+
+use super::clerk::Clerk;
+use super::footing::Footing;
+use super::wire::{self, Answer, GIT_HELPER, START_VARIABLE};
+use super::writes::Writes;
+use crate::attempt::Attempt;
+use crate::broker::{Desk, PROGRAMS, Reply, Session, plain_response};
+use crate::contact::Contact;
+use crate::workshop::Workshop;
+
+const MAX_REQUEST_BYTES: usize = 512 << 20;
+
+/// Nothing tells the clerk to go home.
+type Errand = Option<(Bytes, oneshot::Sender<Answer>)>;
+
+/// The lock keeps one request in memory at a time.
+struct Counter(Mutex<mpsc::Sender<Errand>>);
+
+impl Desk for Counter {
+    fn prefix(&self) -> &str {
+        wire::PATH
+    }
+
+    fn serve<'a>(&'a self, session: &'a Arc<Session>, request: Request<Incoming>) -> Reply<'a> {
+        let pass_on = async move {
+            let clerk = self.0.lock().await;
+            let body = Limited::new(request.into_body(), MAX_REQUEST_BYTES).collect().await.ok()?.to_bytes();
+            let (sender, mut answer) = oneshot::channel();
+            clerk.send(Some((body, sender))).ok()?;
+            // A push waits for the tests, which is no stall.
+            loop {
+                session.note_life();
+                if let Ok(answer) = tokio::time::timeout(Duration::from_secs(1), &mut answer).await {
+                    return answer.ok();
+                }
+            }
+        };
+        Box::pin(async {
+            let too_large =
+                || Answer { code: 1, ..Answer::default() }.noting("a push may hold at most 512 MiB");
+            let answer = pass_on.await.unwrap_or_else(too_large);
+            let body = wire::frame(&answer, &answer.stdout).unwrap_or_default();
+            plain_response(StatusCode::OK, "application/octet-stream", body)
+        })
+    }
+}
+
+/// One attempt's dealings with the forge.
+pub(crate) struct Visit<'a> {
+    pub(crate) workshop: &'a Workshop,
+    pub(crate) attempt: &'a Attempt,
+    pub(crate) contact: Option<&'a Contact>,
+    /// Where the step's files and its repository are.
+    pub(crate) root: &'a Path,
+    pub(crate) git_dir: &'a Path,
+}
+
+impl Visit<'_> {
+    /// Runs the process. Also returns what it now stands on, and the writes that wait for a person.
+    pub(crate) fn attend<T>(
+        &self,
+        mut session: Session,
+        process: impl FnOnce(Session) -> Result<T>,
+    ) -> Result<(T, Footing, Vec<Hold>)> {
+        let Self { workshop, attempt, root, .. } = *self;
+        let Some((forge, contact)) = workshop.plan.forge.as_ref().zip(self.contact) else {
+            return Ok((process(session)?, Footing::default(), Vec::new()));
+        };
+        let url = if forge.host.is_empty() { "origin".into() } else { forge.url() + ".git" };
+        write!(
+            fs_err::File::options().append(true).open(self.git_dir.join("config"))?,
+            "[remote \"origin\"]\nurl = {url}\nvcs = wave\nfetch = +refs/heads/*:refs/remotes/origin/*\n\
+             [push]\ndefault = current\nautoSetupRemote = true\n"
+        )?;
+        let tool = (!matches!(forge.kind, Kind::Bitbucket | Kind::Unknown)).then(|| forge.kind.cli());
+        let program = |name| Mount::bind(&workshop.program, Path::new(PROGRAMS).join(name), Access::ReadOnly);
+        let (sender, errands) = mpsc::channel();
+        session.supply.mounts.extend(tool.into_iter().chain([GIT_HELPER]).map(program));
+        session.supply.env.push((START_VARIABLE.into(), attempt.setting.work.commit.clone()));
+        session.supply.desks.push(Box::new(Counter(Mutex::new(sender.clone()))));
+
+        let (is_over, writes) = (&AtomicBool::new(false), || Writes { workshop, contact, at: &attempt.at });
+        let (finished, (footing, was_asked)) = std::thread::scope(|scope| {
+            let serving = scope.spawn(move || {
+                let (api, footing, claimed) = Default::default();
+                let mut clerk = Clerk {
+                    workshop,
+                    attempt,
+                    forge,
+                    root,
+                    writes: writes(),
+                    is_over,
+                    api,
+                    footing,
+                    claimed,
+                };
+                let wanted =
+                    errands.iter().map_while(|errand| errand.filter(|_| !is_over.load(Ordering::Relaxed)));
+                wanted.for_each(|(request, sender)| drop(sender.send(clerk.answer(&request))));
+                (clerk.footing, !clerk.claimed.is_empty())
+            });
+            let finished = process(session);
+            is_over.store(true, Ordering::Relaxed);
+            sender.send(None).ok();
+            drop(sender);
+            (finished, serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+
+        // An attempt that crashed reported no holds, so each reports those of all.
+        let mut holds = Vec::new();
+        if was_asked || attempt.at.attempt > 1 {
+            for deed in writes().deeds(&contact.run()?) {
+                if let Deed::Queued(write) = deed {
+                    holds.push(writes().hold(write)?);
+                }
+            }
+        }
+        Ok((finished?, footing, holds))
+    }
+}
