@@ -51,7 +51,7 @@ pub(crate) enum Command {
     Allow(allow::Args),
     /// Run a pipeline
     Run(run::Args),
-    /// Show how a run stands
+    /// Show how a run or a batch stands
     Status(status::Args),
     /// Show a run's events
     Logs(logs::Args),
@@ -59,7 +59,7 @@ pub(crate) enum Command {
     Artifacts(artifacts::Args),
     /// Show what a run, or one attempt, changed
     Diff(diff::Args),
-    /// List pipelines, runs, personas or contracts
+    /// List pipelines, runs, personas, contracts, skills or adapters
     List(list::Args),
     /// Continue a run after a crash, a failure or a cancel
     Resume(resume::Args),
@@ -73,7 +73,7 @@ pub(crate) enum Command {
     Reject(reject::Args),
     /// List every held change that a person has let through
     Exceptions(exceptions::Args),
-    /// Stop a run
+    /// Stop a run or a batch
     Cancel(cancel::Args),
     /// Bring a run's result into your branch and checkout
     Land(land::Args),

@@ -85,10 +85,6 @@ impl LogLine {
         }
     }
 
-    pub(crate) fn to_json(&self) -> String {
-        serde_json::to_string(self).expect("a log line is plain data")
-    }
-
     /// Whether it says something to a person, rather than only to the state machine.
     pub(crate) fn is_telling(&self) -> bool {
         let is_gathering = self.step_id.as_ref().is_some_and(|id| {
