@@ -9,7 +9,7 @@ use wavelock_core::plan::Plan;
 use wavelock_core::{Destination, Digest};
 
 use crate::refusal::refuse;
-use crate::{Engine, kit, private_dir};
+use crate::{Engine, kit, private_dir, registries, services};
 
 const YES: &str = "yes";
 const ALLOWED: &str = "allowed ";
@@ -51,16 +51,23 @@ impl Engine {
 
     /// All that a plan asks of the host.
     pub fn wishes(&self, plan: &Plan) -> Result<Vec<Wish>> {
+        Ok([self.stated_wishes(plan), registries::wishes(self, plan)?].concat())
+    }
+
+    /// Those that the plan itself states. Registries ask for their own once they are found.
+    fn stated_wishes(&self, plan: &Plan) -> Vec<Wish> {
         let steps = plan.all_steps();
         let policies = steps
             .iter()
             .flat_map(|step| [&step.policy].into_iter().chain(step.reviews().map(|review| &review.policy)));
+        let policies = policies.chain(plan.all_hooks().map(|hook| &hook.policy));
         let places = policies.flat_map(|policy| &policy.network).filter(|place| place.is_private());
-        Ok(places.map(Wish::to_reach).chain(kit::wishes(self, plan)).collect())
+        let services = plan.services.iter().map(services::wish);
+        places.map(Wish::to_reach).chain(services).chain(kit::wishes(self, plan)).collect()
     }
 
     pub(crate) fn require_consent(&self, plan: &Plan) -> Result<()> {
-        self.wishes(plan)?.iter().try_for_each(|wish| self.require(wish))
+        self.stated_wishes(plan).iter().try_for_each(|wish| self.require(wish))
     }
 
     /// Asks for consent that has not been given yet, and refuses if nobody gives it.

@@ -39,6 +39,10 @@ impl Secrets {
         Self { index: Index::new(needles), known }
     }
 
+    pub fn and(self, more: Vec<(String, String)>) -> Self {
+        if more.is_empty() { self } else { Self::new(self.known.into_iter().chain(more)) }
+    }
+
     /// The variables whose names say that they hold secrets, unless the value is plainly none, and the
     /// passwords inside URLs.
     pub fn in_environment(env: &BTreeMap<String, String>) -> Vec<(String, String)> {

@@ -13,8 +13,9 @@ use wavelock_sandbox::{Confined, Ending, Jail, Stop};
 use super::chamber::{Chamber, below};
 use super::spec::Setting;
 use super::watch::Watch;
-use crate::broker::{self, Session, hook};
+use crate::broker::{self, Outlets, Session, hook};
 use crate::runtimes::{Conclusion, Invocation};
+use crate::services::Bookings;
 use crate::workshop::Workshop;
 
 pub(crate) struct Finished {
@@ -39,17 +40,32 @@ pub(crate) struct Process<'a> {
 impl Process<'_> {
     pub(crate) fn run(&self, chamber: &Chamber, invocation: Invocation) -> Result<Finished> {
         let Self { workshop, setting, session, .. } = *self;
+        let services = Bookings::new(&workshop.plan.services, &workshop.passable_env, self.stop)?;
+        let only_reads = session.gate.as_ref().is_some_and(|gate| gate.policy.write.is_empty());
+        if !only_reads && !session.may_need_no_service {
+            services.open(session);
+        }
+        if let Some(fault) = session.fault() {
+            let (conclusion, metered) = Default::default();
+            return Ok(Finished { conclusion, failure: Some(fault.clone()), metered });
+        }
+        let registries = &workshop.registries;
+        session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
         let jail = Jail {
-            mounts: [&workshop.view.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
-                .concat(),
+            mounts: [
+                &workshop.view.mounts[..],
+                &registries.mounts,
+                &chamber.mounts,
+                &session.supply.mounts,
+                &invocation.files,
+            ]
+            .concat(),
             cwd: below(&workshop.repo.root, self.dir),
             command: invocation.command,
-            env: [self.environment(), session.supply.env.clone(), invocation.env].concat(),
+            env: [registries.env.clone(), self.environment(), session.supply.env.clone(), invocation.env]
+                .concat(),
             stdin: invocation.stdin.into_bytes(),
-            ports: [broker::PORT]
-                .into_iter()
-                .chain(session.local_ports().into_iter().map(|(_, port)| port))
-                .collect(),
+            ports: [broker::PORT].into_iter().chain(session.local_ports()).collect(),
         };
         let mut confined = Confined::spawn(&workshop.launcher, &jail)?;
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
@@ -57,6 +73,7 @@ impl Process<'_> {
             Watch::new(session, &workshop.broker.secrets, invocation.reader, self.log, self.stall_timeout);
         let ending = confined.supervise(setting.timeout, self.stop, &mut watch)?;
         drop(line);
+        drop(services);
 
         let (conclusion, tails) = watch.finish()?;
         if ending == Ending::Terminated && session.fault().is_none() {
@@ -117,12 +134,13 @@ impl Process<'_> {
             .passed_env
             .iter()
             .filter_map(|name| Some((name.clone(), workshop.passable_env.get(name)?.clone())));
+        let of_services = workshop.plan.services.iter().flat_map(|service| &service.env);
         let paths = setting
             .path_env
             .iter()
             .map(|(name, path)| (name.clone(), workshop.repo.root.join(path).display().to_string()));
         passed
-            .chain(workshop.view.env.iter().chain(&setting.env).cloned())
+            .chain(workshop.view.env.iter().chain(of_services).chain(&setting.env).cloned())
             .chain(paths)
             .chain(proxies)
             .chain(fixed)

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use reqwest::{Client, NoProxy, Proxy, Url};
+use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -37,27 +37,25 @@ impl Dialler {
 
     /// For the engine's own requests. It follows no redirect.
     pub(crate) fn client(&self, url: &Url) -> Result<&Client> {
-        let is_secure = url.scheme() == "https";
-        let build = || {
-            // A redirect would take the key to a host that the user never named.
-            let builder = Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .connect_timeout(CONNECT_TIMEOUT)
-                .no_proxy();
-            let (builder, proxy) =
-                if is_secure { (builder, &self.https) } else { (builder.tls_certs_only([]), &self.http) };
-            if proxy.is_empty() {
-                return Ok(builder.build()?);
-            }
-            Ok(builder
-                .proxy(
-                    Proxy::all(proxy)
-                        .map_err(|_| anyhow!("your proxy setting is not an address"))?
-                        .no_proxy(NoProxy::from_string(&self.exempt)),
-                )
-                .build()?)
+        let client = &self.clients[usize::from(url.scheme() == "https")];
+        client.get_or_init(|| Ok(self.builder(url)?.build()?)).as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    pub(super) fn builder(&self, url: &Url) -> Result<ClientBuilder> {
+        // A redirect would take the key to a host that the user never named.
+        let builder = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .no_proxy();
+        let (builder, proxy) = match url.scheme() {
+            "https" => (builder, &self.https),
+            _ => (builder.tls_certs_only([]), &self.http),
         };
-        self.clients[usize::from(is_secure)].get_or_init(build).as_ref().map_err(|error| anyhow!("{error:#}"))
+        if proxy.is_empty() {
+            return Ok(builder);
+        }
+        let proxy = Proxy::all(proxy).map_err(|_| anyhow!("your proxy setting is not an address"))?;
+        Ok(builder.proxy(proxy.no_proxy(NoProxy::from_string(&self.exempt))))
     }
 
     pub(super) fn proxy_for(&self, scheme: &str, host: &str, port: u16) -> Option<Intercept> {

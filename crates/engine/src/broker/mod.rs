@@ -2,11 +2,14 @@
 //!
 //! The agent's shell can reach that socket too, so no request is trusted.
 
+mod authority;
+mod depot;
 mod dial;
 pub(crate) mod gate;
 pub mod hook;
 mod metered;
 mod model;
+mod outlets;
 mod proxy;
 mod request;
 mod session;
@@ -29,8 +32,12 @@ use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, watch};
 use wavelock_core::secrets::Secrets;
 
+pub(crate) use self::authority::Authority;
+pub(crate) use self::depot::Depot;
 pub(crate) use self::dial::Dialler;
 pub(crate) use self::gate::Gate;
+use self::outlets::Outlet;
+pub(crate) use self::outlets::Outlets;
 pub(crate) use self::session::{Reporter, Session};
 pub(crate) use self::supply::{Desk, PROGRAMS, Reply, Supply};
 use crate::Host;
@@ -82,7 +89,7 @@ impl Switchboard {
             .map_err(|error| anyhow!("cannot start the broker: {error}"))?;
         let _inside = runtime.enter();
         let (closing, tasks) = watch::channel(false);
-        let targets = [None].into_iter().chain(session.local_ports().into_iter().map(Some));
+        let targets = [None].into_iter().chain(session.outlets_by_port().into_iter().map(Some));
         for (listener, target) in listeners.into_iter().zip(targets) {
             listener.set_nonblocking(true)?;
             let tasks = Tasks(tasks.clone());
@@ -115,14 +122,14 @@ impl Tasks {
     }
 }
 
-async fn accept(listener: TcpListener, target: Option<(String, u16)>, session: Arc<Session>, tasks: Tasks) {
+async fn accept(listener: TcpListener, target: Option<(u16, Outlet)>, session: Arc<Session>, tasks: Tasks) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let (Ok(place), Ok((stream, _))) = (room.clone().acquire_owned().await, listener.accept().await) {
         stream.set_nodelay(true).ok();
         let (session, target, inner) = (session.clone(), target.clone(), tasks.clone());
         tasks.spawn(async move {
             match target {
-                Some((host, port)) => proxy::forward_port(&session, stream, &host, port).await,
+                Some((port, outlet)) => outlet.serve(session, stream, port).await,
                 None => converse(stream, &session, &inner).await,
             }
             drop(place);

@@ -11,34 +11,41 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
-use reqwest::Body;
+use reqwest::{Body, Url};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use wavelock_core::event::Activity;
 use wavelock_core::is_public;
 
-use super::{Session, Tasks, dial, plain_response};
+use super::{Depot, Dialler, Session, Tasks, dial, plain_response};
 
 /// How an allowed destination is reached.
-enum Way {
+pub(super) enum Way {
     /// The very addresses that were judged, so that a second look-up cannot give others.
     Direct(Vec<SocketAddr>),
     Proxy(Box<Intercept>),
 }
 
 /// A connection that is to carry raw bytes once its `CONNECT` has been answered.
-pub(super) struct Tunnel(OnUpgrade, TcpStream);
+pub(super) struct Tunnel(OnUpgrade, End);
+
+enum End {
+    Outside(TcpStream),
+    Registry(Arc<Depot>, Url),
+}
 
 impl Tunnel {
-    pub(super) async fn run(self, session: &Session) {
-        if let Ok(step) = self.0.await {
-            join(TokioIo::new(step), self.1, session).await;
+    pub(super) async fn run(self, session: &Arc<Session>) {
+        let Ok(step) = self.0.await.map(TokioIo::new) else { return };
+        match self.1 {
+            End::Outside(outside) => join(step, outside, session).await,
+            End::Registry(depot, origin) => depot.converse(session, step, &origin).await,
         }
     }
 }
 
 /// Carries bytes both ways. Each is a sign of life, so a long quiet download is not a stall.
-async fn join(step: impl AsyncRead + AsyncWrite, outside: TcpStream, session: &Session) {
+pub(super) async fn join(step: impl AsyncRead + AsyncWrite, outside: TcpStream, session: &Session) {
     async fn carry(
         mut from: impl AsyncRead + Unpin,
         mut to: impl AsyncWrite + Unpin,
@@ -69,10 +76,25 @@ pub(super) async fn serve(
     if !is_tunnel && request.uri().scheme_str() != Some(scheme) {
         return text(StatusCode::BAD_REQUEST, "Use CONNECT for anything but plain HTTP.".into());
     }
+    let accept = |request, end| {
+        tunnel.lock().map(|mut tunnel| tunnel.replace(Tunnel(hyper::upgrade::on(request), end))).ok();
+        Response::new(Body::default())
+    };
+    let depot = session.depot();
+    if let Some(depot) = &depot {
+        // Some clients ask for a tunnel even to speak plain HTTP.
+        let claim = |scheme| depot.claims(session, scheme, &host, port);
+        match claim(scheme).or_else(|| claim("http")) {
+            Some(origin) if is_tunnel => return accept(request, End::Registry(depot.clone(), origin)),
+            Some(origin) => return depot.answer(session, &origin, request).await,
+            None => {}
+        }
+    }
     let way = match admit(session, scheme, &host, port).await {
         Ok(way) => way,
         Err(reason) => {
-            let allowed: Vec<_> = session.network.iter().map(ToString::to_string).collect();
+            let registries = depot.map(|_| "its package registries".into());
+            let allowed: Vec<_> = session.network.iter().map(ToString::to_string).chain(registries).collect();
             let instead = if allowed.is_empty() {
                 "This step has no network".into()
             } else {
@@ -85,10 +107,7 @@ pub(super) async fn serve(
         }
     };
     let response = if is_tunnel {
-        open(&way, &host, port).await.map(|stream| {
-            tunnel.lock().map(|mut tunnel| tunnel.replace(Tunnel(hyper::upgrade::on(request), stream))).ok();
-            Response::new(Body::default())
-        })
+        open(&way, &host, port).await.map(|stream| accept(request, End::Outside(stream)))
     } else {
         let session = session.clone();
         let note = move |frame| {
@@ -125,17 +144,30 @@ async fn admit(session: &Session, scheme: &str, host: &str, port: u16) -> Result
 
 async fn judge(session: &Session, scheme: &str, host: &str, port: u16) -> Result<Way, String> {
     // Before any look-up, because a name can carry data to whoever answers for it.
-    if !session.network.iter().any(|allowed| allowed.permits(host, port)) {
+    if !session.permits(host, port) {
         let entry = if matches!(port, 80 | 443) { host.into() } else { format!("{host}:{port}") };
         return Err(format!("`{entry}` is not in the step's `sandbox.allowed_domains`"));
     }
+    find_way(session, &session.broker.dialler, scheme, host, port, false).await
+}
+
+pub(super) async fn find_way(
+    session: &Session,
+    dialler: &Dialler,
+    scheme: &str,
+    host: &str,
+    port: u16,
+    may_be_private: bool,
+) -> Result<Way, String> {
     let found: Vec<_> =
         tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await.into_iter().flatten().collect();
     let is_allowed = |address: &SocketAddr| {
-        is_public(address.ip()) || session.network.iter().any(|named| named.names(address.ip(), port))
+        may_be_private
+            || is_public(address.ip())
+            || session.network.iter().any(|named| named.names(address.ip(), port))
     };
     let (allowed, private): (Vec<_>, Vec<_>) = found.into_iter().partition(is_allowed);
-    match (session.broker.dialler.proxy_for(scheme, host, port), private.first()) {
+    match (dialler.proxy_for(scheme, host, port), private.first()) {
         (None, _) if !allowed.is_empty() => Ok(Way::Direct(allowed)),
         (_, Some(address)) => Err(format!(
             "it leads to the private address `{address}`, which `sandbox.allowed_domains` does not name"

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -6,7 +7,7 @@ use tokio::sync::Semaphore;
 use wavelock_core::event::Activity;
 use wavelock_core::{Destination, Failure};
 
-use super::{Broker, Gate, PORT, Supply};
+use super::{Broker, Depot, Gate, Outlet, Outlets, Supply};
 use crate::accounts::Upstream;
 use crate::spending::Purse;
 use crate::text::head;
@@ -28,6 +29,9 @@ pub(crate) struct Session {
     pub(crate) gate: Option<Gate>,
     pub(crate) purse: Option<Purse>,
     pub(crate) supply: Supply,
+    /// Services wait for its first connection.
+    pub(crate) may_need_no_service: bool,
+    outlets: Mutex<Outlets>,
     reporter: Reporter,
     /// Why the process must be ended.
     fault: OnceLock<Failure>,
@@ -50,6 +54,8 @@ impl Session {
             gate: None,
             purse: None,
             supply: Supply::default(),
+            may_need_no_service: false,
+            outlets: Mutex::default(),
             reporter,
             fault: OnceLock::new(),
             last_sign_of_life: Mutex::new(Instant::now()),
@@ -60,11 +66,25 @@ impl Session {
         }
     }
 
-    /// The ports of this machine that appear on the step's loopback.
-    pub(crate) fn local_ports(&self) -> Vec<(String, u16)> {
-        let named = self.network.iter().filter_map(Destination::local_port).filter(|(_, port)| *port != PORT);
-        let by_port: std::collections::BTreeMap<_, _> = named.map(|(host, port)| (port, host)).collect();
-        by_port.into_iter().map(|(port, host)| (host.into(), port)).collect()
+    pub(crate) fn connect(&self, outlets: Outlets) {
+        *self.outlets.lock().unwrap_or_else(PoisonError::into_inner) = outlets;
+    }
+
+    /// The ports that appear on the step's loopback, besides the broker's.
+    pub(crate) fn local_ports(&self) -> Vec<u16> {
+        self.outlets_by_port().into_keys().collect()
+    }
+
+    pub(super) fn outlets_by_port(&self) -> BTreeMap<u16, Outlet> {
+        self.outlets.lock().unwrap_or_else(PoisonError::into_inner).by_port(&self.network)
+    }
+
+    pub(super) fn depot(&self) -> Option<Arc<Depot>> {
+        self.outlets.lock().unwrap_or_else(PoisonError::into_inner).depot.clone()
+    }
+
+    pub(super) fn permits(&self, host: &str, port: u16) -> bool {
+        self.network.iter().any(|allowed| allowed.permits(host, port))
     }
 
     /// Texts are masked before they are cut, so that no part of a secret is left.

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs a service until stdin closes, which it does however the engine ends. It leads a process group of its own.
+start=$1 stop=$2 dir=$3
+trap : TERM
+
+# `cat` ends only when every process of the service has let go of its output.
+{
+    sh -ec "$start"
+    echo $? > "$dir/status"
+} < /dev/null 2>&1 | (trap '' TERM && exec cat > "$dir/output") &
+output=$!
+
+read -r _
+kill -s TERM 0
+timeout -k 5 60 sh -c "$stop"
+(sleep 5 && kill -s KILL "$output") &
+wait "$output"
+rm -rf "$dir"
+kill -s KILL 0
