@@ -49,6 +49,10 @@ impl Destination {
         fits && self.port.map_or(matches!(port, 80 | 443), |named| named == port)
     }
 
+    pub fn is_pattern(&self) -> bool {
+        self.host.starts_with('*')
+    }
+
     /// Whether it names this very address, which a private one needs.
     pub fn names(&self, address: IpAddr, port: u16) -> bool {
         let address = address.to_canonical();

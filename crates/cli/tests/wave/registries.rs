@@ -92,19 +92,24 @@ fn a_step_can_only_download_and_never_holds_the_token() {
     let publish = format!("curl -sS -X PUT -H 'authorization: Bearer mine' -d x {base}/a");
     let code = [
         format!("curl -sS {base}/a; {publish}; curl -sS {base}/-/npm/v1/tokens"),
-        format!("curl -sS {PRIVATE}/admin; curl -sS {base}/a%2f..%2f..%2fadmin; curl -sS {base}/echo"),
+        format!("curl -sS {PRIVATE}/admin; curl -sS {base}/a%2f..%2f..%2fadmin"),
         "grep -rsl 'registry-tok[e]n' /proc/[0-9]*/environ ~ /run /etc /tmp | sed 's/^/held in /'".into(),
+        format!("curl -sS {base}/echo"),
     ];
     let seen = seen_inside(&project, &code.join("\n"));
     assert!(seen.starts_with("listed\n") && seen.ends_with("[masked registry login]"), "{seen}");
-    assert_eq!(seen.matches("is no download").count(), 2, "{seen}");
+    assert_eq!(["is no download", "held in"].map(|text| seen.matches(text).count()), [2, 0], "{seen}");
     let calls = registry.calls();
     let seen: Vec<_> = calls.iter().map(|call| (&*call.method, call.login.is_some())).collect();
     assert_eq!(seen, [("GET", true), ("GET", false), ("GET", false), ("GET", true)]);
 
-    // A step that is given the host may publish, with a token of its own.
-    let settings = json!({"project": {"setup_command": "true"}, "runtime": {"sandbox": {"default_allowed_domains": ["registry.invalid"]}}});
-    seen_inside(project.write("wave.yaml", &settings.to_string()), &publish);
+    // Only a step that is given the host by name may publish, with a token of its own.
+    for (host, is_refused) in [("*", true), ("registry.invalid", false)] {
+        let sandbox = json!({"default_allowed_domains": [host]});
+        let settings = json!({"project": {"setup_command": "true"}, "runtime": {"sandbox": sandbox}});
+        let seen = seen_inside(project.write("wave.yaml", &settings.to_string()), &publish);
+        assert_eq!(seen.contains("is no download"), is_refused, "{seen}");
+    }
     let last = registry.calls().pop().unwrap();
     assert_eq!((&*last.method, last.login.as_deref()), ("PUT", Some("Bearer mine")));
 }

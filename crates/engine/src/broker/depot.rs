@@ -92,7 +92,9 @@ impl Depot {
         url.set_path(request.uri().path());
         url.set_query(request.uri().query());
         let (host, port) = host_and_port(&url);
-        let client = match self.fault_of(request.method(), &url).filter(|_| !session.permits(host, port)) {
+        // A step that may read the whole web is not thereby one that may publish.
+        let is_named = session.network.iter().any(|named| !named.is_pattern() && named.permits(host, port));
+        let client = match self.fault_of(request.method(), &url).filter(|_| !is_named) {
             Some(reason) => Err(reason),
             None => self.client(session, &url).await,
         };

@@ -35,6 +35,15 @@ impl Dialler {
         Self { http: proxy("HTTP_PROXY"), https: proxy("HTTPS_PROXY"), exempt, clients: Default::default() }
     }
 
+    /// For a host that the user chose, which no step can vary. As with `gh`, a name below `localhost` is proxied.
+    pub(crate) fn for_host(env: &BTreeMap<String, String>, host: &str) -> Self {
+        let mut dialler = Self::new(env);
+        if host.ends_with(".localhost") {
+            dialler.exempt = dialler.exempt.replacen("localhost,", "", 1);
+        }
+        dialler
+    }
+
     /// For the engine's own requests. It follows no redirect.
     pub(crate) fn client(&self, url: &Url) -> Result<&Client> {
         let client = &self.clients[usize::from(url.scheme() == "https")];

@@ -61,7 +61,9 @@ impl Login {
 impl Registry {
     /// Nothing for what is not on the web, such as a directory. A login in the user's own address is taken out.
     pub(super) fn new(kind: Kind, address: &str, named_by: Option<&str>) -> Option<Self> {
-        let given = web_address(address)?;
+        // Consent could not be asked for a host that has no plain name.
+        let given =
+            web_address(address).filter(|url| place_of(url).is_some_and(|place| !place.is_pattern()))?;
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let login = (named_by.is_none() && given.authority().contains('@')).then(|| {
             Login::basic(
@@ -205,5 +207,6 @@ mod tests {
         assert!(needs_consent("http://host.invalid/npm", Some("/npm/")));
         assert!(needs_consent("https://host.invalid/api", Some("/")));
         assert!(needs_consent("https://host.invalid", None));
+        assert!(Registry::new(Kind::Npm, "https://a!b.invalid", Some(".npmrc")).is_none());
     }
 }

@@ -168,14 +168,15 @@ impl<'a> Survey<'a> {
         let question = format!("{} {} {arguments}", path.display(), path.metadata()?.mtime());
         let memory = self.engine.cache_dir()?.join("tool-defaults.json");
         let mut answers: BTreeMap<String, String> = recall(&memory);
-        if let Some(answer) = answers.get(&question) {
+        // A tool that has no answer is asked again another day.
+        let for_today = format!("{question} {}", jiff::Timestamp::now().strftime("%F"));
+        if let Some(answer) = answers.get(&question).or(answers.get(&for_today)) {
             return Ok(answer.clone());
         }
         let answer = self.engine.probe()?.run(&["sh", "-c", &format!("{program} {arguments}; true")])?;
-        if answer.contains('/') {
-            answers.insert(question, answer.clone());
-            remember(&memory, &answers)?;
-        }
+        answers.retain(|known, _| !known.starts_with(&question));
+        answers.insert(if answer.contains('/') { question } else { for_today }, answer.clone());
+        remember(&memory, &answers)?;
         Ok(answer)
     }
 
