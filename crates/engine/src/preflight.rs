@@ -176,13 +176,14 @@ impl Engine {
                 .into_iter()
                 .filter_map(|step| step.agent())
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
+            let registries = Registries::open(self, plan)?;
             Ok(Preparation {
                 forge: Office::open(self, plan)?,
                 outfitter: Outfitter::open(self, plan, &mut probe)?,
-                registries: Registries::open(self, plan)?,
+                secrets: self.host.secrets().and(registries.secrets()),
+                registries,
                 view: probe.view,
                 accounts,
-                secrets: self.host.secrets(),
                 settings: settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
             })
         })

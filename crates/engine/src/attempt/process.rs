@@ -65,7 +65,10 @@ impl Process<'_> {
             env: [registries.env.clone(), self.environment(), session.supply.env.clone(), invocation.env]
                 .concat(),
             stdin: invocation.stdin.into_bytes(),
-            ports: [broker::PORT].into_iter().chain(session.local_ports()).collect(),
+            ports: [broker::PORT]
+                .into_iter()
+                .chain(session.local_ports().into_iter().map(|(_, port)| port))
+                .collect(),
         };
         let mut confined = Confined::spawn(&workshop.launcher, &jail)?;
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;

@@ -89,7 +89,7 @@ impl Switchboard {
             .map_err(|error| anyhow!("cannot start the broker: {error}"))?;
         let _inside = runtime.enter();
         let (closing, tasks) = watch::channel(false);
-        let targets = [None].into_iter().chain(session.outlets_by_port().into_iter().map(Some));
+        let targets = [None].into_iter().chain(session.local_ports().into_iter().map(Some));
         for (listener, target) in listeners.into_iter().zip(targets) {
             listener.set_nonblocking(true)?;
             let tasks = Tasks(tasks.clone());
@@ -122,14 +122,14 @@ impl Tasks {
     }
 }
 
-async fn accept(listener: TcpListener, target: Option<(u16, Outlet)>, session: Arc<Session>, tasks: Tasks) {
+async fn accept(listener: TcpListener, target: Option<(Outlet, u16)>, session: Arc<Session>, tasks: Tasks) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let (Ok(place), Ok((stream, _))) = (room.clone().acquire_owned().await, listener.accept().await) {
         stream.set_nodelay(true).ok();
         let (session, target, inner) = (session.clone(), target.clone(), tasks.clone());
         tasks.spawn(async move {
             match target {
-                Some((port, outlet)) => outlet.serve(session, stream, port).await,
+                Some((outlet, port)) => outlet.serve(session, stream, port).await,
                 None => converse(stream, &session, &inner).await,
             }
             drop(place);

@@ -19,7 +19,7 @@ pub(crate) struct Outlets {
 
 /// What stands behind a port on a process's loopback.
 #[derive(Clone)]
-pub(super) enum Outlet {
+pub(crate) enum Outlet {
     /// The same port of this machine, by this name.
     Host(String),
     Registry(Arc<Depot>, reqwest::Url),

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -71,12 +70,9 @@ impl Session {
     }
 
     /// The ports that appear on the step's loopback, besides the broker's.
-    pub(crate) fn local_ports(&self) -> Vec<u16> {
-        self.outlets_by_port().into_keys().collect()
-    }
-
-    pub(super) fn outlets_by_port(&self) -> BTreeMap<u16, Outlet> {
-        self.outlets.lock().unwrap_or_else(PoisonError::into_inner).by_port(&self.network)
+    pub(crate) fn local_ports(&self) -> Vec<(Outlet, u16)> {
+        let outlets = self.outlets.lock().unwrap_or_else(PoisonError::into_inner).by_port(&self.network);
+        outlets.into_iter().map(|(port, outlet)| (outlet, port)).collect()
     }
 
     pub(super) fn depot(&self) -> Option<Arc<Depot>> {
