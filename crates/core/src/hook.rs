@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::Policy;
 use crate::plan::{CheckKind, Plan, Review};
 
+/// A regular expression for `$NAME` or `${NAME}` in an address.
+pub const VARIABLE: &str = r"\$(?:\{(\w+)\}|(\w+))";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hook {
     pub name: String,
@@ -35,6 +38,12 @@ pub enum Moment {
     ContractValidated,
     ArtifactCreated,
     WorkspaceCreated,
+}
+
+impl Moment {
+    pub fn is_about_run(self) -> bool {
+        matches!(self, Self::RunStart | Self::RunCompleted | Self::RunFailed)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

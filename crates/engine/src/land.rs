@@ -1,5 +1,7 @@
 //! Brings a run's result into the user's checkout: the only way in which Wavelock changes it.
 
+mod files;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -33,8 +35,35 @@ pub struct Landing {
     pub already_landed: bool,
 }
 
+impl Landing {
+    fn already(branch: Option<String>, commit: Commit) -> Self {
+        Self {
+            branch,
+            commit,
+            files: Vec::new(),
+            merged: false,
+            leaves_uncommitted: false,
+            already_landed: true,
+        }
+    }
+}
+
+/// The edited files, less any record.
+fn names_of_work(edits: &Edits) -> Vec<String> {
+    edits.keys().filter(|path| !path.starts_with(RECORDS)).map(|path| path.display().to_string()).collect()
+}
+
 impl Engine {
     pub fn land(&self, history: &mut History) -> Result<Landing> {
+        self.land_commits(history, None)
+    }
+
+    /// Lands the change and its record as a single commit.
+    pub fn land_as_one(&self, history: &mut History, subject: &str) -> Result<Landing> {
+        self.land_commits(history, Some(subject))
+    }
+
+    fn land_commits(&self, history: &mut History, subject: Option<&str>) -> Result<Landing> {
         let _lock = self.lock(history.id())?;
         let mut journal = self.journal()?;
         journal.catch_up(history, |_, _| Ok(()))?;
@@ -44,22 +73,14 @@ impl Engine {
         let is_in_head =
             |commit: &str| anyhow::Ok(git.commit_of(commit)?.is_some() && git.is_ancestor(commit, &head)?);
         if is_in_head(history.run.landed().unwrap_or(&work.commit))? {
-            return Ok(Landing {
-                branch,
-                commit: head,
-                files: Vec::new(),
-                merged: false,
-                leaves_uncommitted: false,
-                already_landed: true,
-            });
+            return Ok(Landing::already(branch, head));
         }
 
         let (notary, start) = (self.notary(), history.run.start());
-        let tip = notary.published_tip(history.id(), &work)?;
-        if repo.branch_tip(work.branch())?.is_some_and(|now| now != tip) && history.run.landed().is_none() {
-            let message =
-                format!("{} has moved since the run, and its new commits were not checked", work.branch());
-            return Err(refuse(message, format!("take them with `git merge {}`", work.branch())));
+        let tip = self.unmoved_tip(history, &work)?;
+        // Signed commits are not the work's own, so a merge by hand shows only here.
+        if history.run.landed().is_none() && is_in_head(&tip)? {
+            return Ok(Landing::already(branch, head));
         }
         let on_uncommitted = start.uncommitted() == Some(&work.line.origin);
         let base = if on_uncommitted { &start.head } else { &work.line.origin };
@@ -98,7 +119,15 @@ impl Engine {
         let pin = format!("landing-{head}");
         let commit = match repo.pinned(history.id(), &pin)? {
             Some(earlier) => earlier,
-            None => notary.approve_landing(start, &settings, &head, commit)?,
+            None => {
+                let mut commit = notary.approve_landing(start, &settings, &head, commit)?;
+                if let Some(subject) = subject {
+                    let mark = if start.simulated { "[simulated] " } else { "" };
+                    let message = format!("{mark}{subject}\n\nWave-Run: {}\n", start.run);
+                    commit = signed.commit_tree(&format!("{commit}^{{tree}}"), &[&head], &message)?;
+                }
+                notary.sign_commits(&settings, commit, &[&head, &tip])?
+            }
         };
         let edits = git.edits(&head, &commit)?;
         self.refuse_unwatched(&edits, &work)?;
@@ -117,12 +146,23 @@ impl Engine {
             history,
             Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
         )?;
-        let work_files = edits.keys().filter(|path| !path.starts_with(RECORDS));
-        let files = work_files.map(|path| path.display().to_string()).collect();
+        let files = names_of_work(&edits);
         Ok(Landing { branch, commit, files, merged, leaves_uncommitted, already_landed: false })
     }
 
-    pub(crate) fn result_to_land(&self, history: &History) -> Result<Work> {
+    fn unmoved_tip(&self, history: &History, work: &Work) -> Result<Commit> {
+        let tip = self.notary().published_tip(history.id(), work)?;
+        if self.repo.branch_tip(work.branch())?.is_some_and(|now| now != tip)
+            && history.run.landed().is_none()
+        {
+            let message =
+                format!("{} has moved since the run, and its new commits were not checked", work.branch());
+            return Err(refuse(message, format!("take them with `git merge {}`", work.branch())));
+        }
+        Ok(tip)
+    }
+
+    fn result_to_land(&self, history: &History) -> Result<Work> {
         let id = history.id();
         let open = history.run.parked().find(|(_, question)| question.takes_approval());
         if let Some((node, question)) = open.filter(|_| history.run.status() == Some(Status::Waiting)) {

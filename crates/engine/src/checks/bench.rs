@@ -24,6 +24,8 @@ pub(crate) struct Bench<'a> {
     /// The start of each log file's path.
     pub(crate) log: PathBuf,
     pub(crate) stop: &'a Stop,
+    /// Otherwise a service starts only if it is called.
+    pub(crate) runs_tests: bool,
 }
 
 impl<'a> Bench<'a> {
@@ -34,7 +36,7 @@ impl<'a> Bench<'a> {
         index: usize,
     ) -> Self {
         let log = workshop.files.attempt_dir(at).join(format!("check{}.", index + 1));
-        Self { workshop, reporter, log, stop: &workshop.stop }
+        Self { workshop, reporter, log, stop: &workshop.stop, runs_tests: true }
     }
 
     /// Returns why the process failed, if it did, and all that it printed, masked.
@@ -51,8 +53,10 @@ impl<'a> Bench<'a> {
         let streams = ["stdout", "stderr"].map(|stream| PathBuf::from(format!("{log}{stream}")));
         // An interrupted check may have left some.
         streams.iter().try_for_each(|stream| wavelock_sandbox::workspace::remove_all(stream))?;
-        let session =
-            &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), self.reporter.clone()));
+        let mut session =
+            Session::new(workshop.broker.clone(), setting.network.clone(), self.reporter.clone());
+        session.may_need_no_service = !self.runs_tests;
+        let session = &Arc::new(session);
         let process = Process {
             workshop,
             setting,

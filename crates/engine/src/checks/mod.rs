@@ -3,6 +3,7 @@
 mod bench;
 mod changes;
 mod claims;
+mod commit_hook;
 mod content;
 mod events;
 mod review;
@@ -16,17 +17,20 @@ use wavelock_core::evidence::Evidence;
 use wavelock_core::plan::{CheckKind, Runtime};
 use wavelock_core::{AttemptKey, Commit, Node, Work};
 
-use self::bench::{Bench, Stopped};
+pub(crate) use self::bench::{Bench, Stopped};
 use self::changes::ChangeCheck;
 use self::claims::ClaimsCheck;
+use self::commit_hook::CommitHookCheck;
 use self::content::ContentCheck;
 use self::events::EventCheck;
 use self::review::ReviewCheck;
+pub(crate) use self::review::verdict_in;
 use self::tests::TestCheck;
 pub(crate) use self::tests::{Preparation, prepare};
 use self::typescript::TypeScriptCheck;
 use crate::attempt::Resolver;
 use crate::broker::Reporter;
+use crate::hooks::Call;
 use crate::workshop::Workshop;
 
 /// A check as a value, with all that a worker needs.
@@ -48,6 +52,8 @@ enum Kind {
     Tests(Box<TestCheck>),
     Review(Box<ReviewCheck>),
     Claims(Box<ClaimsCheck>),
+    Hook(Box<Call>),
+    CommitHook(Box<CommitHookCheck>),
 }
 
 pub(crate) struct Judged {
@@ -91,7 +97,8 @@ impl Check {
             }
             CheckKind::Claims(claims) => Kind::Claims(Box::new(ClaimsCheck::new(resolver, index, claims)?)),
             CheckKind::Review(review) => Kind::Review(Box::new(ReviewCheck::new(resolver, index, review)?)),
-            CheckKind::Hook(_) | CheckKind::CommitHook(_) => anyhow::bail!("no plan has this check yet"),
+            CheckKind::Hook(hook) => Kind::Hook(Box::new(Call::new(resolver, hook, "")?)),
+            CheckKind::CommitHook(hook) => Kind::CommitHook(Box::new(CommitHookCheck::new(resolver, hook)?)),
         };
         let needs_model = matches!(
             planned,
@@ -106,13 +113,17 @@ impl Check {
     }
 
     pub(crate) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
-        let bench = &Bench::for_check(workshop, reporter.clone(), &self.at, self.index);
+        let runs_tests = matches!(self.kind, Kind::Tests(_));
+        let bench =
+            &Bench { runs_tests, ..Bench::for_check(workshop, reporter.clone(), &self.at, self.index) };
         let judged = match &self.kind {
             Kind::Content(check) => check.run(workshop),
             Kind::Changes(check) => check.run(workshop),
             Kind::Events(check) => check.run(workshop, &self.at),
             Kind::TypeScript(check) => check.run(bench),
             Kind::Tests(check) => check.run(bench),
+            Kind::CommitHook(check) => check.run(bench),
+            Kind::Hook(call) => Ok(call.run(workshop, &reporter, &workshop.stop)),
             Kind::Claims(check) => check.run(workshop, reporter),
             Kind::Review(check) => check.run(workshop, reporter),
         };

@@ -132,7 +132,7 @@ impl ReviewCheck {
             if unmetered != Usage::default() {
                 reporter(Activity::Spent(unmetered));
             }
-            trouble = match (failure, opinion_in(&message)) {
+            trouble = match (failure, verdict_in(&message)) {
                 (Some(Failure { cause: Cause::Stopped, .. }), _) => return Ok(Verdict::Stopped.into()),
                 (
                     Some(setback @ Failure { cause: Cause::RateLimited { .. } | Cause::OverBudget(_), .. }),
@@ -167,7 +167,7 @@ impl ReviewCheck {
 }
 
 /// The message must end with the verdict, so that JSON which it merely quotes cannot pass for one.
-fn opinion_in(message: &str) -> Option<Opinion> {
+pub(crate) fn verdict_in<T: serde::de::DeserializeOwned>(message: &str) -> Option<T> {
     let message = message.trim_end().trim_end_matches('`').trim_end();
     message.match_indices('{').take(1000).find_map(|(start, _)| serde_json::from_str(&message[start..]).ok())
 }

@@ -52,7 +52,7 @@ impl Change {
 }
 
 /// A hash of all the files in a commit, records aside.
-pub(super) fn tree_hash(git: &Git, commit: &str) -> Result<Digest> {
+pub(crate) fn tree_hash(git: &Git, commit: &str) -> Result<Digest> {
     let list = |paths: &[&str]| git.run([&["ls-tree", "-z", commit], paths].concat()).bytes();
     let listing = [list(&[])?, list(&[".wave/"])?].concat();
     let counts = |entry: &&[u8]| {

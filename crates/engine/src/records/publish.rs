@@ -58,6 +58,8 @@ impl Notary {
         let seals = Signed::parse_all(&seals).context("an approval's signed statement is damaged")?;
         let record = Record { main: self.sign(main)?, seals };
         let commit = self.commit(&record, &work.commit, &settings, history.run.start(), "Record")?;
+        let kept = crate::forge::pushed_commits(&history.run).chain([&work.line.origin]).map(String::as_str);
+        let commit = self.sign_commits(&settings, commit, &kept.collect::<Vec<_>>())?;
         repo.pin_as(run, &pin, &commit)?;
         Ok(commit)
     }
@@ -80,8 +82,12 @@ impl Notary {
 
     fn if_record_of(&self, work: &Work, commit: Option<Commit>) -> Result<Option<Commit>> {
         let (git, Some(commit)) = (&self.repo.git, commit) else { return Ok(None) };
-        let is_record = git.commit_of(&format!("{commit}^"))?.as_ref() == Some(&work.commit)
-            && git.edits(&work.commit, &commit)?.keys().all(|path| path.starts_with(RECORDS));
+        // Signing makes the work's commits again, with the same trees.
+        let Some(parent) = git.commit_of(&format!("{commit}^"))? else { return Ok(None) };
+        let own = git.edits(&parent, &commit)?;
+        let is_record = !own.is_empty()
+            && own.keys().all(|path| path.starts_with(RECORDS))
+            && git.edits(&work.commit, &parent)?.is_empty();
         Ok(is_record.then_some(commit))
     }
 

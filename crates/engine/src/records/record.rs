@@ -19,7 +19,7 @@ pub(super) struct Record {
 }
 
 /// The result that lands has the run's own name. A run's other branches are numbered, so that all can merge.
-pub(super) fn record_path(run: &str, from_last: usize) -> String {
+pub(crate) fn record_path(run: &str, from_last: usize) -> String {
     if from_last == 0 { format!("{RECORDS}/{run}.md") } else { format!("{RECORDS}/{run}.{from_last}.md") }
 }
 

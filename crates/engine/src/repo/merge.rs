@@ -98,7 +98,7 @@ impl Git {
     }
 
     /// Git before 2.40 cannot be told a merge's base, so `onto` gets a stand-in whose parent is `base`.
-    fn transplant(&self, base: &str, tip: &str, onto: &str) -> Result<(String, Vec<String>)> {
+    pub(crate) fn transplant(&self, base: &str, tip: &str, onto: &str) -> Result<(String, Vec<String>)> {
         self.merge_trees(&self.commit_tree(&format!("{onto}^{{tree}}"), &[base], "")?, tip)
     }
 

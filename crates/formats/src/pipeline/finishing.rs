@@ -9,6 +9,7 @@ use crate::shell;
 impl Compiler<'_> {
     /// Called once, when the plan has all of its steps.
     pub(super) fn plan_final_checks(&mut self) {
+        self.plan.skips_commit_hooks = self.manifest.at("project.commit_hooks").flag() == Some(false);
         let quick = self.manifest.at("project.quick_test_command");
         if quick.text().is_some_and(|code| !code.is_empty() && shell::runs_nothing(code)) {
             let message = "this test command runs nothing, so it would always pass";

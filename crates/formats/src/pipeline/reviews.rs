@@ -1,13 +1,13 @@
 //! A step's `review` key, and the contracts `agent_review` and `llm_judge`.
 
 use wavelock_core::plan::{CheckKind, Review};
-use wavelock_core::{Template, Topic};
+use wavelock_core::{Part, Template, Topic};
 
 use super::compiler::Compiler;
 use super::owner::{Owner, explain};
 use super::permissions::Rules;
 use super::personas::Persona;
-use super::templates::Scope;
+use super::templates::{Field, Scope};
 use super::{limits, reach, scenes};
 use crate::files::relative;
 use crate::yaml::Node;
@@ -17,12 +17,34 @@ impl<'a> Compiler<'a> {
         let id = self.graph.steps[scope.step].id;
         let is_judge = node.get("type").text() == Some("llm_judge");
         let criteria = self.criteria(node, is_judge);
+        let source = self.expand(node.get("source"), Field::Prompt, scope);
+        let prompt = criteria.map(|criteria| match source {
+            Some(path) => {
+                let opening = Part::Text(format!("{criteria}\n\nThe file to judge: "));
+                Template([vec![opening], path.template.0].concat())
+            }
+            None => Template::text(criteria),
+        });
+        let (name, key) = (format!("review of {id}"), format!("{id}{}", scenes::REVIEW));
+        Some(CheckKind::Review(Box::new(self.reviewing(node, scope, &name, &key, prompt)?)))
+    }
+
+    /// `key` names its scenes in a script, and `prompt` is absent after a fault.
+    pub(super) fn reviewing(
+        &mut self,
+        node: &Node,
+        scope: &Scope,
+        name: &str,
+        key: &str,
+        prompt: Option<Template>,
+    ) -> Option<Review> {
+        let is_judge = node.get("type").text() == Some("llm_judge");
         let persona = self.reviewer(node, is_judge, scope)?;
-        let (key, tier) = (format!("{id}{}", scenes::REVIEW), is_judge.then_some("cheapest"));
-        let (mut executors, mut adapters) = self.executors(node, Some(&persona), &key, tier);
+        let tier = is_judge.then_some("cheapest");
+        let (mut executors, mut adapters) = self.executors(node, Some(&persona), key, tier);
         executors.truncate(1);
         adapters.truncate(1);
-        let owners = [Owner::new(format!("review of {id}"), node), Owner::of(Some(&persona))];
+        let owners = [Owner::new(name.into(), node), Owner::of(Some(&persona))];
         let rules = Rules::gather(&owners, Some(&persona), &adapters, &mut self.errors);
         let mut policy = rules.policy(&[], &self.files);
         policy.write.clear();
@@ -30,8 +52,8 @@ impl<'a> Compiler<'a> {
         explain(&mut policy, Topic::Write, "nothing", &owners[0].cite(node));
         reach::grant(&mut policy, &owners, self.manifest);
         let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
-        let agent = self.cast(node, &persona, executors, criteria.map(Template::text), scope)?;
-        Some(CheckKind::Review(Box::new(Review { agent, policy, timeout })))
+        let agent = self.cast(node, &persona, executors, prompt, scope)?;
+        Some(Review { agent, policy, timeout })
     }
 
     fn reviewer(&mut self, node: &Node, is_judge: bool, scope: &Scope) -> Option<Persona<'a>> {

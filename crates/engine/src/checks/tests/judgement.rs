@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::memory;
 use super::report::{Report, State};
 use super::restore::{Restoration, has_tests, is_configuration};
 use super::suite::{Suite, Trial};
@@ -32,7 +33,9 @@ pub(super) fn doubts(
     }
     let restored = match restoration.commit(plumbing, commit)? {
         same if same == *commit => now.clone(),
-        restored => suite.settle(bench, &restored, "restored.", |trial| Ok(trial.fails_only_as(now)))?,
+        restored => {
+            memory::trial(suite, bench, &restored, "restored.", |trial| Ok(trial.fails_only_as(now)))?
+        }
     };
 
     let mut doubts = by_name(&base.report, &now.report, &restored.report, &restoration.moved);
@@ -82,6 +85,27 @@ pub(super) fn doubts(
             .extend(restoration.changes.iter().map(|(path, how)| format!("`{}` was {how}", path.display())));
     }
     Ok(doubts)
+}
+
+/// Leaves out what `held` already shows. Counts differ between a quick suite and a full one, so names decide.
+pub(super) fn not_yet_held(mut doubts: Vec<String>, held: &[String]) -> Vec<String> {
+    let is_file = |doubt: &str| doubt.rsplit_once("` ").is_some_and(|(_, how)| how.starts_with("was "));
+    let name = |doubt: &str| {
+        doubt.rfind("` ").filter(|_| doubt.starts_with('`')).map(|end| doubt[..end + 2].to_owned())
+    };
+    let is_held = |doubt: &String| {
+        name(doubt).is_some_and(|name| {
+            held.iter().any(|line| line.starts_with(&name) && is_file(line) == is_file(doubt))
+        })
+    };
+    let (files, tests): (Vec<_>, Vec<_>) =
+        doubts.iter().filter(|doubt| name(doubt).is_some()).partition(|doubt| is_file(doubt));
+    let named = if tests.is_empty() { files } else { tests };
+    if !named.is_empty() && named.into_iter().all(is_held) && doubts.len() <= MAX_DETAILS {
+        return Vec::new();
+    }
+    doubts.retain(|doubt| is_file(doubt) || !is_held(doubt));
+    doubts
 }
 
 fn by_name(base: &Report, now: &Report, restored: &Report, moved: &str) -> Vec<String> {

@@ -1,9 +1,10 @@
 //! Runs a project's tests, and compares them with those of the commit that the work started from.
 
-mod baseline;
 mod inline;
 mod judgement;
+mod memory;
 mod mutation;
+mod places;
 mod report;
 mod restore;
 mod runners;
@@ -44,7 +45,7 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
         let (at, reporter) = (node.at(), reporter.clone());
         Some(Box::new(move |workshop| {
             let bench = Bench::for_check(workshop, reporter, &at, index);
-            let Ok(trial) = baseline::of(&base, &bench) else { return };
+            let Ok(trial) = memory::base(&base, &bench) else { return };
             if !trial.passed() && at.attempt <= 1 {
                 let names = listed(trial.report.failures());
                 let what = if names.is_empty() { names } else { format!(": {names}") };
@@ -74,7 +75,11 @@ fn base_suite(
                     let counts =
                         rules.may_rewrite_tests || !node.is_merge() && rules.phase != Some(TestPhase::Red);
                     let is_held = matches!(verdict, Verdict::Doubtful(_));
-                    (theirs, there) == (script, dir) && (is_held || counts && *verdict == Verdict::Passed)
+                    // A step that was free to rewrite the quick tests was free to rewrite the others.
+                    let was_free = rules.is_quick && rules.may_rewrite_tests;
+                    (theirs == script || was_free)
+                        && there == dir
+                        && (is_held || counts && *verdict == Verdict::Passed)
                 }
                 _ => false,
             })
@@ -95,12 +100,28 @@ pub(super) struct TestCheck(Kind);
 enum Kind {
     Suite(Box<SuiteCheck>),
     Mutation(Box<MutationCheck>),
+    /// This step has passed it on the very same commit.
+    PassedBy(String),
 }
 
 impl TestCheck {
     pub(super) fn new(resolver: &Resolver, index: usize) -> Result<Self> {
         let Resolver { run, node, .. } = resolver;
         let work = work_of(node)?;
+        let earlier = || {
+            run.leading_to(&node.key).into_iter().filter(|earlier| node.is_merge() && earlier.key != node.key)
+        };
+        let planned = &node.step.checks[index].kind;
+        let has_passed = |earlier: &&Node| {
+            let mut results = earlier.step.checks.iter().zip(&earlier.verdicts);
+            earlier.work().is_some_and(|theirs| theirs.commit == work.commit)
+                && results.any(|(check, verdict)| {
+                    check.kind == *planned && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
+                })
+        };
+        if let Some(earlier) = earlier().find(has_passed) {
+            return Ok(Self(Kind::PassedBy(earlier.key.to_string())));
+        }
         let setting = |timeout, code: &str| {
             let mut setting = Setting::new(resolver, work.clone(), timeout)?;
             // No flowing file is committed, so code that needed a stray one would pass here and nowhere else.
@@ -112,7 +133,7 @@ impl TestCheck {
             setting.files.retain(|path, _| known.contains(path) || code.contains(path.as_str()));
             anyhow::Ok(setting)
         };
-        let kind = match &node.step.checks[index].kind {
+        let kind = match planned {
             CheckKind::TestSuite { script, dir, timeout, rules } => {
                 let base = base_suite(resolver, work, script, dir, *timeout)?;
                 let setting = Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
@@ -121,7 +142,16 @@ impl TestCheck {
                     TestPhase::Green { red } => Red::named(resolver, red),
                 });
                 let suite = Suite { setting, ..base.clone() };
-                Kind::Suite(Box::new(SuiteCheck { suite, base, rules: rules.clone(), red: red.transpose()? }))
+                let holds =
+                    earlier().flat_map(|earlier| &earlier.holds).filter(|hold| hold.kind == HoldKind::Tests);
+                Kind::Suite(Box::new(SuiteCheck {
+                    suite,
+                    base,
+                    rules: rules.clone(),
+                    red: red.transpose()?,
+                    held: holds.flat_map(|hold| hold.details.clone()).collect(),
+                    starts_base: node.is_merge(),
+                }))
             }
             CheckKind::Mutation { mutation, timeout } => Kind::Mutation(Box::new(MutationCheck {
                 setting: setting(*timeout, "")?,
@@ -134,8 +164,17 @@ impl TestCheck {
 
     pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         match &self.0 {
-            Kind::Suite(check) => check.run(bench),
-            Kind::Mutation(check) => check.run(bench),
+            Kind::Suite(check) => std::thread::scope(|scope| {
+                if check.starts_base {
+                    // Whatever goes wrong here is met again by the comparison.
+                    scope.spawn(|| memory::base(&check.base, bench).is_ok());
+                }
+                check.run(bench)
+            }),
+            Kind::Mutation(check) => places::take(bench).and_then(|_place| check.run(bench)),
+            Kind::PassedBy(step) => {
+                Ok(Judged::passed(format!("reused from step `{step}`, on the same commit")))
+            }
         }
     }
 }
@@ -147,6 +186,10 @@ struct SuiteCheck {
     rules: TestRules,
     /// This step, or the one whose tests it must pass.
     red: Option<Red>,
+    /// What the steps before a merge or the final checks have on hold.
+    held: Vec<String>,
+    /// No attempt came first, beside which the base could have run.
+    starts_base: bool,
 }
 
 impl SuiteCheck {
@@ -156,12 +199,15 @@ impl SuiteCheck {
             // A failure that stops every test from running leaves nothing to tolerate.
             Ok(rules.tolerate_base_failures
                 && trial.report.counts.ran() > 0
-                && trial.fails_only_as(&baseline::of(&self.base, bench)?))
+                && trial.fails_only_as(&memory::base(&self.base, bench)?))
         };
-        let now = suite.settle(bench, &suite.setting.work.commit, "", is_tolerated)?;
+        let now = memory::trial(suite, bench, &suite.setting.work.commit, "", is_tolerated)?;
         let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
         let mut notes =
             Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
+        if now.is_reused {
+            notes.push("reused from an earlier pass on the same tree".into());
+        }
         if !now.flaky.is_empty() {
             notes.push(format!("flaky: {}", listed(&now.flaky)));
         } else if now.passed_on_rerun {
@@ -188,7 +234,7 @@ impl SuiteCheck {
         red: &mut Vec<String>,
     ) -> Result<Verdict> {
         let Self { suite, rules, .. } = self;
-        let base = baseline::of(&self.base, bench)?;
+        let base = memory::base(&self.base, bench)?;
         if let (Some(TestPhase::Red), Some(step)) = (&rules.phase, &self.red) {
             return Ok(match step.seen(bench, &base, now)? {
                 Ok(failing) => {
@@ -244,6 +290,7 @@ impl SuiteCheck {
             return Ok(Verdict::Passed);
         }
         let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
+        let details = judgement::not_yet_held(details, &self.held);
         Ok(if details.is_empty() {
             Verdict::Passed
         } else {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use wavelock_core::{Cause, RelPath};
 
 use super::report::{Report, State, listed};
-use super::runners;
+use super::{places, runners};
 use crate::attempt::{Chamber, Setting};
 use crate::checks::Bench;
 use crate::runtimes;
@@ -30,6 +30,8 @@ pub(super) struct Trial {
     pub(super) timed_out: bool,
     pub(super) flaky: Vec<String>,
     pub(super) passed_on_rerun: bool,
+    #[serde(skip)]
+    pub(super) is_reused: bool,
 }
 
 impl Trial {
@@ -91,6 +93,7 @@ impl Suite {
         let workshop = bench.workshop;
         let mut setting = self.setting.clone();
         setting.work.commit = commit.into();
+        let _place = places::take(bench)?;
         let chamber = Chamber::open(workshop, &setting)?;
         let scratch = Scratch::new_in(workshop.scratch.path())?;
         let started = fs_err::metadata(scratch.path())?.modified()?;
@@ -122,6 +125,7 @@ impl Suite {
             failure: failure.map(|failure| failure.message),
             flaky: Vec::new(),
             passed_on_rerun: false,
+            is_reused: false,
         })
     }
 }
