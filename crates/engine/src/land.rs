@@ -116,11 +116,11 @@ impl Engine {
         let merged = head != *base;
         let leaves_uncommitted = on_uncommitted && !git.edits(&commit, &tip)?.is_empty();
         // After a crash, the files in the checkout may already hold the approval that was signed then.
-        let pin = format!("landing-{head}");
+        let pin = format!("landing-{head}-{tip}");
         let commit = match repo.pinned(history.id(), &pin)? {
             Some(earlier) => earlier,
             None => {
-                let mut commit = notary.approve_landing(start, &settings, &head, commit)?;
+                let mut commit = notary.approve_landing(&history.run, &settings, &head, commit)?;
                 if let Some(subject) = subject {
                     let mark = if start.simulated { "[simulated] " } else { "" };
                     let message = format!("{mark}{subject}\n\nWave-Run: {}\n", start.run);

@@ -29,8 +29,9 @@ impl Engine {
         let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
         let on_disk = repo.stage_everything(&settings, scratch.path())?;
         let now = git.commit_tree(&on_disk.run(["write-tree"]).text()?, &[&head], "")?;
-        let pinned = repo.pinned(history.id(), "landing-files")?;
-        let has_record = git.entries(&now)?.contains_key(Path::new(&record_path(history.id(), 0)));
+        let pin = format!("landing-files-{tip}");
+        let pinned = repo.pinned(history.id(), &pin)?;
+        let has_record = git.entries(&now)?.contains_key(Path::new(&record_path(&history.run, 0)));
         let commit = match pinned.filter(|_| has_record) {
             // A crash came after the files were written.
             Some(commit) => commit,
@@ -51,8 +52,8 @@ impl Engine {
                     ));
                 }
                 self.refuse_unwatched(&edits, &work)?;
-                let commit = notary.approve_landing(history.run.start(), &settings, &now, merged)?;
-                repo.pin_as(history.id(), "landing-files", &commit)?;
+                let commit = notary.approve_landing(&history.run, &settings, &now, merged)?;
+                repo.pin_as(history.id(), &pin, &commit)?;
                 journal.record(history, Event::LandStarted { onto: head, commit: commit.clone() })?;
                 on_disk.run(["read-tree", "-m", "-u", &now, &commit]).bytes()?;
                 landing.files = names_of_work(&edits);

@@ -14,17 +14,22 @@ use crate::repo::git::Git;
 /// Nothing if the change there is any other.
 pub(super) fn commits_of(git: &Git, range: &str, path: &str, record: &Record) -> Result<Option<Vec<Commit>>> {
     let options = "log --format=%H --full-history --topo-order --no-renames --no-follow --no-show-signature";
-    let adding = git.run(options.split(' ').chain(["--diff-filter=A", range, "--", path])).text()?;
-    let Some(end) = adding.lines().last() else { return Ok(None) };
-
+    // A continued run replaces its record, in a commit that only edits the file.
+    let is_continued = record.fields().all("note").next().is_some();
+    let filter = if is_continued { "--diff-filter=AM" } else { "--diff-filter=A" };
+    let writing = git.run(options.split(' ').chain([filter, range, "--", path])).text()?;
     // A squash or a rebase can only make the commits fewer.
     let most = record.fields().get("commits").parse::<u32>().unwrap_or(0).saturating_add(1);
-    let starts = git.run(["rev-list", "--first-parent", "--skip=1", &format!("-n{most}"), end]).text()?;
-    for start in starts.lines() {
-        let change = Change::between(git, start, end)?;
-        if is_of(record, &change) || !change.0.is_empty() && is_shared(git, start, end, path, &change)? {
-            let commits = git.run(["rev-list", &format!("{start}..{end}")]).text()?;
-            return Ok(Some(commits.lines().map(String::from).collect()));
+    for end in writing.lines().rev().take(if is_continued { usize::MAX } else { 1 }) {
+        let line = git.run(["rev-list", "--first-parent", "--parents", &format!("-n{most}"), end]).text()?;
+        // It may also have merged its base, as that had moved.
+        let parents = if is_continued { usize::MAX } else { 1 };
+        for start in line.lines().flat_map(|commit| commit.split(' ').skip(1).take(parents)) {
+            let change = Change::between(git, start, end)?;
+            if is_of(record, &change) || !change.0.is_empty() && is_shared(git, start, end, path, &change)? {
+                let commits = git.run(["rev-list", "--topo-order", &format!("{start}..{end}")]).text()?;
+                return Ok(Some(commits.lines().map(String::from).collect()));
+            }
         }
     }
     Ok(None)

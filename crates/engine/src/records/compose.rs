@@ -27,14 +27,21 @@ pub(super) fn compose(
 ) -> Result<Document> {
     let (run, start) = (&history.run, history.run.start());
     let mut record = Document::quoting(&start.input);
+    let notes =
+        run.continuations().iter().map(|more| secrets.mask_text(&format!("{}: {}", more.by, more.note)));
+    let carried =
+        run.steps().filter_map(|node| Some(format!("{} from run {}", node.key, node.carried_from.as_ref()?)));
     record
+        .add_all("note", notes)
         .add("requester", &start.requester)
         .add("date", date(history.started))
         .add("run", &start.run)
         .add("pipeline", &start.pipeline)
         .add("plan", &start.plan)
         .add("simulated", start.simulated)
-        .add_all("agent", run.steps().filter_map(agent))
+        .add_all("left-out", &run.plan().left_out)
+        .add_all("carried", carried)
+        .add_all("agent", run.steps().flat_map(agents))
         .add("sandbox", &start.sandbox);
     let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
     for (key, text) in of_steps {
@@ -62,11 +69,17 @@ fn model(executor: &Executor) -> String {
     format!("{}, {}", executor.runtime.name(), executor.model.as_deref().unwrap_or("default model"))
 }
 
-fn agent(node: &Node) -> Option<String> {
+/// The agent that was planned, if a rework took its place, and the one that worked last.
+fn agents(node: &Node) -> impl Iterator<Item = String> {
     // Git makes a merge's first attempt.
-    let has_worked = node.attempt > u32::from(node.key.step.ends_with("+merge"));
-    let persona = &node.step.agent().filter(|_| has_worked)?.persona;
-    Some(format!("{}: {persona} on {}", node.key, model(node.executor()?)))
+    let has_worked = node.attempt > u32::from(node.is_merge());
+    let planned = node
+        .planned
+        .agent()
+        .filter(|_| node.planned.id != node.step.id || node.planned.action != node.step.action);
+    let planned = planned.and_then(|agent| Some((agent, agent.executors.first()?)));
+    let both = planned.into_iter().chain(node.step.agent().zip(node.executor())).filter(move |_| has_worked);
+    both.map(|(agent, executor)| format!("{}: {} on {}", node.key, agent.persona, model(executor)))
 }
 
 fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use wavelock_core::event::Start;
 use wavelock_core::secrets::Secrets;
-use wavelock_core::{Commit, Digest, Work};
+use wavelock_core::{Commit, Digest, Run, Work};
 
 use super::change::{Change, tree_hash};
 use super::compose::compose;
@@ -33,8 +33,7 @@ impl Notary {
     ) -> Result<Vec<Work>> {
         let publish = |(work, from_last): (&Work, usize)| {
             let commit = self.record(history, work, from_last, secrets)?;
-            let published =
-                self.repo.publish(&Work { commit, ..work.clone() }, &history.run.start().line.name)?;
+            let published = self.repo.publish(&Work { commit, ..work.clone() }, &history.run)?;
             Ok(Work { commit: work.commit.clone(), ..published })
         };
         results.iter().zip((0..results.len()).rev()).map(publish).collect()
@@ -50,7 +49,7 @@ impl Notary {
         if change.0.is_empty() {
             return Ok(work.commit.clone());
         }
-        let (path, settings) = (record_path(run, from_last), repo.settings(&self.host.env)?);
+        let (path, settings) = (record_path(&history.run, from_last), repo.settings(&self.host.env)?);
         let mut main = compose(&repo.git, history, work, &change, secrets)?;
         main.add("path", &path).add("signer", settings.person());
         let seals: String =
@@ -94,13 +93,13 @@ impl Notary {
     /// Adds to the record in `commit` that the user approves of what it changes in `head`.
     pub(crate) fn approve_landing(
         &self,
-        start: &Start,
+        run: &Run,
         settings: &Settings,
         head: &str,
         commit: Commit,
     ) -> Result<Commit> {
-        let git = &self.repo.git;
-        let Some(mut record) = Record::read(git, &commit, &record_path(&start.run, 0))? else {
+        let (git, start) = (&self.repo.git, run.start());
+        let Some(mut record) = Record::read(git, &commit, &record_path(run, 0))? else {
             return Ok(commit);
         };
         let mut seal = Document::default();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use wavelock_core::Run;
 
 use super::RECORDS;
 use super::document::{Document, Signed};
@@ -19,8 +20,12 @@ pub(super) struct Record {
 }
 
 /// The result that lands has the run's own name. A run's other branches are numbered, so that all can merge.
-pub(crate) fn record_path(run: &str, from_last: usize) -> String {
-    if from_last == 0 { format!("{RECORDS}/{run}.md") } else { format!("{RECORDS}/{run}.{from_last}.md") }
+/// So is what it adds after a record has shipped, which nothing may change.
+pub(crate) fn record_path(run: &Run, from_last: usize) -> String {
+    let shipped = run.continuations().iter().filter(|more| more.had_shipped).count();
+    let part = if shipped == 0 { String::new() } else { format!(".part{}", shipped + 1) };
+    let branch = if from_last == 0 { String::new() } else { format!(".{from_last}") };
+    format!("{RECORDS}/{}{part}{branch}.md", run.start().run)
 }
 
 impl Record {

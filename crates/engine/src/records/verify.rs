@@ -192,7 +192,11 @@ impl Engine {
 
         // Anyone can compute a whole new chain, but it will not lead to the hash that was signed.
         let holder = self.repo.pinned(&run_id, &record_pin(0))?.unwrap_or("HEAD".into());
-        if let Some(record) = Record::read(&self.repo.git, &holder, &record_path(&run_id, 0))? {
+        // A damaged journal may not load, and then its first record is looked for.
+        let latest = journal.load(Some(&run_id)).map(|history| record_path(&history.run, 0));
+        let read = |path: &str| Record::read(&self.repo.git, &holder, path);
+        let record = latest.ok().map(|path| read(&path)).transpose()?.flatten();
+        if let Some(record) = record.or(read(&format!("{RECORDS}/{run_id}.md"))?) {
             let signed = record.fields().get("journal");
             if !hashes.iter().zip(1..).any(|(hash, seq)| format!("{seq} {hash}") == signed) {
                 problem.get_or_insert("the events do not lead to the hash in the run's record".into());
@@ -227,7 +231,8 @@ fn content_problems(record: &Record, path: &str, rules: &VerifyRules) -> Vec<Str
         ),
     ];
     let is_passed = |gate: &str| {
-        record.approvals().any(|seal| seal.get("question") == "gate" && seal.get("step") == gate)
+        let is_named = |step: &str| step == gate || step.ends_with(&format!("/{gate}"));
+        record.approvals().any(|seal| seal.get("question") == "gate" && is_named(seal.get("step")))
     };
     let required =
         ["*", fields.get("pipeline")].into_iter().filter_map(|name| rules.required_gates.get(name));

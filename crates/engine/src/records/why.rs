@@ -15,6 +15,8 @@ use crate::repo::git::fields;
 pub struct Reason {
     pub request: String,
     pub requester: String,
+    /// Who took the run further, each with their words.
+    pub notes: Vec<String>,
     pub date: String,
     pub run_id: String,
     pub simulated: bool,
@@ -63,6 +65,7 @@ impl Engine {
             reasons.push(Reason {
                 request: said.quotation.clone().unwrap_or_default(),
                 requester: said.get("requester").into(),
+                notes: said.all("note").map(String::from).collect(),
                 date: said.get("date").into(),
                 run_id: said.get("run").into(),
                 simulated: said.get("simulated") != "false",

@@ -1,7 +1,7 @@
 //! The only refs that a run writes: its result branches, and pins that keep its commits from `git gc`.
 
 use anyhow::{Result, bail};
-use wavelock_core::Work;
+use wavelock_core::{Run, Work};
 
 use super::Repo;
 
@@ -51,12 +51,14 @@ impl Repo {
 
     /// Points a branch at the work, under the first of its possible names that is ours to use.
     /// Doing it twice gives the same name.
-    pub(crate) fn publish(&self, work: &Work, run_branch: &str) -> Result<Work> {
+    pub(crate) fn publish(&self, work: &Work, run: &Run) -> Result<Work> {
+        let run_branch = run.start().line.name.as_str();
         let spares = (1..100)
             .map(|number| if number == 1 { run_branch.into() } else { format!("{run_branch}-{number}") });
         let mut last_error = None;
         for name in [work.branch().into(), work.line.name.clone()].into_iter().chain(spares) {
-            match self.claim_branch(&name, work, name.starts_with(run_branch)) {
+            let is_continued = run.continuations().iter().any(|more| more.work.branch() == name);
+            match self.claim_branch(&name, work, name.starts_with(run_branch), is_continued) {
                 Ok(true) => {
                     return Ok(Work { renamed: (name != work.line.name).then_some(name), ..work.clone() });
                 }
@@ -70,13 +72,26 @@ impl Repo {
         )
     }
 
-    fn claim_branch(&self, name: &str, work: &Work, is_the_runs_own: bool) -> Result<bool> {
+    fn claim_branch(
+        &self,
+        name: &str,
+        work: &Work,
+        is_the_runs_own: bool,
+        is_continued: bool,
+    ) -> Result<bool> {
         if !is_the_runs_own && (!self.is_branch_name(name)? || self.is_off_limits(name)?) {
             return Ok(false);
         }
         let expected = match self.branch_tip(name)? {
             Some(tip) if tip == work.commit => return Ok(true),
             Some(tip) if name == work.line.name && tip == work.line.origin && !is_the_runs_own => tip,
+            Some(tip)
+                if is_continued
+                    && self.git.is_ancestor(&tip, &work.commit)?
+                    && !self.is_off_limits(name)? =>
+            {
+                tip
+            }
             Some(_) => return Ok(false),
             // A branch called `origin/main` or `v1.0` would change what that name means to the user.
             None if !is_the_runs_own && self.git.commit_of(name)?.is_some() => return Ok(false),
