@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rustix::process::{getegid, geteuid};
 
+use crate::survey::{Survey, entries};
 use crate::{Access, Mount};
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/gnu/store"];
@@ -35,34 +36,29 @@ const TRUST_STORES: &[&str] = &[
     "/etc/pki/tls/certs",
 ];
 
-/// A directory that holds one of these beside its `bin` is a toolchain's root.
-const TOOLCHAIN_MARKS: &[&str] =
-    &["pyvenv.cfg", "conda-meta", "pkg/tool/", "lib/jvm.cfg", "Cellar", "tools/image/node"];
-
 /// Variables that locate a toolchain, with the directory in `HOME` that each stands for when unset.
-const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] =
-    &[("RUSTUP_HOME", Some(".rustup")), ("PYENV_ROOT", None), ("GOROOT", None), ("JAVA_HOME", None)];
-
-/// Settings that choose among installed toolchains or describe the user's locale.
-const PASSED_ON: &[&str] = &["LANG", "LC_ALL", "TZ", "RUSTUP_TOOLCHAIN", "PYENV_VERSION"];
-
-/// Covered wherever they lie at the top of a directory that is shown.
-const CREDENTIAL_FILES: &[&str] = &[
-    ".env",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".condarc",
-    ".git-credentials",
-    "credentials",
-    "credentials.toml",
-    "pip.conf",
-    "etc/npmrc",
-    "local/etc/npmrc",
+const TOOLCHAIN_VARIABLES: &[(&str, Option<&str>)] = &[
+    ("RUSTUP_HOME", Some(".rustup")),
+    ("PYENV_ROOT", None),
+    ("GOROOT", None),
+    ("JAVA_HOME", None),
+    ("VOLTA_HOME", None),
+    ("ASDF_DIR", None),
+    ("ASDF_DATA_DIR", None),
+    ("MISE_DATA_DIR", None),
 ];
 
-/// Never shown whole, even if they are on `PATH`.
-const SHARED_PLACES: &[&str] = &["/tmp", "/var/tmp", "/run", "/etc", "/dev/shm", "/proc", "/sys"];
+/// Where toolchains are kept that are not on `PATH`: a variable, its default in `HOME`, and how deep below it
+/// each version lies. Versions are shown one by one, so that a step can add another to its own `HOME`.
+const TOOLCHAIN_STORES: &[(&str, &str, usize)] = &[
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", 1),
+    ("COREPACK_HOME", ".cache/node/corepack", 3),
+    ("MISE_INSTALLS_DIR", ".local/share/mise/installs", 0),
+];
+
+/// Settings that choose among installed toolchains or describe the user's locale.
+const PASSED_ON: &[&str] =
+    &["LANG", "LC_ALL", "TZ", "RUSTUP_TOOLCHAIN", "PYENV_VERSION", "GOTOOLCHAIN", "UV_PYTHON"];
 
 /// What a jail gets from the host, worked out once for many jails.
 #[derive(Clone, Debug)]
@@ -118,6 +114,24 @@ impl HostView {
         }
 
         let mut mounts = basics(user, &inner_home);
+        if let Some(home) = &home {
+            for (variable, default, depth) in TOOLCHAIN_STORES {
+                let store = env.get(*variable).map_or_else(|| home.join(default), PathBuf::from);
+                survey.show_versions(&store, *depth);
+                inner_env
+                    .extend(env.get_key_value(*variable).map(|(name, value)| (name.clone(), value.clone())));
+            }
+            let sdks = entries(&home.join("sdk")).map(|entry| entry.path());
+            sdks.filter(|sdk| sdk.join("pkg/tool").is_dir()).for_each(|sdk| drop(survey.show(&sdk)));
+            mounts.extend(choices(home, &inner_home));
+        }
+        inner_env.extend(
+            survey
+                .shown
+                .iter()
+                .any(|dir| dir.iter().any(|name| name == "mise"))
+                .then(|| ("MISE_TRUSTED_CONFIG_PATHS".into(), project.display().to_string())),
+        );
         mounts.extend(survey.into_mounts());
         Self { mounts, env: inner_env, home: inner_home, search_path }
     }
@@ -173,122 +187,23 @@ fn basics(user: &str, home: &Path) -> Vec<Mount> {
     mounts
 }
 
+/// Copies of the files in which version managers keep the user's choices.
+fn choices(home: &Path, inner_home: &Path) -> Vec<Mount> {
+    let copy = |path: &str| {
+        let text = fs::read_to_string(home.join(path)).ok()?;
+        // The other tables of mise's settings may hold secrets.
+        let tools = text.lines().skip_while(|line| line.trim() != "[tools]").skip(1);
+        let tools: Vec<_> = tools.take_while(|line| !line.trim_start().starts_with('[')).collect();
+        let text =
+            if path.contains("mise") { format!("[tools]\n{}\n", tools.join("\n")) } else { text.clone() };
+        Some(Mount::file(inner_home.join(path), text))
+    };
+    [".tool-versions", ".config/mise/config.toml", ".cache/node/corepack/lastKnownGood.json"]
+        .into_iter()
+        .filter_map(copy)
+        .collect()
+}
+
 fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> {
-    fs::read_dir(dir).into_iter().flatten().flatten()
-}
-
-struct Survey {
-    home: Option<PathBuf>,
-    hidden: Vec<PathBuf>,
-    shown: BTreeSet<PathBuf>,
-    /// The links met on the way to what is shown, so that each spelling of a path works inside.
-    links: BTreeMap<PathBuf, PathBuf>,
-}
-
-impl Survey {
-    fn is_hidden(&self, path: &Path) -> bool {
-        self.hidden.iter().any(|hidden| path.starts_with(hidden))
-    }
-
-    fn surrounds_secrets(&self, path: &Path) -> bool {
-        let guarded = self.hidden.iter().chain(&self.home).map(PathBuf::as_path);
-        guarded.chain(SHARED_PLACES.iter().map(Path::new)).any(|guarded| guarded.starts_with(path))
-    }
-
-    /// Shows a file or directory if that is safe, and returns where it really is.
-    fn show(&mut self, path: &Path) -> Option<PathBuf> {
-        let real = self.resolve(path, &mut 0)?;
-        (!self.is_hidden(&real) && !self.surrounds_secrets(&real)).then(|| {
-            self.shown.insert(real.clone());
-            real
-        })
-    }
-
-    /// A system directory is needed even if the project lies in it, so then its other parts are shown.
-    fn show_system(&mut self, path: &Path) {
-        if self.show(path).is_none()
-            && !self.is_hidden(path)
-            && self.home.as_deref() != Some(path)
-            && !path.is_symlink()
-        {
-            entries(path).for_each(|entry| self.show_system(&entry.path()));
-        }
-    }
-
-    fn show_programs(&mut self, dir: &Path) {
-        let Some(dir) = self.show(dir) else { return };
-        self.show_toolchain_around(&dir);
-        // The distribution's own links stay within the system directories, and there are thousands.
-        if ["/usr/bin", "/usr/sbin", "/bin", "/sbin"].iter().any(|system| dir == Path::new(system)) {
-            return;
-        }
-        for link in entries(&dir).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-            let Some(program) = link.path().is_file().then(|| self.show(&link.path())).flatten() else {
-                continue;
-            };
-            let packages = program.ancestors().filter(|dir| dir.ends_with("node_modules")).last();
-            match (packages, program.parent()) {
-                (Some(packages), _) => drop(self.show(packages)),
-                (None, Some(home_of_program)) if home_of_program != dir => {
-                    self.show_toolchain_around(home_of_program)
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn show_toolchain_around(&mut self, programs: &Path) {
-        let Some(root) = programs.parent().filter(|root| Some(*root) != self.home.as_deref()) else { return };
-        let is_bin = programs.ends_with("bin");
-        if programs.ends_with("shims")
-            || is_bin && TOOLCHAIN_MARKS.iter().any(|mark| root.join(mark).exists())
-        {
-            self.show(root);
-        } else if is_bin {
-            for part in ["lib", "lib64", "libexec", "include"] {
-                self.show(&root.join(part));
-            }
-        }
-    }
-
-    /// Like `canonicalize`, but remembers the links that it follows.
-    fn resolve(&mut self, path: &Path, links_followed: &mut u32) -> Option<PathBuf> {
-        let mut real = PathBuf::from("/");
-        for component in path.components() {
-            match component {
-                Component::ParentDir => drop(real.pop()),
-                Component::Normal(name) => {
-                    let next = real.join(name);
-                    real = if next.symlink_metadata().ok()?.is_symlink() {
-                        *links_followed += 1;
-                        let to = fs::read_link(&next).ok().filter(|_| *links_followed <= 40)?;
-                        self.links.insert(next, to.clone());
-                        self.resolve(&real.join(to), links_followed)?
-                    } else {
-                        next
-                    };
-                }
-                _ => {}
-            }
-        }
-        Some(real).filter(|real| real.to_str().is_some())
-    }
-
-    fn into_mounts(self) -> Vec<Mount> {
-        let is_inside_shown = |path: &Path| path.ancestors().skip(1).any(|above| self.shown.contains(above));
-        let tops = self.shown.iter().filter(|path| !is_inside_shown(path));
-        let credentials: BTreeSet<_> = (self.shown.iter().filter(|path| path.is_dir()))
-            .flat_map(|dir| CREDENTIAL_FILES.iter().map(|name| dir.join(name)))
-            .filter(|file| file.is_file() && fs::canonicalize(file).is_ok_and(|real| real == *file))
-            .collect();
-        let links = self.links.iter().filter(|(link, _)| !is_inside_shown(link) && !self.is_hidden(link));
-        (tops.map(|path| Mount::bind(path, path, Access::ReadOnly)))
-            .chain(credentials.into_iter().map(|file| Mount::bind("/dev/null", file, Access::Device)))
-            .chain(links.map(|(link, to)| Mount::Link { target: link.clone(), to: to.clone() }))
-            .collect()
-    }
 }

@@ -5,6 +5,7 @@ mod host;
 mod jail;
 pub mod launcher;
 mod stop;
+mod survey;
 pub mod workspace;
 
 pub use confined::{Confined, Ending, Flow, LaunchError, Stream, Watcher};

@@ -1,6 +1,6 @@
 //! What the result of an install depends on.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -11,7 +11,6 @@ use wavelock_sandbox::workspace::Change;
 
 use crate::Host;
 use crate::repo::git::Git;
-use crate::repo::tree::Entry;
 
 /// At any depth, besides manifests and lockfiles.
 const SETTINGS: &[&str] = &[
@@ -42,10 +41,8 @@ const CHOICES: &[(&str, &str, &str)] = &[
     ("HOME", "", ".tool-versions"),
 ];
 
-pub(super) type Inputs = BTreeMap<PathBuf, Entry>;
-
-/// The files of a commit whose change calls for a new install.
-pub(super) fn of_commit(git: &Git, commit: &str, setup: &Setup) -> Result<Inputs> {
+/// A test of whether a change to a file calls for a new install.
+pub(super) fn selector(setup: &Setup) -> Result<impl Fn(&Path) -> bool> {
     let known = SETTINGS.iter().map(|glob| Pattern::new(&format!("**/{glob}")));
     let is_listed = Pattern::matcher(&[known.collect::<Result<_, _>>()?, setup.inputs.clone()].concat())?;
     // Such as the script in `sh scripts/install.sh`.
@@ -54,14 +51,12 @@ pub(super) fn of_commit(git: &Git, commit: &str, setup: &Setup) -> Result<Inputs
         .iter()
         .flat_map(|code| code.split(|c: char| c.is_whitespace() || ";&|()<>'\"=".contains(c)));
     let named: Vec<_> = words.filter_map(|word| RelPath::new(word).ok()).collect();
-    let is_named = |path: &Path| {
+    let is_named = move |path: &Path| {
         named
             .iter()
             .any(|word| word.as_ref() == path || word.as_str() == "make" && path == Path::new("Makefile"))
     };
-    let mut entries = git.entries(commit)?;
-    entries.retain(|path, _| is_package_file(path) || is_listed(path) || is_named(path));
-    Ok(entries)
+    Ok(move |path: &Path| is_package_file(path) || is_listed(path) || is_named(path))
 }
 
 /// Changes whenever a toolchain is upgraded or another is chosen. No program is run to find out.
@@ -72,7 +67,7 @@ pub(super) fn toolchains(host: &Host, view: &HostView) -> String {
     });
     let with_entries = choices.flat_map(|path| {
         let entries = std::fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
-        entries.chain([path]).collect::<std::collections::BTreeSet<_>>()
+        entries.chain([path]).collect::<BTreeSet<_>>()
     });
     let stamps = programs.chain(with_entries).filter_map(|path| {
         let found = path.metadata().ok()?;

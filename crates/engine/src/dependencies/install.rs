@@ -11,20 +11,13 @@ use wavelock_core::{Digest, Line, Work};
 use wavelock_sandbox::workspace::{ChangeKind, Layer, remove_all};
 
 use super::errand::{self, Errand};
-use super::inputs::{self, Inputs};
+use super::inputs;
 use crate::attempt::Chamber;
 use crate::broker::Reporter;
-use crate::repo::tree::Edits;
+
 use crate::workshop::Workshop;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-
-/// The install of the run's starting commit.
-#[derive(Clone)]
-pub(super) struct Starting {
-    layer: Arc<Layer>,
-    inputs: Arc<Inputs>,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the install (`project.setup_command`) failed: {0}")]
@@ -43,7 +36,7 @@ impl Installer<'_> {
             // Only hooks run once a run is stopping, and they do not wait for an install.
             Err(_) if self.workshop.stop.is_raised() => Ok(None),
             Err(error) if may_mend && error.is::<InstallFailed>() => {
-                let starting = self.start()?.layer;
+                let starting = self.starting()?;
                 let notice =
                     format!("the step has the dependencies from the start of the run, because {error}");
                 (self.reporter)(Activity::Notice(notice));
@@ -53,40 +46,39 @@ impl Installer<'_> {
         }
     }
 
-    fn start(&self) -> Result<Starting> {
+    fn starting(&self) -> Result<Arc<Layer>> {
         let Workshop { dependencies, plumbing, origin, plan, workspaces, .. } = self.workshop;
         let known = || dependencies.starting.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(starting) = known().clone() {
-            return Ok(starting);
+        if let Some(layer) = known().clone() {
+            return Ok(layer);
         }
-        let inputs = Arc::new(inputs::of_commit(&plumbing.git, origin, &plan.setup)?);
+        let (mut inputs, is_input) = (plumbing.git.entries(origin)?, inputs::selector(&plan.setup)?);
+        inputs.retain(|path, _| is_input(path));
         let key = format!("{}\0{}\0{inputs:?}", workspaces.kind(), dependencies.identity);
         let layer =
             self.obtain(&key, None, |layer| layer.is_near(origin, plumbing), || Ok(origin.clone()))?;
-        Ok(known().get_or_insert(Starting { layer, inputs }).clone())
+        Ok(known().get_or_insert(layer).clone())
     }
 
     fn for_commit(&self, commit: &str) -> Result<Arc<Layer>> {
         let Workshop { plumbing, origin, plan, repo, run, .. } = self.workshop;
-        let Starting { layer: base, inputs: before } = self.start()?;
+        let base = self.starting()?;
         if commit == origin {
             return Ok(base);
         }
-        let now = inputs::of_commit(&plumbing.git, commit, &plan.setup)?;
-        if now == *before {
+        let (mut edits, is_input) = (plumbing.git.edits(origin, commit)?, inputs::selector(&plan.setup)?);
+        edits.retain(|path, _| is_input(path));
+        if edits.is_empty() {
             return Ok(base);
         }
         // Of the steps' work this install sees only what is in its key, so it can be shared.
         let manifests_alone = || {
-            let gone = before.keys().map(|path| (path.clone(), None));
-            let edits: Edits =
-                gone.chain(now.iter().map(|(path, entry)| (path.clone(), Some(entry.clone())))).collect();
             let commit =
                 plumbing.commit(&base.commit, &base.commit, &edits, "Manifests to install from\n")?;
             repo.pin(run, &commit).map(|()| commit)
         };
         let exists = |layer: &Layer| plumbing.git.commit_of(&layer.commit).is_ok_and(|found| found.is_some());
-        match self.obtain(&format!("{}\0{now:?}", base.name()), Some(&base), exists, manifests_alone) {
+        match self.obtain(&format!("{}\0{edits:?}", base.name()), Some(&base), exists, manifests_alone) {
             // The manifests may name new files, such as a new package's. That install serves this commit only.
             Err(error) if error.is::<InstallFailed>() => self.obtain(
                 &format!("{}\0{commit}", base.name()),

@@ -11,12 +11,12 @@ use anyhow::Result;
 use wavelock_core::Digest;
 use wavelock_core::setup::Setup;
 use wavelock_sandbox::HostView;
-use wavelock_sandbox::workspace::{Layers, Overlays, Pool, Workspaces};
+use wavelock_sandbox::workspace::{Layer, Layers, Overlays, Pool, Workspaces};
 
 pub(crate) use self::ignored::IgnoredFiles;
 pub(crate) use self::inputs::package_files;
+use self::install::Failures;
 pub(crate) use self::install::Installer;
-use self::install::{Failures, Starting};
 use crate::Engine;
 use crate::refusal::refuse;
 use crate::repo::plumbing::Plumbing;
@@ -30,7 +30,8 @@ pub(crate) struct Dependencies {
     /// What an install depends on outside the project's files.
     identity: String,
     layers: Layers,
-    starting: Mutex<Option<Starting>>,
+    /// The install of the run's starting commit.
+    starting: Mutex<Option<Arc<Layer>>>,
     failures: Failures,
 }
 

@@ -1,20 +1,20 @@
-//! Guesses a project's language and test command from its files.
+//! Guesses a project's language, install and test command from its files.
 
 use std::path::Path;
 
-use super::python;
+use super::{node, python};
 use crate::files::names_in;
 use crate::source::Source;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Detected {
     pub language: Option<String>,
+    pub setup_command: Option<String>,
     pub test_command: Option<String>,
 }
 
 /// A file that marks a toolchain, its language and its test command. The first match counts.
 const MARKERS: &[(&str, &str, &str)] = &[
-    ("go.mod", "go", "go test ./..."),
     ("mvnw", "java", "./mvnw test"),
     ("pom.xml", "java", "mvn test"),
     ("gradlew", "java", "./gradlew test"),
@@ -31,16 +31,24 @@ const MARKERS: &[(&str, &str, &str)] = &[
 
 /// Of several toolchains, the first that has tests to run is taken.
 pub fn detect(root: &Path) -> Detected {
-    let toolchains = [rust, marked, node, python::detect, dotnet].map(|detect| detect(root));
+    let toolchains = [rust, go, marked, node::detect, python::detect, dotnet].map(|detect| detect(root));
     let found = || toolchains.iter().flatten();
     let best = found().find(|toolchain| toolchain.test_command.is_some()).or(found().next());
-    let Detected { language, test_command } = best.cloned().unwrap_or_default();
-    Detected { language, test_command: test_command.or_else(|| make_target(root)) }
+    let best = best.cloned().unwrap_or_default();
+    Detected { test_command: best.test_command.or_else(|| make_target(root)), ..best }
 }
 
 impl Detected {
     pub(super) fn new(language: &str, test_command: Option<&str>) -> Self {
-        Self { language: Some(language.into()), test_command: test_command.map(String::from) }
+        Self {
+            language: Some(language.into()),
+            setup_command: None,
+            test_command: test_command.map(String::from),
+        }
+    }
+
+    pub(super) fn after(self, setup_command: Option<&str>) -> Self {
+        Self { setup_command: setup_command.map(String::from), ..self }
     }
 }
 
@@ -50,28 +58,19 @@ pub(super) fn text_of(root: &Path, file: &str) -> Option<String> {
 
 fn rust(root: &Path) -> Option<Detected> {
     let is_workspace = text_of(root, "Cargo.toml")?.contains("[workspace");
-    Some(Detected::new("rust", Some(if is_workspace { "cargo test --workspace" } else { "cargo test" })))
+    let test = if is_workspace { "cargo test --workspace" } else { "cargo test" };
+    // A broken build may be what a run is there to mend, so it does not fail the install.
+    Some(Detected::new("rust", Some(test)).after(Some(&format!("cargo fetch && ({test} --no-run || true)"))))
+}
+
+fn go(root: &Path) -> Option<Detected> {
+    let install = "go mod download && (go test -exec true ./... || true)";
+    root.join("go.mod").is_file().then(|| Detected::new("go", Some("go test ./...")).after(Some(install)))
 }
 
 fn marked(root: &Path) -> Option<Detected> {
     let (_, language, command) = MARKERS.iter().find(|(file, ..)| root.join(file).is_file())?;
     Some(Detected::new(language, Some(command)))
-}
-
-fn node(root: &Path) -> Option<Detected> {
-    const BY_LOCKFILE: [(&str, &str); 4] = [
-        ("pnpm-lock.yaml", "pnpm test"),
-        ("yarn.lock", "yarn test"),
-        ("bun.lock", "bun run test"),
-        ("bun.lockb", "bun run test"),
-    ];
-    let package: serde_json::Value =
-        serde_json::from_str(&text_of(root, "package.json")?).unwrap_or_default();
-    let script = package["scripts"]["test"].as_str().unwrap_or_default();
-    let has_tests = !script.trim().is_empty() && !script.contains("no test specified");
-    let locked = BY_LOCKFILE.iter().find(|(lockfile, _)| root.join(lockfile).is_file());
-    let language = if root.join("tsconfig.json").is_file() { "typescript" } else { "javascript" };
-    Some(Detected::new(language, has_tests.then(|| locked.map_or("npm test", |(_, command)| command))))
 }
 
 fn dotnet(root: &Path) -> Option<Detected> {

@@ -1,6 +1,7 @@
 //! The files that `wave init` writes.
 
 mod detect;
+mod node;
 mod python;
 
 use wavelock_core::RelPath;
@@ -27,14 +28,18 @@ fn manifest(project_name: &str, detected: &Detected) -> String {
         Some(command) => format!("test_command: {}", quoted(command)),
         None => "# test_command: \"make test\"".into(),
     };
-    format!(
-        "apiVersion: v1
+    let setup_command = detected.setup_command.as_ref().map(|command| {
+        let purpose = "Installs the dependencies, once for each lockfile. Every step gets a private copy.";
+        format!("  # {purpose}\n  setup_command: {}\n", quoted(command))
+    });
+    let setup_command = setup_command.unwrap_or_default();
+    format!( "apiVersion: v1
 kind: WaveManifest
 metadata:
   name: {name}
 
 project:
-{language}  # The shell command that runs the tests. The pipeline `fix` accepts no change until it passes.
+{language}{setup_command}  # The shell command that runs the tests. The pipeline `fix` accepts no change until it passes.
   {test_command}
 "
     )

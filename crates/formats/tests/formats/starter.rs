@@ -7,7 +7,11 @@ use wavelock_formats::starter::{self, Detected};
 use crate::scratch::{Scratch, brief};
 
 fn initialised(test_command: Option<&str>) -> Scratch {
-    let detected = Detected { language: None, test_command: test_command.map(String::from) };
+    let detected = Detected {
+        language: None,
+        setup_command: Some("a && (b: #c)".into()),
+        test_command: test_command.map(String::from),
+    };
     let files = starter::files("a: \"b\" #c", &detected).into_iter();
     files.fold(Scratch::empty(), |scratch, (path, text)| scratch.with(path.as_str(), text))
 }
@@ -18,6 +22,7 @@ fn the_starter_compiles() {
     let project = scratch.project();
     assert!(project.has_manifest() && project.check().is_empty());
     let plan = project.compile("fix", &Options::default()).unwrap();
+    assert_eq!(plan.setup.command.as_deref(), Some("a && (b: #c)"));
     let steps =
         plan.steps.iter().map(|step| (step.id.as_str(), step.checks[0].kind.name(), step.policy.write.len()));
     assert!(steps.eq([
@@ -64,5 +69,46 @@ fn test_commands_are_detected() {
     for (files, expected) in cases {
         let scratch = files.iter().fold(Scratch::empty(), |scratch, (path, text)| scratch.with(path, text));
         assert_eq!(starter::detect(scratch.root()).test_command.unwrap_or_default(), *expected, "{files:?}");
+    }
+}
+
+#[test]
+fn installs_are_detected() {
+    let (node, bare) = (("package.json", r#"{"scripts": {"test": "vitest"}}"#), ("package.json", "{}"));
+    let member = ("packages/a/package.json", node.1);
+    let project = "[build-system]\r\n[project.optional-dependencies]\r\ndocs = []\r\ntest = [\"pytest\"]\r\n";
+    let venv = "python3 -m venv .venv && .venv/bin/pip install";
+    let cases: &[(&[(&str, &str)], &str, &str)] = &[
+        (
+            &[("Cargo.toml", "[workspace]")],
+            "cargo fetch && (cargo test --workspace --no-run || true)",
+            "cargo test --workspace",
+        ),
+        (&[node, ("package-lock.json", "")], "npm ci --no-audit", "npm test"),
+        (&[node, ("yarn.lock", ""), (".yarnrc.yml", "")], "yarn install --immutable", "yarn test"),
+        (&[bare, member, ("pnpm-workspace.yaml", "")], "pnpm install", "pnpm -r test"),
+        (&[bare, ("pnpm-workspace.yaml", "")], "pnpm install", ""),
+        (
+            &[("package.json", r#"{"workspaces": []}"#), member],
+            "npm install --no-audit",
+            "npm test --workspaces --if-present",
+        ),
+        (&[("pyproject.toml", project), ("uv.lock", "")], "uv sync --extra test", "uv run python -m pytest"),
+        (
+            &[("pyproject.toml", project), ("src/a.py", "")],
+            &format!("{venv} -e '.[test]' pytest"),
+            ".venv/bin/python -m pytest",
+        ),
+        (
+            &[("requirements.txt", ""), ("test_a.py", "")],
+            &format!("{venv} -r requirements.txt"),
+            ".venv/bin/python -m unittest discover",
+        ),
+        (&[("test_a.py", "")], "", "python3 -m unittest discover"),
+    ];
+    for (files, install, test) in cases {
+        let scratch = files.iter().fold(Scratch::empty(), |scratch, (path, text)| scratch.with(path, text));
+        let Detected { setup_command, test_command, .. } = starter::detect(scratch.root());
+        assert_eq!([setup_command, test_command].map(Option::unwrap_or_default), [*install, *test]);
     }
 }
