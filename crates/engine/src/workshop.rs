@@ -60,6 +60,14 @@ pub(crate) struct Workshop {
     pub(crate) scratch: Scratch,
 }
 
+/// What a workshop needs to know of a run's start. A rehearsal has no more than this.
+pub(crate) struct Occasion<'a> {
+    pub(crate) run: &'a str,
+    pub(crate) input: &'a str,
+    pub(crate) origin: &'a str,
+    pub(crate) launch_branch: Option<&'a str>,
+}
+
 impl Workshop {
     pub(crate) fn new(
         engine: &Engine,
@@ -68,10 +76,22 @@ impl Workshop {
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
+        let Start { run, input, line, launch_branch, .. } = start;
+        let occasion = Occasion { run, input, origin: &line.origin, launch_branch: launch_branch.as_deref() };
+        Self::open(engine, plan, occasion, spent, preparation)
+    }
+
+    pub(crate) fn open(
+        engine: &Engine,
+        plan: Arc<Plan>,
+        start: Occasion,
+        spent: Usage,
+        preparation: Preparation,
+    ) -> Result<Self> {
         let Preparation { mut view, mut settings, accounts, secrets, forge, outfitter, registries } =
             preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
-        let scratch = Scratch::at(engine.scratch_dir(&start.run)?)?;
+        let scratch = Scratch::at(engine.scratch_dir(start.run)?)?;
         settings.excludes.extend(dependencies::excludes(&plan.setup).as_bytes());
         view.env.extend(dependencies::environment(engine, &plan.setup, &view));
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
@@ -79,20 +99,16 @@ impl Workshop {
         let workspaces = engine.workspaces(&plan.setup, &plumbing, &scratch)?;
         let dependencies = Dependencies::new(engine, &plan.setup, &view)?;
         Ok(Self {
-            run: start.run.clone(),
+            run: start.run.into(),
             plan,
             host: host.clone(),
             forge,
             outfitter,
             registries,
-            input: start.input.clone(),
-            origin: start.line.origin.clone(),
+            input: start.input.into(),
+            origin: start.origin.into(),
             dependencies,
-            private_git: PrivateGit::new(
-                &repo,
-                &settings,
-                repo.refs_for_steps(start.launch_branch.as_deref())?,
-            )?,
+            private_git: PrivateGit::new(&repo, &settings, repo.refs_for_steps(start.launch_branch)?)?,
             workspaces,
             launcher: host.launcher.clone(),
             program: host.program.clone(),
@@ -103,16 +119,16 @@ impl Workshop {
             wallet: (!accounts.is_empty()).then(|| Wallet::open(engine, spent).map(Arc::new)).transpose()?,
             accounts,
             user_limits: host.config.limits.clone(),
-            files: engine.files(&start.run),
+            files: engine.files(start.run),
             stop: Stop::new()?,
-            instructions: instructions::read(&plumbing.git, &start.line.origin)?,
+            instructions: instructions::read(&plumbing.git, start.origin)?,
             repo,
             plumbing,
             scratch,
         })
     }
 
-    /// Stands for all that a check sees besides its commit and the plan: the ignored files, and the toolchains of the install.
+    /// Stands for what a check sees besides its commit and the plan: ignored files and toolchains.
     pub(crate) fn furnishings(&self) -> Digest {
         self.dependencies.fingerprint()
     }

@@ -28,7 +28,7 @@ const CREDENTIAL_FILES: &[&str] = &[
 /// Never shown whole, even if they are on `PATH`.
 const SHARED_PLACES: &[&str] = &["/tmp", "/var/tmp", "/run", "/etc", "/dev/shm", "/proc", "/sys"];
 
-pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> {
+pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten()
 }
 

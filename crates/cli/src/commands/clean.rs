@@ -12,7 +12,7 @@ use crate::terminal::count;
 pub(crate) struct Args {
     #[command(flatten)]
     which: WhichRun,
-    /// Clean every run that has ended, and the cached checkouts
+    /// Clean every run that has ended, and the cached checkouts and installs
     #[arg(long, conflicts_with = "run")]
     all: bool,
     /// Clean every run that has ended, but for the latest N

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use wavelock_engine::dependencies::Rehearsal;
 use wavelock_engine::{Engine, Probe, Refusal, TESTED, Tested, available_accounts, refuse};
 use wavelock_formats::Options;
 
@@ -9,7 +12,11 @@ use crate::exit::Exit;
 use crate::terminal::{count, table};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Also run the project's install and tests in the sandbox, and list what they were refused
+    #[arg(long)]
+    project: bool,
+}
 
 #[derive(Serialize)]
 struct Finding {
@@ -58,12 +65,22 @@ impl Args {
             Ok(engine) => check_project(context, &engine),
             Err(error) => finding("project", "warning", Err(error)),
         });
+        if self.project {
+            findings.extend(
+                rehearse(context).unwrap_or_else(|error| vec![finding("tests", "error", Err(error))]),
+            );
+        }
         let is_healthy = findings.iter().all(|finding| finding.status != "error");
         context.answer(json!({"ok": is_healthy, "checks": findings}), || {
             let rows = findings.iter().flat_map(|Finding { name, status, detail, remedy }| {
                 let remedy =
                     remedy.iter().map(|remedy| [String::new(), String::new(), format!("remedy: {remedy}")]);
-                [[status.to_string(), name.to_string(), detail.clone()]].into_iter().chain(remedy)
+                let mut lines = detail.lines().map(String::from);
+                let first = [status.to_string(), name.to_string(), lines.next().unwrap_or_default()];
+                [first]
+                    .into_iter()
+                    .chain(lines.map(|line| [String::new(), String::new(), line]))
+                    .chain(remedy)
             });
             table(rows)
         })?;
@@ -111,6 +128,23 @@ fn check_project(context: &Context, engine: &Engine) -> Finding {
         "error",
         verdict.ok_or_else(|| refuse("its files have errors", "`wave validate --all` shows them")),
     )
+}
+
+fn rehearse(context: &Context) -> Result<Vec<Finding>> {
+    let context = context.configured()?;
+    let engine = context.engine()?;
+    context.tell("Running the install and the tests in the sandbox");
+    let interrupted = Arc::default();
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::clone(&interrupted))?;
+    let Rehearsal { install, tests, obstacles } =
+        engine.rehearse(&context.project(&engine)?, &interrupted)?;
+    let ran = [("install", install), ("tests", tests)].into_iter().filter_map(|(name, result)| {
+        Some(finding(name, "error", result?.map(|()| "passed in the sandbox".into())))
+    });
+    let refused = obstacles
+        .into_iter()
+        .map(|obstacle| finding("walls", "warning", Err(refuse(obstacle.what, obstacle.remedy))));
+    Ok(ran.chain(refused).collect())
 }
 
 fn finding(name: &'static str, severity: &'static str, result: Result<String>) -> Finding {

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Destination, RelPath, Work};
 
+use super::Obstacle;
 use crate::attempt::{Chamber, Process, Setting};
 use crate::broker::{Reporter, Session};
 use crate::runtimes;
@@ -33,24 +34,27 @@ pub(super) struct Errand<'a> {
     pub(super) workshop: &'a Workshop,
     pub(super) setting: &'a Setting,
     pub(super) chamber: &'a Chamber,
+    pub(super) is_install: bool,
 }
 
 pub(super) struct Outcome {
     /// With the end of the output.
     pub(super) failure: Option<String>,
-    pub(super) refusals: BTreeSet<String>,
+    pub(super) refusals: BTreeSet<Obstacle>,
 }
 
 impl Errand<'_> {
     pub(super) fn run(&self, code: &str, reporter: &Reporter) -> Result<Outcome> {
-        let Self { workshop, setting, chamber } = *self;
+        let Self { workshop, setting, chamber, is_install } = *self;
         let refusals = Arc::new(Mutex::new(BTreeSet::new()));
         let (noted, reporter) = (refusals.clone(), reporter.clone());
         let note = Arc::new(move |activity: Activity| {
-            noted.lock().unwrap_or_else(PoisonError::into_inner).extend(refusal(&activity));
+            noted.lock().unwrap_or_else(PoisonError::into_inner).extend(Obstacle::of(&activity));
             reporter(activity);
         });
-        let session = &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), note));
+        let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), note);
+        let _ = (&mut session, is_install);
+        let session = &Arc::new(session);
         let logs = Scratch::new_in(workshop.scratch.path())?;
         let (dir, log) = (&RelPath::default(), &logs.path().join(""));
         let process =
@@ -62,10 +66,4 @@ impl Errand<'_> {
         let refusals = refusals.lock().unwrap_or_else(PoisonError::into_inner).clone();
         Ok(Outcome { failure: failure.map(|failure| failure.message), refusals })
     }
-}
-
-/// A refused connection, with the line that would allow it.
-pub(super) fn refusal(activity: &Activity) -> Option<String> {
-    let Activity::Network { destination, refusal: Some(reason) } = activity else { return None };
-    Some(format!("refused {destination}: {reason}"))
 }

@@ -11,7 +11,7 @@ use wavelock_core::{Digest, Line, Work};
 use wavelock_sandbox::workspace::{ChangeKind, Layer, remove_all};
 
 use super::errand::{self, Errand};
-use super::inputs;
+use super::{Obstacle, inputs};
 use crate::attempt::Chamber;
 use crate::broker::Reporter;
 
@@ -132,9 +132,14 @@ impl Installer<'_> {
         let setting = errand::setting(work, setup.network.clone(), setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let mut chamber =
             Chamber::around(workshop, &setting, workshop.workspaces.installed(&layer.commit, layer)?)?;
-        let outcome = Errand { workshop, setting: &setting, chamber: &chamber }.run(command, reporter)?;
+        let outcome = Errand { workshop, setting: &setting, chamber: &chamber, is_install: true }
+            .run(command, reporter)?;
         if let Some(failure) = &outcome.failure {
-            let refused = outcome.refusals.iter().map(|refusal| format!("\n{refusal}")).collect::<String>();
+            let refused = outcome
+                .refusals
+                .iter()
+                .map(|Obstacle { what, remedy }| format!("\n{what}; {remedy}"))
+                .collect::<String>();
             return Ok(Some(format!("{failure}{refused}")));
         }
 

@@ -4,6 +4,7 @@ mod errand;
 mod ignored;
 mod inputs;
 mod install;
+mod rehearsal;
 
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +18,7 @@ pub(crate) use self::ignored::IgnoredFiles;
 pub(crate) use self::inputs::package_files;
 use self::install::Failures;
 pub(crate) use self::install::Installer;
+pub use self::rehearsal::{Obstacle, Rehearsal};
 use crate::Engine;
 use crate::refusal::refuse;
 use crate::repo::plumbing::Plumbing;
