@@ -47,8 +47,10 @@ fn on_path(name: &str) -> PathBuf {
 
 #[test]
 fn cargo_from_rustup() {
-    let manifest = |name| format!("[package]\nname = \"{name}\"\nedition = \"2021\"\n[lib]\ndoctest = false\n");
-    let root = manifest("app") + "[dependencies]\nword = { path = \"word\" }\nsteady = { path = \"steady\" }\n";
+    let manifest =
+        |name| format!("[package]\nname = \"{name}\"\nedition = \"2021\"\n[lib]\ndoctest = false\n");
+    let root =
+        manifest("app") + "[dependencies]\nword = { path = \"word\" }\nsteady = { path = \"steady\" }\n";
     let test = "#[test] fn says() { std::net::TcpListener::bind(\"localhost:0\").unwrap(); assert_eq!(word::IT, \"right\"); }";
     let files = [
         ("Cargo.toml", &*root),
@@ -79,7 +81,8 @@ const NODE_TEST: &str = "require('node:test')('says', (_, done) => {
 });";
 
 fn with_nvm(root: &str, dependency: &str) -> Project {
-    let app = json!({"name": "app", "scripts": {"test": "node --test"}, "dependencies": {"word": dependency}});
+    let app =
+        json!({"name": "app", "scripts": {"test": "node --test"}, "dependencies": {"word": dependency}});
     let files = [
         ("package.json", root),
         ("packages/app/package.json", &app.to_string()),
@@ -102,7 +105,8 @@ fn with_nvm(root: &str, dependency: &str) -> Project {
 #[test]
 fn an_npm_workspace_from_nvm() {
     let project = with_nvm(r#"{"workspaces": ["packages/*"]}"#, "*");
-    let first = mends(initialised(&project), "packages/word/index.js", "rm -rf node_modules; test ! -e node_modules");
+    let first =
+        mends(initialised(&project), "packages/word/index.js", "rm -rf node_modules; test ! -e node_modules");
     assert!(first.contains("fail 1") && first.contains("wrong"), "{first}");
     assert_eq!(project.changed(), ["packages/word/index.js"]);
 }
@@ -118,7 +122,10 @@ fn a_pnpm_workspace_to_which_a_step_adds_a_dependency() {
         echo \"require('assert').equal(require('extra/package.json').version, '2.0.0');\" > packages/app/b.test.js";
     let first = mends(initialised(&project), "packages/word/index.js", upgrade);
     assert!(first.contains("fail 1") && first.contains("wrong"), "{first}");
-    assert_eq!(project.changed(), ["package.json", "packages/app/b.test.js", "packages/word/index.js", "pnpm-lock.yaml"]);
+    assert_eq!(
+        project.changed(),
+        ["package.json", "packages/app/b.test.js", "packages/word/index.js", "pnpm-lock.yaml"]
+    );
 }
 
 /// Builds an editable wheel with nothing to download.
@@ -184,8 +191,14 @@ fn uv_with_a_python_that_it_manages() {
 #[test]
 fn go_from_the_sdk_directory() {
     let files = [
-        ("go.mod", "module app\ngo 1.21\nrequire example.invalid/word v0.0.0\nreplace example.invalid/word => ./word\n"),
-        ("a_test.go", "package app\nimport (\"testing\"; \"example.invalid/word\")\nfunc TestSays(t *testing.T) { if word.It != \"right\" { t.Fatal(word.It) } }\n"),
+        (
+            "go.mod",
+            "module app\ngo 1.21\nrequire example.invalid/word v0.0.0\nreplace example.invalid/word => ./word\n",
+        ),
+        (
+            "a_test.go",
+            "package app\nimport (\"testing\"; \"example.invalid/word\")\nfunc TestSays(t *testing.T) { if word.It != \"right\" { t.Fatal(word.It) } }\n",
+        ),
         ("word/go.mod", "module example.invalid/word\n"),
         ("word/word.go", "package word\nconst It = \"wrong\"\n"),
     ];

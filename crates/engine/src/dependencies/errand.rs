@@ -53,7 +53,7 @@ impl Errand<'_> {
             reporter(activity);
         });
         let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), note);
-        let _ = (&mut session, is_install);
+        session.may_need_no_service = is_install;
         let session = &Arc::new(session);
         let logs = Scratch::new_in(workshop.scratch.path())?;
         let (dir, log) = (&RelPath::default(), &logs.path().join(""));

@@ -86,7 +86,7 @@ pub trait Checkout: Send + Sync {
     /// `index` for both together. Returns the files and directories that are gone, each before what it held.
     fn advance(&self, from: (&str, &Path), to: &str, dir: &Path, index: &Path) -> io::Result<Vec<PathBuf>>;
 
-    /// Writes these files of `index` afresh.
+    /// Writes these files of `index`.
     fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()>;
 }
 

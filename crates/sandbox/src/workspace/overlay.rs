@@ -189,7 +189,10 @@ impl Workspace for Overlay {
         fs_err::rename(self.dir.join("tree.upper"), install.dir.join("made"))?;
         fs_err::rename(self.dir.join("home.upper"), install.dir.join("home"))?;
         outwait_clock(&self.dir.join("clock"))?;
-        self.source.write(altered, &self.layer.dir.join("files"), &self.index)
+        let files = self.layer.dir.join("files");
+        // Git would leave alone a file that is as it should be.
+        altered.iter().try_for_each(|path| remove_all(&files.join(path)))?;
+        self.source.write(altered, &files, &self.index)
     }
 }
 
