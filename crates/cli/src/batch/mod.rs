@@ -157,11 +157,15 @@ impl Batch<'_> {
     }
 }
 
+pub(crate) fn is_id(id: &str) -> bool {
+    id.starts_with(PREFIX)
+}
+
 /// The runs of the batch with this id or, given no id, of the batch that the latest run is in.
 pub(crate) fn runs_of(engine: &Engine, id: Option<&str>) -> Result<Vec<History>> {
     let journal = engine.journal()?;
     let batch = match id {
-        Some(id) => id.starts_with(PREFIX).then(|| id.to_string()),
+        Some(id) => is_id(id).then(|| id.to_string()),
         None if journal.runs(Some(1))?.is_empty() => None,
         None => journal.find(None)?.run.start().batch.as_ref().map(|place| place.batch.clone()),
     };

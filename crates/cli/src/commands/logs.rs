@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 use wavelock_core::event::Event;
-use wavelock_engine::Entry;
+use wavelock_engine::{Entry, History};
 
 use super::{WhichRun, check_step};
+use crate::batch;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::json::EventLines;
@@ -60,33 +63,40 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
         let journal = engine.journal()?;
-        let mut history = journal.find(self.which.run.as_deref())?;
-        let (mut tail, mut as_json) =
-            (self.tail.filter(|tail| *tail > 0 || self.follow), EventLines::default());
+        let chosen = self.which.run.as_deref();
+        let batch =
+            chosen.filter(|id| batch::is_id(id) && journal.batch_ids(id).is_ok_and(|ids| !ids.is_empty()));
+        let id =
+            batch.map_or_else(|| journal.find(chosen).map(|run| run.id().to_string()), |id| Ok(id.into()))?;
+        let mut runs = BTreeMap::<String, (History, EventLines)>::new();
+        let mut tail = self.tail.filter(|tail| *tail > 0 || self.follow);
         loop {
             // Asked before reading, so that the last events of a run that ends now are not missed.
-            let was_live = engine.is_live(history.id());
+            let was_live = if batch.is_some() { engine.is_batch_live(&id) } else { engine.is_live(&id) };
             let mut lines = Vec::new();
-            journal.catch_up(&mut history, |run, entry| {
-                let (line, data) =
-                    (LogLine::new(run, &entry), context.json.then(|| as_json.line(run, &entry)));
-                if self.wants(&line, &entry, context) {
-                    lines.push((line, data));
-                }
-                Ok(())
-            })?;
-            check_step(&history.run, self.step.as_deref())?;
+            for run in batch.map_or(Ok(vec![id.clone()]), |batch| journal.batch_ids(batch))? {
+                let label = batch.map(|_| format!("[{run}] ")).unwrap_or_default();
+                let (history, as_json) = match runs.entry(run.clone()) {
+                    Occupied(known) => known.into_mut(),
+                    Vacant(new) => new.insert((journal.find(Some(&run))?, EventLines::default())),
+                };
+                journal.catch_up(history, |run, entry| {
+                    let (line, data) =
+                        (LogLine::new(run, &entry), context.json.then(|| as_json.line(run, &entry)));
+                    if self.wants(&line, &entry, context) {
+                        lines.push(data.unwrap_or_else(|| format!("{label}{}", line.full()).into()));
+                    }
+                    Ok(())
+                })?;
+                check_step(&history.run, self.step.as_deref())?;
+            }
             lines.drain(..lines.len().saturating_sub(tail.take().unwrap_or(usize::MAX)));
 
             if context.json && !self.follow {
-                let lines: Vec<_> = lines.into_iter().map(|(_, data)| data).collect();
-                print(
-                    json!({"run_id": history.id(), "simulated": history.run.start().simulated, "logs": lines}),
-                )?;
+                let simulated = runs.values().any(|(history, _)| history.run.start().simulated);
+                print(json!({"run_id": id, "simulated": simulated, "logs": lines}))?;
             } else {
-                lines
-                    .iter()
-                    .try_for_each(|(line, data)| data.as_ref().map_or_else(|| print(line.full()), print))?;
+                lines.iter().try_for_each(|line| line.as_str().map_or_else(|| print(line), print))?;
             }
             if !self.follow || !was_live {
                 return Ok(Exit::Done);

@@ -157,13 +157,15 @@ fn items_work_side_by_side_and_from_one_commit_while_the_checkout_moves_on() {
     project.write_at(&project.outside("home/items"), &items);
     project.write("notes.txt", "uncommitted\n");
     batch(&project, &["--jobs", "6", "--detach"]).exits(2).says("5 may work at once");
-    batch(&project, &["--jobs", "2", "--detach"]).exits(0);
+    let id = batch(&project, &["--jobs", "2", "--detach"]).exits(0).stdout;
+    let follower = project.spawn(&["logs", id.trim(), "--follow"]);
     eventually("both work", || naps.iter().all(|nap| is_running(nap)));
     assert_eq!(summary(&project)["not_started"], 1);
 
     project.write("notes.txt", "later\n").pipeline(json!([agent("a", "exit 1", json!({}))]));
     release(&project);
-    eventually("the batch ends", || summary(&project)["running"] == false);
+    let followed = Outcome::from(follower.wait_with_output().unwrap()).exits(0).stdout;
+    assert_eq!(followed.matches("run completed").count(), 3, "{followed}");
     assert_eq!(summary(&project)["counts"], json!({"completed": 3}));
     assert_eq!(project.result("notes.txt"), "uncommitted");
 }

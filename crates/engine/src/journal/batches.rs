@@ -16,11 +16,15 @@ const STOP: &str = "stop";
 impl Journal {
     /// The latest run of each of the batch's items, oldest first.
     pub fn batch(&self, batch: &str) -> Result<Vec<History>> {
+        self.batch_ids(batch)?.iter().map(|id| self.load(Some(id))).collect()
+    }
+
+    pub fn batch_ids(&self, batch: &str) -> Result<Vec<String>> {
         let mut query = self.connection.prepare(
             "SELECT id, max(number) FROM runs CROSS JOIN events ON run = number AND seq = 1
              WHERE body ->> '$.batch.batch' = ? GROUP BY body ->> '$.batch.item' ORDER BY 2",
         )?;
-        query.query_map([batch], |row| row.get::<_, String>(0))?.map(|id| self.load(Some(&id?))).collect()
+        Ok(query.query_map([batch], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 }
 
