@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Event, Status, Verdict};
+use wavelock_core::forge::Deed;
 use wavelock_core::{Node, Run, StepKey};
 use wavelock_engine::{Engine, Entry, History};
 
@@ -93,7 +94,13 @@ fn outcomes(run: &Run) -> Value {
         let links = outputs().flat_map(|output| &output.links).filter(|link| link.kind == kind);
         links.map(|link| json!({"label": link.label, "url": link.url})).collect::<Value>()
     };
+    let pushed = run.deeds().iter().rev().find_map(|(_, deed)| match deed {
+        Deed::Pushed { branch, .. } => Some(branch),
+        _ => None,
+    });
     json!({
+        "pushed": pushed.is_some(),
+        "remote_ref": pushed.cloned().unwrap_or_default(),
         "pull_requests": links("pr"),
         "issues": links("issue"),
         "deployments": links("deployment"),

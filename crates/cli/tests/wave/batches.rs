@@ -31,9 +31,10 @@ fn of_items(project: &Project, field: &str) -> Vec<String> {
     items.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap_or_default().into()).collect()
 }
 
-/// Shell code that goes on once the test has called `release`.
+/// Shell code that goes on once the test has called `release`, or has ended.
 fn held(project: &Project, nap: &str) -> String {
-    format!("sleep {nap} & until test -e {}; do sleep 0.05; done", project.outside("bin/go").display())
+    let bin = project.outside("bin").display().to_string();
+    format!("sleep {nap} & until test -e {bin}/go || ! test -e {bin}/wave; do sleep 0.05; done")
 }
 
 fn release(project: &Project) {
