@@ -50,7 +50,7 @@ impl Diagnostic {
 
     /// `what` is the subject of the sentence.
     pub(crate) fn unsupported(at: &Span, what: &str, suggestion: impl AsRef<str>) -> Box<Self> {
-        Self::new(at, format!("{what} is not supported yet"), suggestion)
+        Self::new(at, format!("{what} is not supported"), suggestion)
     }
 
     /// For a file that could not be read, so that it has no line to show.

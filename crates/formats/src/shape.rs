@@ -52,7 +52,6 @@ impl Key {
             Status::Required => "required: ",
             Status::Optional => "",
             Status::Ignored => "has no effect: ",
-            Status::Later => "not supported yet: ",
         };
         format!("{status}{}", self.doc)
     }
@@ -64,8 +63,6 @@ pub(crate) enum Status {
     Optional,
     /// Accepted, with no effect on a run.
     Ignored,
-    /// Refused, unless it is a list or a flag that asks for nothing.
-    Later,
 }
 
 /// Declares a table of keys, one a line: status, name, shape, description.
@@ -233,17 +230,7 @@ fn check_keys(
                 key
             }
         };
-        let subject = format!("`{}`", key.name);
-        match (key.status, key.shape, &value.data) {
-            (Status::Later, _, Data::Null) => {}
-            (Status::Later, Shape::List(_), Data::List(items)) if items.is_empty() => {}
-            (Status::Later, Shape::Flag, _) if value.flag() == Some(false) => {}
-            (Status::Later, ..) => {
-                let suggestion = format!("remove it to run without {}", key.doc);
-                value.data = Data::Unsupported(Diagnostic::unsupported(&name.span, &subject, suggestion));
-            }
-            _ => key.shape.check(value, &subject, errors),
-        }
+        key.shape.check(value, &format!("`{}`", key.name), errors);
     }
     for key in keys.iter().filter(|key| key.status == Status::Required) {
         if !entries.iter().any(|(name, value)| name.text() == Some(key.name) && value.is_set()) {

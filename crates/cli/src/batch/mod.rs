@@ -31,7 +31,7 @@ const PREFIX: &str = "batch-";
 #[command(next_help_heading = "Batches")]
 pub(crate) struct Args {
     /// Run the pipeline once for each item of --source
-    #[arg(long, requires = "source")]
+    #[arg(long, requires = "source", conflicts_with_all = ["from_step", "earlier"])]
     continuous: bool,
     /// `file:PATH`, an item a line, or `github:label=LABEL`, the open issues with that label
     #[arg(long, requires = "continuous", value_parser = Source::parse)]

@@ -1,6 +1,5 @@
 use anyhow::Result;
 use wavelock_engine::refuse_as;
-use wavelock_formats::Options;
 
 use super::run::Launch;
 use crate::context::Context;
@@ -15,12 +14,6 @@ pub(crate) struct Args {
     /// Who makes the change
     #[arg(long, default_value = "craftsman")]
     persona: String,
-    /// A model's name, or a tier that no step exceeds
-    #[arg(long)]
-    model: Option<String>,
-    /// The agent program, such as codex
-    #[arg(long)]
-    adapter: Option<String>,
     #[command(flatten)]
     launch: Launch,
     /// Accepted for scripts; the built-in pipeline is always used
@@ -39,7 +32,7 @@ impl Args {
         }
         let engine = context.engine()?;
         let project = context.project(&engine)?;
-        let options = Options { model: self.model, adapter: self.adapter, ..self.launch.options(context) };
+        let options = self.launch.options(context);
         let plan = project
             .compile_task(&self.persona, &options)
             .map_err(|faults| about_files(faults, &project, []))?;

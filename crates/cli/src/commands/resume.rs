@@ -1,10 +1,12 @@
 use anyhow::Result;
 use wavelock_core::budget::Amount;
+use wavelock_engine::refuse_as;
 
 use super::WhichRun;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::follow::drive_and_conclude;
+use crate::json::run_status;
 use crate::views::RunView;
 
 #[derive(clap::Args)]
@@ -14,19 +16,37 @@ pub(crate) struct Args {
     /// The new total for the limit that parked the run: dollars, or as in 200turns or 90min
     #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
     budget: Vec<Amount>,
+    #[arg(long, hide = true)]
+    from_step: Option<String>,
+    #[arg(long, hide = true)]
+    model: Option<String>,
+    #[arg(long, hide = true)]
+    mock: bool,
+    /// Accepted for scripts; no check is ever skipped
+    #[arg(long, hide = true)]
+    force: bool,
 }
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
-        let id = engine.journal()?.find(self.which.run.as_deref())?.id().to_string();
+        let found = engine.journal()?.find(self.which.run.as_deref())?;
+        let id = found.id().to_string();
+        if self.from_step.is_some() || self.model.is_some() || self.mock && !found.run.start().simulated {
+            let step = self.from_step.as_deref().unwrap_or("STEP");
+            return Err(refuse_as(
+                "invalid_args",
+                "a run resumes where it stopped, and with the agents that it started with",
+                format!("`wave fork {id} --from-step {step}` starts a new run from its work"),
+            ));
+        }
         let history = match engine.resume(&id, &self.budget)? {
             Some(driver) => drive_and_conclude(context, &engine, driver)?,
             None => {
                 let history = engine.journal()?.load(Some(&id))?;
                 let view = RunView::new(&engine, &history);
                 context.tell("This run has nothing left to do.");
-                context.answer(&view, || view.conclusion())?;
+                context.answer(run_status(&engine, &history), || view.conclusion())?;
                 history
             }
         };

@@ -8,6 +8,7 @@ use wavelock_core::plan::Plan;
 use wavelock_engine::{Engine, Request, refuse_as};
 use wavelock_formats::{Options, Project};
 
+use super::selection::{Casting, Selection};
 use crate::batch;
 use crate::context::Context;
 use crate::detach::{self, Worker};
@@ -32,6 +33,8 @@ pub(crate) struct Args {
     input: Option<String>,
     #[command(flatten)]
     launch: Launch,
+    #[command(flatten)]
+    selection: Selection,
     /// Let gates that declare a default take it. That is recorded as automatic, and releases no hold
     #[arg(long)]
     auto_approve: bool,
@@ -41,6 +44,9 @@ pub(crate) struct Args {
     /// Accepted for scripts; no retrospective is ever written
     #[arg(long, hide = true)]
     no_retro: bool,
+    /// Accepted for scripts; no check is ever skipped
+    #[arg(long, hide = true)]
+    force: bool,
     #[command(flatten)]
     batch: batch::Args,
 }
@@ -69,6 +75,8 @@ pub(super) struct Launch {
     /// The run's limit, in place of the project's: dollars, or as in 200turns or 90min
     #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
     budget: Vec<Amount>,
+    #[command(flatten)]
+    casting: Casting,
 }
 
 impl Args {
@@ -100,11 +108,13 @@ impl Args {
 
         let (context, launch, engine) = (&context, &self.launch, context.engine()?);
         let project = context.project(&engine)?;
-        let plan = (project.compile(&pipeline, &launch.options(context)))
+        let mut plan = (project.compile(&pipeline, &launch.options(context)))
             .map_err(|faults| about_files(faults, &project, [&pipeline]))?;
         let request = || Request { auto_approve: self.auto_approve, ..launch.request(&input) };
+        let mut only = request();
+        self.selection.apply(&engine, &mut plan, &mut only)?;
         match self.batch.read(context, &engine, &plan)? {
-            None => launch.run(context, &engine, &project, plan, request()),
+            None => launch.run(context, &engine, &project, plan, only),
             Some(batch) if launch.dry_run => {
                 let (view, items) = (PlanView::new(&plan), batch.pending(&engine)?);
                 let mut data = json!(view);
@@ -135,7 +145,7 @@ impl Launch {
             script: self.script.as_ref().map(|script| context.dir.join(script)),
             // Zero stands for the default, as it does in files.
             timeout: self.timeout.filter(|timeout| !timeout.is_zero()),
-            ..Options::default()
+            ..self.casting.options()
         }
     }
 

@@ -206,6 +206,7 @@ fn a_batch_that_cannot_work_is_refused_before_anything_runs() {
     let project = with_items("true");
     batch(&project, &["a request"]).exits(2).says("each item is the request");
     batch(&project, &["--jobs", "0"]).exits(2);
+    batch(&project, &["--from-step", "a"]).exits(2).says("cannot be used with");
     project.wave(&["run", "p", "--continuous"]).exits(2).says("--source");
     project.wave(&["run", "p", "--continuous", "--source", "file:none"]).exits(2).says("none");
     project.wave(&["run", "p", "--continuous", "--source", "jira:x"]).exits(2).says("github:label=");

@@ -64,7 +64,7 @@ fn init_detects_the_tests_and_overwrites_nothing() {
 fn all_errors_come_at_once_with_their_place_and_a_suggestion() {
     let project = project();
     project.write("wave.yaml", "projekt:\n  language: go\n");
-    project.write(".agents/pipelines/p.yaml", "steps:\n  - id: first\n    persona: craftsmen\n  - id: b\n    persona: auditor\n    dependencies: [frist]\n    loop: {max_iterations: 2}\n");
+    project.write(".agents/pipelines/p.yaml", "steps:\n  - id: first\n    persona: craftsmen\n  - id: b\n    persona: auditor\n    dependencies: [frist]\n    retry: {backoff: lineer}\n");
     assert_snapshot!(project.wave(&["validate", "--all"]), @r#"
     exit: 2
     --- stdout
@@ -85,13 +85,13 @@ fn all_errors_come_at_once_with_their_place_and_a_suggestion() {
       |
       = help: did you mean `first`?
 
-    error: `loop` is not supported yet
-     --> .agents/pipelines/p.yaml:7:5
+    error: unknown value `lineer` for `backoff`
+     --> .agents/pipelines/p.yaml:7:22
       |
-    7 |     loop: {max_iterations: 2}
-      |     ^^^^
+    7 |     retry: {backoff: lineer}
+      |                      ^^^^^^
       |
-      = help: remove it to run without a loop
+      = help: did you mean `linear`?
 
     error: unknown key `projekt` in the file
      --> wave.yaml:1:1
@@ -182,6 +182,9 @@ fn mistakes_get_a_message_and_exit_code_2() {
     project.wave(&["logs", "--step", "z"]).exits(2).says("its steps are a");
     project.wave(&["land"]).exits(2).says("changed no files");
     project.wave(&["run", "q"]).exits(2).says("`q`");
+    project.wave(&["resume", "--from-step", "a"]).exits(2).says("wave fork p-").says("--from-step a");
+    project.wave(&["resume", "--mock"]).exits(2);
+    project.wave(&["resume", "--force"]).exits(0);
     project.sh("rm -rf .git");
     project.run().exits(2).says("git init");
     project.sh("git init -q");

@@ -28,6 +28,7 @@ fn the_reference_pages_are_up_to_date() {
 fn the_schemas_agree_with_validate() {
     let project = project();
     let step = |more: Value| json!({"steps": [crate::support::agent("a", "true", more)]});
+    let looping = |inner: Value| json!({"steps": [{"id": "l", "loop": {"max_iterations": 2, "steps": inner["steps"]}}]});
     let cases = [
         ("pipeline", step(json!({"retry": {"max_attempts": "2", "backoff": "fixed"}, "model": null})), true),
         ("pipeline", step(json!({"retry": {"adapt_prompt": "Yes"}, "review": "auditor", "id": 1})), true),
@@ -38,6 +39,8 @@ fn the_schemas_agree_with_validate() {
         ("pipeline", step(json!({"retry": {"adapt_prompt": "perhaps"}})), false),
         ("pipeline", step(json!({"id": "a/b"})), false),
         ("pipeline", json!({"metadata": {}}), false),
+        ("pipeline", looping(step(json!({}))), true),
+        ("pipeline", looping(step(json!({"modle": "opus"}))), false),
         ("manifest", json!({"personas": {"mine": {"model": "opus"}}, "ontology": {"any": 1}}), true),
         ("manifest", json!({"personas": {"mine": {"modle": "opus"}}}), false),
     ];

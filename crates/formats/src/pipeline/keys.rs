@@ -1,5 +1,4 @@
-//! Every key of the pipeline language. To support one that is `Later`, give it its shape and status
-//! here and read it in the compiler.
+//! Every key of the pipeline language.
 
 use wavelock_core::Destination;
 
@@ -8,7 +7,8 @@ use super::{flow_keys, forge, hooks, kit, services, setup};
 use crate::budget::{ACCOUNT, BUDGET};
 use crate::path_glob;
 use crate::shape::Shape::{
-    self, Any, Choice, Count, Duration, Flag, List, Map, Name, Named, Number, OneOrList, OrMap, Text, Valid,
+    self, Any, Choice, Count, Duration, Flag, List, Map, Name, Named, Number, OneOrList, OrMap, Ref, Text,
+    Valid,
 };
 use crate::shape::{VARIABLE, keys};
 
@@ -19,8 +19,8 @@ const DOMAINS: Shape = List(&Valid("a host", |text| Destination::new(text).map(d
 
 pub(crate) const MANIFEST: Shape = keys! {
     Optional "project": PROJECT, "values for `{{ project.KEY }}`";
-    Optional "personas": Named(&PERSONA), "the roles that agents play";
-    Optional "adapters": Named(&ADAPTER), "settings for each agent program";
+    Optional "personas": Named(&Ref("persona", || PERSONA)), "the roles that agents play";
+    Optional "adapters": Named(&Ref("adapter", || ADAPTER)), "settings for each agent program";
     Optional "runtime": RUNTIME, "settings for every run";
     Optional "verify": VERIFY, "what `wave verify` asks of a change";
     Ignored "apiVersion": Text, "the version of the format";
@@ -367,9 +367,11 @@ const ARTIFACT: Shape = keys! {
     Optional "commit": Flag, "commit it although it lies under `output/` or `artifacts/`";
 };
 
+const CHECK: Shape = Ref("contract", || CONTRACT);
+
 const HANDOVER: Shape = keys! {
-    Optional "contract": CONTRACT, "one check";
-    Optional "contracts": List(&CONTRACT), "checks in order; replaces `contract`";
+    Optional "contract": CHECK, "one check";
+    Optional "contracts": List(&CHECK), "checks in order; replaces `contract`";
     Ignored "compaction": Any, "summaries of long contexts";
     Ignored "on_review_fail": Text, "a review's `on_failure` decides";
     Ignored "target_step": Text, "a review's `rework_step` decides";
