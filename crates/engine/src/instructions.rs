@@ -1,6 +1,8 @@
 //! The files in which a project instructs agents, which the CLIs are kept from loading themselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -15,7 +17,65 @@ const MAX_DEPTH: usize = 5;
 pub(crate) fn read(git: &Git, commit: &str) -> Result<String> {
     let rules = git.run(["ls-tree", "-r", "-z", "--name-only", commit, RULES_DIR]).text()?;
     let rules = rules.split('\0').filter(|name| name.ends_with(".md") && !name.contains('\n'));
-    let mut names: Vec<String> = FILES.into_iter().chain(rules).map(String::from).collect();
+    with_imports(git, commit, FILES.into_iter().chain(rules).map(String::from).collect())
+}
+
+/// The instruction files in the subdirectories of one commit.
+pub(crate) struct Nested {
+    git: Git,
+    commit: String,
+    by_dir: BTreeMap<PathBuf, Vec<String>>,
+}
+
+impl Nested {
+    pub(crate) fn find(git: &Git, commit: &str) -> Result<Self> {
+        let mut by_dir = BTreeMap::<_, Vec<_>>::new();
+        for path in git.run(["ls-tree", "-r", "-z", "--name-only", commit]).text()?.split('\0') {
+            if let Some((dir, name)) = path.rsplit_once('/')
+                && FILES.contains(&name)
+                && !FILES.contains(&path)
+                && !path.contains('\n')
+            {
+                by_dir.entry(dir.trim_end_matches("/.claude").into()).or_default().push(path.into());
+            }
+        }
+        Ok(Self { git: git.clone(), commit: commit.into(), by_dir })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_dir.is_empty()
+    }
+}
+
+/// Gives one agent a directory's instructions when it first touches something there, so that a large
+/// project's many files are in no prompt.
+pub(crate) struct Guide {
+    nested: Arc<Nested>,
+    told: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Guide {
+    pub(crate) fn new(nested: Arc<Nested>) -> Self {
+        Self { nested, told: Mutex::default() }
+    }
+
+    pub(crate) fn news_for(&self, paths: impl Iterator<Item = PathBuf>) -> Result<String> {
+        let Nested { git, commit, by_dir } = &*self.nested;
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut new = BTreeMap::new();
+        for path in paths {
+            let dirs = path.ancestors().filter_map(|dir| by_dir.get_key_value(dir));
+            new.extend(dirs.filter(|(dir, _)| told.insert((*dir).clone())));
+        }
+        if new.is_empty() {
+            return Ok(String::new());
+        }
+        let text = with_imports(git, commit, new.into_values().flatten().cloned().collect())?;
+        Ok(format!("These instructions hold for the directories that they are in.\n\n{text}"))
+    }
+}
+
+fn with_imports(git: &Git, commit: &str, mut names: Vec<String>) -> Result<String> {
     // By content, because one file is often a link to another.
     let mut seen = BTreeSet::new();
     let mut all = String::new();

@@ -290,7 +290,7 @@ fn keyless(upstream: Upstream) -> Upstream {
     Upstream { credential: Credential::Headers(Vec::new()), source, ..upstream }
 }
 
-fn config_dir(host: &Host, variable: &str, default: &str) -> PathBuf {
+pub(crate) fn config_dir(host: &Host, variable: &str, default: &str) -> PathBuf {
     host.env.get(variable).map_or_else(|| host.home().join(default), PathBuf::from)
 }
 

@@ -11,6 +11,7 @@ use anyhow::Result;
 use wavelock_core::event::Payer;
 use wavelock_core::plan::{Account, Executor, Runtime};
 
+pub(crate) use self::discover::config_dir;
 use self::discover::{ANTHROPIC, CREDENTIAL_VARIABLES, Discovery, GOOGLE, OPENAI};
 pub(crate) use self::upstream::{Credential, Protocol, Upstream};
 use crate::refusal::refuse;
@@ -108,12 +109,21 @@ pub(crate) fn passable_env(host: &Host) -> BTreeMap<String, String> {
     let mut env = host.env.clone();
     env.retain(|name, value| {
         !CREDENTIAL_VARIABLES.contains(&name.as_str())
+            && !crate::forge::is_token_variable(name)
             && !credentials.iter().any(|(_, secret)| value.contains(secret))
     });
     env
 }
 
 impl Engine {
+    /// The seat that a run would give an executor. Nobody is asked.
+    pub(crate) fn seat_for(&self, executor: &Executor) -> Result<Seat> {
+        let silent = Self { host: Host { ask: None, ..self.host.clone() }, repo: self.repo.clone() };
+        let resolve = |executor| Ok(Accounts::resolve(&silent, [executor].into_iter(), &[])?.seat(executor));
+        // The choice between a key and a login is made when a run starts.
+        let by_key = Executor { account: Some(Account::Key), ..executor.clone() };
+        resolve(executor).or_else(|error: anyhow::Error| resolve(&by_key).map_err(|_: anyhow::Error| error))
+    }
     /// Whether this variable is set, but kept from steps whatever a project asks.
     pub fn withholds(&self, variable: &str) -> bool {
         self.host.env.contains_key(variable) && !passable_env(&self.host).contains_key(variable)
@@ -121,7 +131,8 @@ impl Engine {
 }
 
 fn seat(engine: &Engine, discovery: &Discovery, executor: &Executor, earlier: &[Payer]) -> Result<Seat> {
-    let model = executor.model.as_deref();
+    let configured = || executor.tuning.opencode.as_ref()?.config_json.as_ref()?.get("model")?.as_str();
+    let model = executor.model.as_deref().or_else(configured);
     let named = model.and_then(|model| model.split_once('/'));
     let own = |provider| {
         (provider, named.filter(|(prefix, _)| *prefix == provider).map(|(_, model)| model).or(model))

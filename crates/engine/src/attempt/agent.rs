@@ -1,20 +1,28 @@
 //! What an agent's process has that a command's has not: a model, a budget and tool rules.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use serde_json::Value;
 use wavelock_core::budget::{Unit, Usage};
 use wavelock_core::meter::Price;
+use wavelock_core::plan::{Executor, Plan, Runtime, Step};
+use wavelock_core::tuning::CodexSandbox;
 use wavelock_core::{Cause, Failure, Pattern, RelPath};
-use wavelock_sandbox::{Access, Mount};
+use wavelock_sandbox::{Access, Mount, Stop};
 
 use super::chamber::Chamber;
 use super::holds::{EXCEPTIONS, Exceptions};
 use super::process::{Finished, Process};
+use super::prompt;
 use super::spec::{Attempt, Brief, Job};
+use crate::Engine;
 use crate::broker::{Gate, Reporter, Session};
+use crate::instructions::{self, Guide, Nested};
+use crate::kit::Outfit;
 use crate::runtimes::{self, OUR_PROGRAM, UNASKED};
 use crate::spending::Purse;
 use crate::workshop::Workshop;
@@ -39,20 +47,58 @@ pub(crate) fn consult(
     reporter: Reporter,
     log: &Path,
 ) -> Result<(String, Option<Failure>, Usage)> {
-    let Job::Agent(brief) = &attempt.job else { anyhow::bail!("only an agent can be consulted") };
-    let mut session = Session::new(workshop.broker.clone(), attempt.setting.network.clone(), reporter);
-    session.purse = match open_purse(workshop, brief) {
-        Ok(purse) => purse,
-        Err(failure) => return Ok((String::new(), Some(failure), Usage::default())),
-    };
-    let Finished { conclusion, failure, metered } =
-        run(workshop, attempt, brief, &Chamber::open(workshop, &attempt.setting)?, session, log)?;
-    let unmetered = brief
-        .allowance
-        .as_ref()
-        .map(|_| conclusion.usage.combine(metered, u64::saturating_sub))
-        .unwrap_or_default();
-    Ok((workshop.broker.secrets.mask_text(&String::from_utf8_lossy(&conclusion.message)), failure, unmetered))
+    attempt.consult_until(workshop, reporter, log, &workshop.stop)
+}
+
+impl Attempt {
+    /// The same as [`consult`], ended by `stop` and not by the run's own.
+    pub(crate) fn consult_until(
+        &self,
+        workshop: &Workshop,
+        reporter: Reporter,
+        log: &Path,
+        stop: &Stop,
+    ) -> Result<(String, Option<Failure>, Usage)> {
+        let Job::Agent(brief) = &self.job else { anyhow::bail!("only an agent can be consulted") };
+        let mut session = Session::new(workshop.broker.clone(), self.setting.network.clone(), reporter);
+        session.purse = match open_purse(workshop, brief) {
+            Ok(purse) => purse,
+            Err(failure) => return Ok((String::new(), Some(failure), Usage::default())),
+        };
+        let Finished { conclusion, failure, metered } =
+            run_until(workshop, self, brief, &Chamber::open(workshop, &self.setting)?, session, log, stop)?;
+        let unmetered = brief
+            .allowance
+            .as_ref()
+            .map(|_| conclusion.usage.combine(metered, u64::saturating_sub))
+            .unwrap_or_default();
+        Ok((
+            workshop.broker.secrets.mask_text(&String::from_utf8_lossy(&conclusion.message)),
+            failure,
+            unmetered,
+        ))
+    }
+}
+
+impl Engine {
+    /// How an agent would be started on one of its executors, and the files that it would be given, by name.
+    /// Nothing is started, fetched or asked.
+    pub fn preview(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        executor: &Executor,
+    ) -> Result<(Value, BTreeMap<String, String>)> {
+        let agent = step.agent().context("this step has no agent")?;
+        let git = &self.repo.git;
+        let head = git.commit_of("HEAD")?;
+        let rules = head.as_ref().map(|head| instructions::read(git, head)).transpose()?;
+        let system = prompt::system(&plan.texts[&agent.system_prompt], &rules.unwrap_or_default());
+        let mut outfit = Outfit::new(&self.host, self.root(), plan, &agent.kit, executor, &system)?;
+        outfit.hears_results |=
+            head.map(|head| Nested::find(git, &head)).transpose()?.is_some_and(|it| !it.is_empty());
+        runtimes::preview(&outfit, &self.seat_for(executor)?, plan, step)
+    }
 }
 
 /// The conclusion's usage is what counts: the larger of the broker's meter and the agent's report.
@@ -61,37 +107,74 @@ pub(super) fn run(
     attempt: &Attempt,
     brief: &Brief,
     chamber: &Chamber,
-    mut session: Session,
+    session: Session,
     log: &Path,
 ) -> Result<Finished> {
+    run_until(workshop, attempt, brief, chamber, session, log, &workshop.stop)
+}
+
+fn run_until(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    brief: &Brief,
+    chamber: &Chamber,
+    mut session: Session,
+    log: &Path,
+    stop: &Stop,
+) -> Result<Finished> {
+    let Brief { kit, executor, .. } = brief;
+    let (outfitter, project) = (&workshop.outfitter, &workshop.repo.root);
+    let is_real = !matches!(executor.runtime, Runtime::Local(_));
+    let nested = is_real.then(|| outfitter.nested_instructions(workshop)).transpose()?;
+    outfitter.say_what_is_left_out(&session);
+    let additions = outfitter.additions(workshop, &attempt.setting, &session)?;
+    let mut outfit = Outfit::new(&workshop.host, project, &workshop.plan, kit, executor, &brief.system)?;
+    outfit.claude_files.extend(additions.commands.clone());
+    outfit.hears_results |= nested.as_ref().is_some_and(|nested| !nested.is_empty());
+    outfit.hooks_dir.extend(
+        attempt.setting.mounts.iter().find(|mount| mount.source.is_root()).map(|mount| &mount.target),
+    );
+    outfit.assign(&brief.prompt)?;
+    let policy = outfit.tool_rules(&attempt.policy);
+    outfitter.connect(workshop, kit, executor, &policy, &mut session)?;
+
     let seat = workshop.accounts.seat(&brief.executor);
-    let mut invocation = runtimes::agent(brief, &seat, attempt.at.attempt);
+    let mut invocation = runtimes::agent(&outfit, brief, &seat, attempt.at.attempt)?;
+    if executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly) {
+        invocation.files.push(Mount::bind(chamber.root.root(), project, Access::ReadOnly));
+    }
     let unasked = chamber.scratch.path().join("unasked");
     let exceptions = Exceptions::file_in(chamber.scratch.path());
     if !attempt.policy.write.is_empty() && !attempt.policy.write.contains(&Pattern::everything()) {
         fs_err::write(&exceptions, "")?;
         invocation.files.push(Mount::bind(&exceptions, EXCEPTIONS, Access::Writable));
     }
-    if let Some(approval) = invocation.approval {
+    if let Some((approval, nested)) = invocation.approval.zip(nested) {
         fs_err::write(&unasked, "")?;
         invocation.files.push(Mount::bind(&unasked, UNASKED, Access::Writable));
         invocation.files.push(Mount::bind(&workshop.program, OUR_PROGRAM, Access::ReadOnly));
         session.gate = Some(Gate {
-            policy: attempt.policy.clone(),
+            policy: policy.clone(),
             protected: attempt.setting.protected.clone(),
             artifacts: attempt.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect(),
-            project: workshop.repo.root.clone(),
+            project: project.clone(),
             mounts: attempt.setting.mounts.clone(),
             scratch: chamber.scratch.path().into(),
             approval,
+            servers: outfit.servers.iter().map(ToString::to_string).collect(),
+            is_given_search: outfit.may_search(),
+            guide: Guide::new(nested),
         });
     }
     session.upstreams = seat.upstreams;
     let session = Arc::new(session);
     let (setting, dir, stall_timeout) = (&attempt.setting, &RelPath::default(), Some(brief.stall_timeout));
+    let lent = additions.lend(chamber)?;
     let Finished { mut conclusion, failure, metered } =
-        Process { workshop, setting, session: &session, dir, log, stall_timeout, stop: &workshop.stop }
+        Process { workshop, setting, session: &session, dir, log, stall_timeout, stop }
             .run(chamber, invocation)?;
+    additions.take_back(chamber, &lent)?;
+    conclusion.write_log(&executor.tuning, log, &workshop.broker.secrets)?;
 
     if let Some(purse) = &session.purse {
         let Usage { tokens_in, tokens_out, microdollars, .. } = conclusion.usage;
@@ -106,7 +189,7 @@ pub(super) fn run(
     }
 
     // A program that calls no model and is under no tool rule has nothing to ask about.
-    let must_ask = metered.turns > 0 || wavelock_formats::tools::restricts(&attempt.policy);
+    let must_ask = metered.turns > 0 || wavelock_formats::tools::restricts(&policy) || !kit.hooks.is_empty();
     let went_unasked = session.gate.is_some()
         && (fs_err::metadata(&unasked)?.len() > 0 || must_ask && conclusion.tools_run > session.decisions());
     let failure = match failure {

@@ -12,9 +12,11 @@ use wavelock_core::event::Activity;
 use wavelock_core::{Pattern, Policy, RelPath, Violation, WriteRules, flows};
 use wavelock_formats::tools::{self, Denial};
 
+use super::hook::{REFUSAL, is_after_the_call};
 use super::{Session, plain_response};
 use crate::attempt::{Exceptions, PlacedMount};
-use crate::runtimes::{ToolCall, tool_calls};
+use crate::instructions::Guide;
+use crate::runtimes::{ToolCall, mcp_tool, tool_calls};
 
 const MAX_CALL_BYTES: usize = 32 << 20;
 
@@ -29,6 +31,11 @@ pub(crate) struct Gate {
     pub(crate) scratch: PathBuf,
     /// What this CLI wants its hook to print when a call may go ahead.
     pub(crate) approval: &'static str,
+    /// The MCP servers whose calls are decided, and logged, at their desk.
+    pub(crate) servers: Vec<String>,
+    /// The runtime's own settings give it the vendor's search.
+    pub(crate) is_given_search: bool,
+    pub(crate) guide: Guide,
 }
 
 pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Response<Body> {
@@ -38,10 +45,26 @@ pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Resp
         return plain_response(StatusCode::BAD_REQUEST, "text/plain", "");
     };
     session.note_life();
-    session.decisions.fetch_add(1, Ordering::Relaxed);
     let cwd = question["cwd"].as_str().map_or(gate.project.clone(), PathBuf::from);
-    for call in tool_calls(name, &question["tool_input"]) {
-        let denial = gate.decide(&call, &cwd).err();
+    let cwd = cwd.join(question["tool_input"]["workdir"].as_str().unwrap_or_default());
+    let mcp_tool = mcp_tool(name, &gate.servers);
+    let calls = tool_calls(mcp_tool.as_deref().unwrap_or(name), &question["tool_input"]);
+    if is_after_the_call(&question) {
+        let paths = calls.iter().flat_map(|call| gate.paths_in(call, &cwd));
+        let news = tokio::task::block_in_place(|| gate.guide.news_for(paths));
+        return plain_response(
+            StatusCode::OK,
+            "text/plain",
+            news.unwrap_or_else(|error| format!("{error:#}")),
+        );
+    }
+    session.decisions.fetch_add(1, Ordering::Relaxed);
+    let by_hook = question[REFUSAL].as_str().map(|reason| Denial {
+        reason: reason.into(),
+        remedy: format!("to allow it, change the persona's `hooks`: {reason}"),
+    });
+    for call in calls.into_iter().filter(|_| mcp_tool.is_none() || by_hook.is_some()) {
+        let denial = gate.decide(&call, &cwd).err().or_else(|| by_hook.clone());
         let refusal = denial.as_ref().map(|Denial { remedy, .. }| remedy.clone());
         session.report(Activity::Permission { tool: call.tool, target: call.argument, refusal });
         if let Some(Denial { reason, .. }) = denial {
@@ -59,7 +82,9 @@ impl Gate {
     /// The vendor's search reaches the whole web, so a step must be given it by name.
     pub(super) fn may_search(&self) -> bool {
         let is_named = self.policy.allowed_tools.iter().any(|rule| rule.starts_with("WebSearch"));
-        (is_named || self.policy.network.iter().any(|allowed| allowed.to_string() == "*"))
+        (is_named
+            || self.is_given_search
+            || self.policy.network.iter().any(|allowed| allowed.to_string() == "*"))
             && tools::decide(&self.policy, "WebSearch", "").is_ok()
     }
 
@@ -77,6 +102,16 @@ impl Gate {
             }),
             tool => tools::decide(&self.policy, tool, &call.argument),
         }
+    }
+
+    /// The places in the project that a call may concern.
+    fn paths_in(&self, call: &ToolCall, cwd: &Path) -> Vec<PathBuf> {
+        let words = match call.tool.as_str() {
+            "Bash" => call.argument.split(|c: char| c.is_whitespace() || "'\"=;&|<>()".contains(c)).collect(),
+            "Read" | "Write" | "Edit" | "Grep" | "Glob" => vec![call.argument.as_str()],
+            _ => Vec::new(),
+        };
+        words.iter().filter_map(|word| Some(self.in_project(&normalised(&cwd.join(word)))?.0)).collect()
     }
 
     /// Says now what the diff test would say at the end.
@@ -123,7 +158,7 @@ impl Gate {
     }
 }
 
-fn normalised(path: &Path) -> PathBuf {
+pub(crate) fn normalised(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

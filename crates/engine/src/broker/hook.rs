@@ -1,8 +1,19 @@
-//! The program that an agent CLI runs, inside the step, before each tool call.
+//! The program that an agent CLI runs, inside the step, around each tool call.
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wavelock_core::kit::ToolHook;
+use wavelock_formats::tools;
+
+use crate::kit::Outfit;
+use crate::runtimes::{ToolCall, mcp_tool, tool_calls};
+use crate::text::tail;
 
 pub const ARGUMENT: &str = "__ask-permission";
 
@@ -17,21 +28,128 @@ pub(crate) const REFUSED: u8 = 3;
 /// Shorter than the time that the CLIs give a hook, after which they would run the tool.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Passes stdin to the broker and its answer on, and returns the exit code.
+/// The key under which a question says that one of the persona's hooks has refused the call.
+pub(super) const REFUSAL: &str = "refused_by_hook";
+
+pub(super) fn is_after_the_call(question: &Value) -> bool {
+    matches!(question["hook_event_name"].as_str(), Some("PostToolUse" | "AfterTool"))
+}
+
+/// Runs the persona's hooks, passes stdin to the broker and its answer on, and returns the exit code.
 pub fn ask(address: &str) -> io::Result<u8> {
     let mut call = Vec::new();
     io::stdin().read_to_end(&mut call)?;
+    let mut question: Value = serde_json::Value::Object(serde_json::from_slice(&call)?);
+    let complaint = Guards::read()?.map(|guards| guards.complaint(&question)).transpose()?.flatten();
+    question[REFUSAL] = complaint.clone().into();
+    question["tool_response"].take();
+    match put(address, question.to_string().as_bytes())? {
+        Ok(news) if is_after_the_call(&question) => {
+            let note = format!("{}\n\n{news}", complaint.unwrap_or_default());
+            if !note.trim().is_empty() {
+                let output =
+                    json!({"hookEventName": question["hook_event_name"], "additionalContext": note.trim()});
+                write!(io::stdout(), "{}", json!({"hookSpecificOutput": output}))?;
+            }
+            Ok(0)
+        }
+        Ok(approval) => io::stdout().write_all(approval.as_bytes()).map(|()| 0),
+        Err(reason) => io::stderr().write_all(reason.as_bytes()).map(|()| REFUSED),
+    }
+}
+
+/// The broker's answer, or its refusal.
+fn put(address: &str, call: &[u8]) -> io::Result<Result<String, String>> {
     let mut stream = TcpStream::connect_timeout(&address.parse().map_err(io::Error::other)?, TIMEOUT)?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.set_write_timeout(Some(TIMEOUT))?;
     stream.write_all(
-        &[format!("POST {PATH} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", call.len()).as_bytes(), &call]
+        &[format!("POST {PATH} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", call.len()).as_bytes(), call]
             .concat(),
     )?;
     let answer = io::read_to_string(stream)?;
     match (answer.split(' ').nth(1), answer.split_once("\r\n\r\n")) {
-        (Some("200"), Some((_, approval))) => io::stdout().write_all(approval.as_bytes()).map(|()| 0),
-        (Some("403"), Some((_, reason))) => io::stderr().write_all(reason.as_bytes()).map(|()| REFUSED),
+        (Some("200"), Some((_, answer))) => Ok(Ok(answer.into())),
+        (Some("403"), Some((_, reason))) => Ok(Err(reason.into())),
         _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}
+
+/// A persona's own hooks, as a step is given them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Guards {
+    hooks: Vec<ToolHook>,
+    servers: Vec<String>,
+    /// Where the step sees the project's root.
+    dir: PathBuf,
+}
+
+impl Guards {
+    pub(crate) const FILE: &str = "/run/wave/tool-hooks.json";
+
+    pub(crate) fn of(outfit: &Outfit) -> Self {
+        let servers = outfit.servers.iter().map(ToString::to_string).collect();
+        Self { hooks: outfit.kit.hooks.clone(), servers, dir: outfit.hooks_dir.clone() }
+    }
+
+    fn read() -> io::Result<Option<Self>> {
+        match std::fs::read(Self::FILE) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            content => Ok(serde_json::from_slice(&content?)?),
+        }
+    }
+
+    /// What the first hook that fails has to say.
+    fn complaint(&self, question: &Value) -> io::Result<Option<String>> {
+        let name = question["tool_name"].as_str().unwrap_or_default();
+        let name = mcp_tool(name, &self.servers).unwrap_or(name.into());
+        let is_before = !is_after_the_call(question);
+        for ToolCall { tool, argument } in tool_calls(&name, &question["tool_input"]) {
+            // As Claude Code would put it, so that one hook serves every runtime.
+            let mut input = question.clone();
+            input["hook_event_name"] = if is_before { "PreToolUse" } else { "PostToolUse" }.into();
+            input["tool_name"] = tool.as_str().into();
+            let cwd = question["cwd"].as_str().map_or_else(std::env::current_dir, |cwd| Ok(cwd.into()))?;
+            let (path, mut argument) = (super::gate::normalised(&cwd.join(&argument)), argument);
+            if let Some(fields) = input["tool_input"].as_object_mut() {
+                if tool == "Bash" {
+                    fields.insert("command".into(), argument.as_str().into());
+                } else if matches!(&*tool, "Read" | "Write" | "Edit") {
+                    fields.insert("file_path".into(), json!(path));
+                    argument = path.strip_prefix(&self.dir).unwrap_or(&path).display().to_string();
+                }
+            }
+            let applies = |hook: &&ToolHook| {
+                hook.is_before == is_before && tools::matches(&hook.matcher, &tool, &argument)
+            };
+            for hook in self.hooks.iter().filter(applies) {
+                if let Some(said) = self.run(&hook.command, &input)? {
+                    return Ok(Some(format!("the hook `{}` objects: {}", hook.command, tail(&said, 4000))));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Its objection: it fails, or prints a refusal in Claude Code's form.
+    fn run(&self, code: &str, input: &Value) -> io::Result<Option<String>> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", code]).current_dir(&self.dir).env("CLAUDE_PROJECT_DIR", &self.dir);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let (stdin, input) = (child.stdin.take(), input.to_string());
+        // A hook need not read it.
+        std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
+        let output = child.wait_with_output()?;
+        let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let specific = &printed["hookSpecificOutput"];
+        let objects = !output.status.success()
+            || printed["decision"] == "block"
+            || printed["continue"] == false
+            || matches!(specific["permissionDecision"].as_str(), Some("deny" | "ask"));
+        let reason =
+            specific["permissionDecisionReason"].as_str().or(printed["reason"].as_str()).map(String::from);
+        let all = || String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into();
+        Ok(objects.then(|| reason.unwrap_or_else(all)))
     }
 }

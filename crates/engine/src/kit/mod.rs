@@ -1,21 +1,139 @@
-//! An agent's skills and MCP servers.
+//! An agent's skills, slash commands and MCP servers, and what a run needs installed.
 
-use anyhow::Result;
-use wavelock_core::plan::Plan;
+mod commands;
+mod dirs;
+mod mcp;
+mod outfit;
+mod requires;
+pub(crate) mod skills;
 
-use crate::{Engine, Probe, Wish};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use anyhow::{Result, anyhow};
+use wavelock_core::Policy;
+use wavelock_core::event::Activity;
+use wavelock_core::kit::{Kit, McpServer};
+use wavelock_core::plan::{Executor, Plan, Runtime};
+
+pub(crate) use self::mcp::url_of;
+pub(crate) use self::outfit::Outfit;
+pub(crate) use self::requires::Additions;
+use crate::attempt::Setting;
+use crate::broker::Session;
+use crate::instructions::Nested;
+use crate::workshop::Workshop;
+use crate::{Engine, Probe, Wish, refuse, runtimes};
 
 /// What a run's agents share of their kit.
-pub(crate) struct Outfitter;
+pub(crate) struct Outfitter {
+    user_servers: BTreeMap<String, McpServer>,
+    /// The required skills that are installed.
+    installed: Vec<String>,
+    /// Emptied when it has been said.
+    left_out: Mutex<Vec<String>>,
+    additions: OnceLock<Result<Additions>>,
+    nested: OnceLock<Result<Arc<Nested>>>,
+}
 
 impl Outfitter {
     /// Refuses a plan that needs what is not installed.
-    pub(crate) fn open(_engine: &Engine, _plan: &Plan, _probe: &Probe) -> Result<Self> {
-        Ok(Self)
+    pub(crate) fn open(engine: &Engine, plan: &Plan, probe: &mut Probe) -> Result<Self> {
+        let shared = &plan.requirements.shared;
+        let (mut user_servers, mut unnamed) = (BTreeMap::new(), shared.servers.clone());
+        let mut left_out = shared.left_out.clone();
+        for (kit, executor) in casts(plan) {
+            for (name, server) in mcp::named_by(kit, executor) {
+                unnamed.remove(name);
+                if server.is_none() && !user_servers.contains_key(name) {
+                    user_servers.insert(name.to_string(), mcp::of_user(engine, name)?);
+                }
+                let server = server.unwrap_or_else(|| &user_servers[name]);
+                mcp::Definition::expand(name, server, &engine.host, engine.root())?;
+            }
+            if matches!(executor.runtime, Runtime::Command { .. }) && !kit.hooks.is_empty() {
+                let message = format!(
+                    "`{}` does not report its tool calls, so its persona's `hooks` cannot run",
+                    executor.program()
+                );
+                return Err(refuse(message, "use claude, codex, opencode or gemini, or remove the hooks"));
+            }
+            dirs::outside(&engine.host, engine.root(), executor)?;
+            left_out.extend(runtimes::vet(executor, &engine.host)?);
+        }
+        left_out.extend(unnamed.iter().map(|name| {
+            format!("the MCP server `{name}` (add `mcp: [{name}]` to a persona or a step, or `claude.mcp_config: .mcp.json` to a wave's agent)")
+        }));
+        let installed = requires::install(engine, plan, probe, &mut left_out)?;
+        requires::find_tools(plan, probe)?;
+        let left_out = Mutex::new(left_out.into_iter().collect::<BTreeSet<_>>().into_iter().collect());
+        Ok(Self { user_servers, installed, left_out, additions: OnceLock::new(), nested: OnceLock::new() })
+    }
+
+    /// Only the first agent to start has anything to say.
+    pub(crate) fn say_what_is_left_out(&self, session: &Session) {
+        let left_out = std::mem::take(&mut *self.left_out.lock().unwrap_or_else(PoisonError::into_inner));
+        left_out.iter().for_each(|what| session.report(Activity::Notice(format!("left out: {what}"))));
+    }
+
+    /// Starts the servers that an agent names, and gives it a desk at which to call them under `policy`.
+    pub(crate) fn connect(
+        &self,
+        workshop: &Workshop,
+        kit: &Kit,
+        executor: &Executor,
+        policy: &Policy,
+        session: &mut Session,
+    ) -> Result<()> {
+        let named = mcp::named_by(kit, executor).into_iter();
+        let named: Vec<_> =
+            named.map(|(name, server)| (name, server.unwrap_or_else(|| &self.user_servers[name]))).collect();
+        if !named.is_empty() {
+            session.supply.desks.push(Box::new(mcp::Exchange::open(workshop, &named, policy.clone())?));
+        }
+        Ok(())
+    }
+
+    /// What the required skills add to a workspace. The first agent to ask has them made, in its own setting.
+    pub(crate) fn additions(
+        &self,
+        workshop: &Workshop,
+        setting: &Setting,
+        session: &Session,
+    ) -> Result<&Additions> {
+        let made =
+            self.additions.get_or_init(|| Additions::make(workshop, &self.installed, setting, session));
+        made.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    pub(crate) fn nested_instructions(&self, workshop: &Workshop) -> Result<Arc<Nested>> {
+        let found =
+            self.nested.get_or_init(|| Nested::find(&workshop.plumbing.git, &workshop.origin).map(Arc::new));
+        found.as_ref().cloned().map_err(|error| anyhow!("{error:#}"))
     }
 }
 
 /// What the plan's kits ask of the host.
-pub(crate) fn wishes(_engine: &Engine, _plan: &Plan) -> Vec<Wish> {
-    Vec::new()
+pub(crate) fn wishes(engine: &Engine, plan: &Plan) -> Vec<Wish> {
+    let mut wishes = BTreeSet::new();
+    for (kit, executor) in casts(plan) {
+        // What does not exist is refused when the run is prepared, which says more than a question would.
+        let exists =
+            |(name, server): &(&str, Option<_>)| server.is_some() || mcp::of_user(engine, name).is_ok();
+        let servers = mcp::named_by(kit, executor).into_iter().filter(exists);
+        wishes.extend(servers.map(|(name, server)| mcp::wish(name, server)));
+        wishes.extend(
+            dirs::outside(&engine.host, engine.root(), executor).iter().flatten().map(|dir| dirs::wish(dir)),
+        );
+    }
+    wishes.into_iter().collect()
+}
+
+/// Every kit of the plan, with each agent program that may get it.
+fn casts(plan: &Plan) -> impl Iterator<Item = (&Kit, &Executor)> {
+    let steps = plan.all_steps().into_iter();
+    let agents =
+        steps.flat_map(|step| step.agent().into_iter().chain(step.reviews().map(|review| &review.agent)));
+    let casts = agents.flat_map(|agent| agent.executors.iter().map(|executor| (&agent.kit, executor)));
+    casts.filter(|(_, executor)| !matches!(executor.runtime, Runtime::Local(_)))
 }

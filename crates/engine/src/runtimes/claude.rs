@@ -2,28 +2,86 @@
 
 use serde_json::{Value, json};
 use wavelock_core::budget::Usage;
+use wavelock_core::tuning::Claude;
+use wavelock_sandbox::Mount;
 
+use super::overlay::merge;
 use super::reader::{microdollars, number, text};
-use super::{Conclusion, Invocation, KIT, Reader, hook_entry};
+use super::{Conclusion, Invocation, KIT, PATIENCE_SECONDS, Reader, hook_entries, mcp_config};
 use crate::accounts::{Protocol, Seat};
-use crate::attempt::Brief;
 use crate::broker::{DUMMY_KEY, URL};
+use crate::kit::{Outfit, skills};
 
 const APPROVAL: &str =
     r#"{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow"}}"#;
 
-pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
-    let system_prompt = format!("{KIT}/system.md");
-    let command = [
-        &["claude", "-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"][..],
-        // With no allow rules, this mode runs only what the hook approves.
-        &["--permission-mode", "dontAsk"],
-        // The repository's own settings could run hooks and servers, or send the model's traffic elsewhere.
-        &["--setting-sources", "", "--strict-mcp-config"],
-        &["--append-system-prompt-file", &system_prompt],
-    ];
-    // Otherwise WebFetch first asks the vendor about each host, which the step may not reach.
-    let settings = json!({"allowManagedHooksOnly": true, "skipWebFetchPreflight": true, "hooks": {"PreToolUse": hook_entry(60)}});
+pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
+    let tuning = &outfit.executor.tuning;
+    let own = tuning.claude.as_deref().cloned().unwrap_or_default();
+    let [home, system_prompt, servers, overlay_file] =
+        ["claude", "claude-system-prompt.txt", "claude-mcp.json", "claude-settings.json"]
+            .map(|name| format!("{KIT}/{name}"));
+    let overlay = overlay(&own);
+    // Where the user chooses a mode, the CLI decides what our hook does not refuse.
+    let mode = own.permission_mode.as_deref().or(own.permission_prompt_tool.as_ref().map(|_| "default"));
+    let mut managed = json!({
+        "allowManagedHooksOnly": overlay.as_ref().is_none_or(|overlay| overlay.get("hooks").is_none()),
+        // Otherwise WebFetch first asks the vendor about each host, which the step may not reach.
+        "skipWebFetchPreflight": true,
+        "hooks": hook_entries(outfit, ["PreToolUse", "PostToolUse"], PATIENCE_SECONDS),
+    });
+    let mut invocation = Invocation::new(
+        &["claude", "-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"],
+        Reader::of_events(interpret),
+    )
+    // With no allow rules, `dontAsk` runs only what the hook approves.
+    .args(["--permission-mode", mode.unwrap_or("dontAsk")])
+    // The repository's own settings could run hooks and servers, or send the model's traffic elsewhere.
+    // The user's are those that we put in `home`.
+    .args(["--setting-sources", "user", "--strict-mcp-config"])
+    .args([
+        if own.replaces_system_prompt { "--system-prompt-file" } else { "--append-system-prompt-file" },
+        &system_prompt,
+    ])
+    .model(seat)
+    .option("--agent", &own.agent)
+    .option("--permission-prompt-tool", &own.permission_prompt_tool)
+    .option("--effort", &own.effort)
+    .option("--max-turns", tuning.max_turns)
+    .option("--allowedTools", &own.allowed_tools)
+    .option("--disallowedTools", &own.disallowed_tools);
+    invocation.files.push(Mount::Private(home.clone().into()));
+    invocation.files.extend(
+        outfit
+            .claude_files
+            .iter()
+            .map(|(path, content)| Mount::file(format!("{home}/{path}"), content.clone())),
+    );
+    if outfit.has_skills() {
+        invocation
+            .files
+            .push(Mount::Link { target: format!("{home}/skills").into(), to: skills::DIR.into() });
+        managed["permissions"] = json!({"allow": [format!("Read(/{}/**)", skills::DIR)]});
+    }
+    if !outfit.servers.is_empty() {
+        let patience = (PATIENCE_SECONDS * 1000).to_string();
+        invocation = invocation
+            .option("--mcp-config", [&servers])
+            .file(&servers, format!("{:#}\n", mcp_config(outfit)))
+            .env(&[
+                ("MCP_TIMEOUT", &patience),
+                ("MCP_TOOL_TIMEOUT", &patience),
+                ("MCP_CONNECTION_NONBLOCKING", "false"),
+            ]);
+    }
+    if let Some(overlay) = overlay {
+        invocation =
+            invocation.option("--settings", [&overlay_file]).file(&overlay_file, format!("{overlay:#}\n"));
+    }
+    if mode == Some("bypassPermissions") {
+        // It refuses this mode to root unless it is told so.
+        invocation = invocation.env(&[("IS_SANDBOX", "1")]);
+    }
     let upstream = &seat.upstreams[0];
     let credential = match &upstream.protocol {
         Protocol::Bedrock { region } => vec![
@@ -35,17 +93,44 @@ pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
         _ if upstream.is_login() => vec![("CLAUDE_CODE_OAUTH_TOKEN", DUMMY_KEY)],
         _ => vec![("ANTHROPIC_API_KEY", DUMMY_KEY)],
     };
-    Invocation::new(&command.concat(), Reader::of_events(interpret))
-        .model(seat)
+    invocation
         .env(&credential)
+        .env(&[("CLAUDE_CONFIG_DIR", &home)])
         .env(&[("ANTHROPIC_BASE_URL", URL), ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1")])
         // Work left to finish after its final event would be lost. A shell's own `&` still works.
         .env(&[("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"), ("CLAUDE_CODE_DISABLE_CRON", "1")])
         .env(&upstream.cli_settings.iter().map(|(name, value)| (*name, value.as_str())).collect::<Vec<_>>())
         .env(&[("DISABLE_AUTOUPDATER", "1"), ("DISABLE_TELEMETRY", "1")])
-        .file("/etc/claude-code/managed-settings.json", settings)
-        .file(&system_prompt, &brief.system)
-        .hooked(APPROVAL)
+        .file("/etc/claude-code/managed-settings.json", managed)
+        .file(&system_prompt, &outfit.system)
+        .hooked(if mode.is_some() { "" } else { APPROVAL })
+}
+
+/// The user's settings, if they give any.
+fn overlay(own: &Claude) -> Option<Value> {
+    let urls = &own.allowed_http_hook_urls;
+    let layers = [
+        own.settings.clone().map(Value::from),
+        own.settings_json.clone().map(Value::from),
+        own.hooks_json.as_ref().map(|hooks| json!({"hooks": hooks})),
+        (!urls.is_empty()).then(|| json!({"allowedHttpHookUrls": urls})),
+    ];
+    let mut overlay = layers.into_iter().flatten().reduce(merge)?;
+    let events = overlay
+        .get_mut("hooks")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|hooks| hooks.values_mut());
+    // A hook written without its group would never run, and nobody would be told.
+    for entry in events.filter_map(Value::as_array_mut).flatten().filter(|entry| entry.get("hooks").is_none())
+    {
+        let Some(hook) = entry.as_object_mut() else { continue };
+        let kind = if hook.contains_key("url") { "http" } else { "command" };
+        hook.entry("type").or_insert(kind.into());
+        let matcher = hook.shift_remove("matcher").unwrap_or("".into());
+        *entry = json!({"matcher": matcher, "hooks": [hook]});
+    }
+    Some(overlay)
 }
 
 fn interpret(event: &Value, so_far: &mut Conclusion) {

@@ -1,26 +1,32 @@
 //! OpenAI's Codex CLI.
 
+use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 use wavelock_sandbox::Mount;
 
+use super::codex_settings::Settings;
 use super::reader::{number, text};
-use super::{Conclusion, HOOK, Invocation, KIT, Reader};
+use super::{Conclusion, HOOK, Invocation, KIT, PATIENCE_SECONDS, Reader};
 use crate::accounts::Seat;
-use crate::attempt::Brief;
 use crate::broker::{DUMMY_KEY, URL};
+use crate::kit::{Outfit, url_of};
 
-pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
+pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Result<Invocation> {
+    let own = outfit.executor.tuning.codex.as_deref().cloned().unwrap_or_default();
+    let settings = Settings::of(&own, outfit.host)?;
+    let search = if own.search { "live" } else { "disabled" };
     let home = format!("{KIT}/codex");
     let is_login = seat.upstreams[0].is_login();
     // A JSON string is a TOML string too, but for this one character.
-    let instructions = json!(brief.system).to_string().replace('\u{7f}', "");
+    let instructions =
+        json!(format!("{}{}", outfit.system, settings.instructions)).to_string().replace('\u{7f}', "");
     let credential = if is_login { "requires_openai_auth = true" } else { "env_key = \"OPENAI_API_KEY\"" };
-    let config = format!(
+    let mut config = format!(
         r#"model_provider = "wavelock"
 approval_policy = "never"
-web_search = "disabled"
+web_search = "{search}"
 check_for_update_on_startup = false
 project_doc_max_bytes = 0
 developer_instructions = {instructions}
@@ -39,15 +45,19 @@ wire_api = "responses"
 {credential}
 "#
     );
+    for name in &outfit.servers {
+        config += &format!(
+            "[mcp_servers.{name}]\nurl = \"{}\"\nrequired = true\nstartup_timeout_sec = {PATIENCE_SECONDS}\ntool_timeout_sec = {PATIENCE_SECONDS}\n",
+            url_of(name)
+        );
+    }
     // A hook anywhere else is skipped until someone trusts it, and a project can turn it off.
-    let requirements = format!(
-        r#"allow_managed_hooks_only = true
-features.hooks = true
-[[hooks.PreToolUse]]
-matcher = ".*"
-hooks = [{{type = "command", command = "{HOOK}", timeout = 60}}]
-"#
-    );
+    let mut requirements = "allow_managed_hooks_only = true\nfeatures.hooks = true\n".to_string();
+    for event in ["PreToolUse", "PostToolUse"].iter().take(1 + usize::from(outfit.hears_results)) {
+        requirements += &format!(
+            "[[hooks.{event}]]\nmatcher = \".*\"\nhooks = [{{type = \"command\", command = \"{HOOK}\", timeout = {PATIENCE_SECONDS}}}]\n"
+        );
+    }
     // Its own sandbox cannot start inside ours, and would add nothing.
     let command = [
         "codex",
@@ -59,19 +69,27 @@ hooks = [{{type = "command", command = "{HOOK}", timeout = 60}}]
         "--skip-git-repo-check",
         "--ephemeral",
     ];
-    let mut invocation =
-        Invocation::new(&command, Reader::of_events(interpret)).model(seat).env(&[("CODEX_HOME", &home)]);
-    invocation.command.push("-".into());
+    let mut invocation = Invocation::new(&command, Reader::of_events(interpret))
+        .model(seat)
+        .option("--profile", &own.profile_name)
+        .option("--config", &settings.overrides)
+        .option("--image", &own.images)
+        .option("--add-dir", &own.add_dirs)
+        .args(["--", "-"])
+        .env(&[("CODEX_HOME", &home)]);
     invocation.files.push(Mount::Private(home.clone().into()));
+    if let Some(name) = &own.profile_name {
+        invocation = invocation.file(format!("{home}/{name}.config.toml"), &settings.profile);
+    }
     let invocation = if is_login {
         invocation.file(format!("{home}/auth.json"), dummy_login())
     } else {
         invocation.env(&[("OPENAI_API_KEY", DUMMY_KEY)])
     };
-    invocation
+    Ok(invocation
         .file(format!("{home}/config.toml"), config)
         .file("/etc/codex/requirements.toml", requirements)
-        .hooked("")
+        .hooked(""))
 }
 
 /// Unsigned, and good for so long that the CLI never tries to refresh it.

@@ -5,34 +5,31 @@ use wavelock_core::event::Activity;
 use wavelock_sandbox::Mount;
 
 use super::reader::{number, text};
-use super::{Conclusion, Invocation, KIT, Reader, hook_entry};
+use super::{Conclusion, Invocation, KIT, PATIENCE_SECONDS, Reader, hook_entries, servers};
 use crate::accounts::Seat;
-use crate::attempt::Brief;
 use crate::broker::{DUMMY_KEY, URL};
+use crate::kit::{Outfit, skills};
 
 /// Under a name that no project uses, so that it loads ours and not the workspace's.
 const INSTRUCTIONS: &str = "WAVELOCK-STEP.md";
 
-pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
+pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
     let home = format!("{KIT}/gemini");
     let settings = json!({
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
         "privacy": {"usageStatisticsEnabled": false},
-        "context": {"fileName": INSTRUCTIONS},
+        "context": {"fileName": INSTRUCTIONS, "includeDirectories": Vec::from_iter(outfit.has_skills().then_some(skills::DIR))},
         "hooksConfig": {"enabled": true},
-        "hooks": {"BeforeTool": hook_entry(60_000)},
+        "hooks": hook_entries(outfit, ["BeforeTool", "AfterTool"], PATIENCE_SECONDS * 1000),
+        "mcpServers": servers(outfit, |url| json!({"httpUrl": url, "trust": true, "timeout": PATIENCE_SECONDS * 1000})),
     });
-    let command = [
-        "gemini",
-        "--output-format",
-        "stream-json",
-        "--approval-mode",
-        "yolo",
-        "--skip-trust",
-        "--allowed-mcp-server-names=none",
-    ];
-    let mut invocation = Invocation::new(&command, Reader::of_events(interpret)).model(seat);
+    let command = ["gemini", "--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"];
+    // An empty list would allow the project's own.
+    let allowed = if outfit.servers.is_empty() { &["none"][..] } else { &outfit.servers };
+    let mut invocation = Invocation::new(&command, Reader::of_events(interpret))
+        .option("--allowed-mcp-server-names", allowed)
+        .model(seat);
     invocation.files.push(Mount::Private(home.clone().into()));
     invocation
         .env(&[
@@ -43,7 +40,7 @@ pub(super) fn invocation(brief: &Brief, seat: &Seat) -> Invocation {
         ])
         // These beat the project's own settings.
         .file("/etc/gemini-cli/settings.json", settings)
-        .file(format!("{home}/.gemini/{INSTRUCTIONS}"), &brief.system)
+        .file(format!("{home}/.gemini/{INSTRUCTIONS}"), &outfit.system)
         .hooked("")
 }
 

@@ -2,22 +2,29 @@
 
 mod claude;
 mod codex;
+mod codex_settings;
 mod command;
 mod gemini;
 mod local;
 mod opencode;
+mod overlay;
+mod preview;
 mod reader;
 mod vocabulary;
 
+use anyhow::Result;
 use serde_json::{Value, json};
-use wavelock_core::plan::Runtime;
+use wavelock_core::plan::{Executor, Runtime};
 use wavelock_sandbox::Mount;
 
+pub(crate) use self::preview::preview;
 pub(crate) use self::reader::{Conclusion, Reader};
-pub(crate) use self::vocabulary::{ToolCall, tool_calls};
+pub(crate) use self::vocabulary::{ToolCall, mcp_tool, tool_calls};
+use crate::Host;
 use crate::accounts::Seat;
 use crate::attempt::Brief;
 use crate::broker::hook;
+use crate::kit::Outfit;
 
 /// Where a step finds the files that we make for it.
 const KIT: &str = "/run/wave";
@@ -28,6 +35,9 @@ pub(crate) const OUR_PROGRAM: &str = "/run/wave/wave";
 
 /// The hook adds to this file when it cannot reach the engine.
 pub(crate) const UNASKED: &str = "/run/wave/unasked";
+
+/// A CLI runs the tool when its hook times out, and gives up on a slow server. The step's own limits bound both.
+const PATIENCE_SECONDS: u32 = 24 * 3600;
 
 /// An agent CLI, the version that the tests drive, and its package on npm.
 pub struct Tested {
@@ -59,6 +69,16 @@ impl Invocation {
         Self { command: command.iter().map(|word| word.to_string()).collect(), reader, ..Self::default() }
     }
 
+    fn args<Word: Into<String>>(mut self, words: impl IntoIterator<Item = Word>) -> Self {
+        self.command.extend(words.into_iter().map(Into::into));
+        self
+    }
+
+    /// Once for each value. Joined to its name, a value cannot pass for another option.
+    fn option(self, name: &str, values: impl IntoIterator<Item = impl std::fmt::Display>) -> Self {
+        self.args(values.into_iter().map(|value| format!("{name}={value}")))
+    }
+
     fn env(mut self, variables: &[(&str, &str)]) -> Self {
         self.env.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
         self
@@ -69,9 +89,8 @@ impl Invocation {
         self
     }
 
-    fn model(mut self, seat: &Seat) -> Self {
-        self.command.extend(seat.model.iter().map(|model| format!("--model={model}")));
-        self
+    fn model(self, seat: &Seat) -> Self {
+        self.option("--model", &seat.model)
     }
 
     /// Every CLI takes exit code 2 with a message as a refusal, and lets the call run on any other failure.
@@ -85,21 +104,64 @@ impl Invocation {
     }
 }
 
-/// The entry for our hook in the settings that Claude Code and Gemini share the form of.
-fn hook_entry(timeout: u32) -> Value {
-    json!([{"matcher": "*", "hooks": [{"type": "command", "command": HOOK, "timeout": timeout}]}])
+/// Our hook, in the form that the settings of Claude Code and Gemini share. `events` come before and after a call.
+fn hook_entries(outfit: &Outfit, events: [&str; 2], timeout: u32) -> Value {
+    let entry =
+        json!([{"matcher": "*", "hooks": [{"type": "command", "command": HOOK, "timeout": timeout}]}]);
+    events
+        .into_iter()
+        .take(1 + usize::from(outfit.hears_results))
+        .map(|event| (event, entry.clone()))
+        .collect()
 }
 
-pub(crate) fn agent(brief: &Brief, seat: &Seat, attempt: u32) -> Invocation {
-    let invocation = match &brief.executor.runtime {
-        Runtime::Claude => claude::invocation(brief, seat),
-        Runtime::Codex => codex::invocation(brief, seat),
-        Runtime::Opencode { program } => opencode::invocation(program, brief, seat),
-        Runtime::Gemini => gemini::invocation(brief, seat),
-        Runtime::Command { program, args } => return command::invocation(program, args, brief, seat),
-        Runtime::Local(scenes) => local::invocation(brief, scenes, attempt),
+/// Refuses settings that cannot be honoured, and returns those that are left out.
+pub(crate) fn vet(executor: &Executor, host: &Host) -> Result<Vec<String>> {
+    executor.tuning.opencode.as_deref().map_or(Ok(()), opencode::vet)?;
+    let settings = executor.tuning.codex.as_deref().map(|codex| codex_settings::Settings::of(codex, host));
+    Ok(settings.transpose()?.map(|settings| settings.left_out).unwrap_or_default())
+}
+
+pub(crate) fn agent(outfit: &Outfit, brief: &Brief, seat: &Seat, attempt: u32) -> Result<Invocation> {
+    match &outfit.executor.runtime {
+        Runtime::Local(scenes) => {
+            let mut invocation = local::invocation(brief, scenes, attempt);
+            invocation.files.extend_from_slice(&outfit.mounts);
+            Ok(Invocation { stdin: outfit.prompt.clone(), ..invocation })
+        }
+        _ => real_agent(outfit, seat),
+    }
+}
+
+fn real_agent(outfit: &Outfit, seat: &Seat) -> Result<Invocation> {
+    let Executor { runtime, tuning, .. } = outfit.executor;
+    let mut invocation = match runtime {
+        Runtime::Claude => claude::invocation(outfit, seat),
+        Runtime::Codex => codex::invocation(outfit, seat)?,
+        Runtime::Opencode { program } => opencode::invocation(program, outfit, seat),
+        Runtime::Gemini => gemini::invocation(outfit, seat),
+        Runtime::Command { program, args } => command::invocation(program, args, outfit, seat),
+        Runtime::Local(_) => return Ok(Invocation::default()),
     };
-    Invocation { stdin: brief.prompt.clone(), ..invocation }
+    if !tuning.command.is_empty() {
+        invocation.command.splice(..1, tuning.command.clone());
+    }
+    invocation.stdin += &outfit.prompt;
+    invocation.files.extend_from_slice(&outfit.mounts);
+    if invocation.approval.is_some() && !outfit.kit.hooks.is_empty() {
+        invocation = invocation.file(hook::Guards::FILE, json!(hook::Guards::of(outfit)));
+    }
+    Ok(invocation)
+}
+
+/// The agent's servers, in the form of `.mcp.json`.
+fn mcp_config(outfit: &Outfit) -> Value {
+    json!({"mcpServers": servers(outfit, |url| json!({"type": "http", "url": url}))})
+}
+
+/// An object with an entry for each of the agent's servers.
+fn servers(outfit: &Outfit, entry: impl Fn(String) -> Value) -> Value {
+    outfit.servers.iter().map(|name| (*name, entry(crate::kit::url_of(name)))).collect()
 }
 
 /// Runs shell code. Its stdout is its final message.

@@ -1,8 +1,13 @@
 //! Turns a process's stdout into what the engine needs.
 
+use std::path::Path;
+
+use anyhow::Result;
 use serde_json::Value;
 use wavelock_core::budget::Usage;
 use wavelock_core::event::Activity;
+use wavelock_core::secrets::Secrets;
+use wavelock_core::tuning::{LogFormat, Tuning};
 
 use super::vocabulary::tool_calls;
 use crate::text::head;
@@ -30,6 +35,27 @@ pub(crate) struct Conclusion {
 }
 
 impl Conclusion {
+    /// Where a runtime has settings of its own, adds `log` to the streams kept at `start`, in the form that they ask.
+    pub(crate) fn write_log(&self, tuning: &Tuning, start: &Path, secrets: &Secrets) -> Result<()> {
+        if tuning.claude.is_none() && tuning.codex.is_none() && tuning.opencode.is_none() {
+            return Ok(());
+        }
+        let file = |name: &str| format!("{}{name}", start.display());
+        let stream = |name: &str| std::fs::read(file(name)).unwrap_or_default();
+        let is_result =
+            |line: &&[u8]| serde_json::from_slice::<Value>(line).is_ok_and(|it| it["type"] == "result");
+        let output = match tuning.log {
+            LogFormat::Text => secrets.mask(&self.speech).into_owned(),
+            LogFormat::Result => stream("stdout")
+                .split_inclusive(|&byte| byte == b'\n')
+                .rfind(is_result)
+                .unwrap_or_default()
+                .into(),
+            LogFormat::Events => stream("stdout"),
+        };
+        Path::new(&file("log")).parent().map_or(Ok(()), fs_err::create_dir_all)?;
+        Ok(fs_err::write(file("log"), [stream("stderr"), output].concat())?)
+    }
     pub(super) fn said(&mut self, text: &str) {
         self.message = text.into();
         self.add_speech(text.as_bytes());

@@ -34,6 +34,22 @@ pub(crate) struct ToolCall {
     pub(crate) argument: String,
 }
 
+/// The name in rules of a tool of one of these servers, as any CLI spells it.
+pub(crate) fn mcp_tool(name: &str, servers: &[String]) -> Option<String> {
+    let is_built_in = name == "apply_patch" || TOOLS.iter().any(|(_, others, _)| others.contains(&name));
+    let spelled = servers.iter().filter(|_| !is_built_in).filter_map(|server| {
+        let plain = server.replace('-', "_");
+        let starts = [
+            format!("mcp__{server}__"),
+            format!("mcp__{plain}__"),
+            format!("mcp_{server}_"),
+            format!("{server}_"),
+        ];
+        Some((server, starts.iter().find_map(|start| name.strip_prefix(start))?))
+    });
+    spelled.max_by_key(|(server, _)| server.len()).map(|(server, tool)| format!("mcp__{server}__{tool}"))
+}
+
 /// One call, or one for each file of a patch.
 pub(crate) fn tool_calls(name: &str, input: &Value) -> Vec<ToolCall> {
     let first_of = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str()).unwrap_or_default();

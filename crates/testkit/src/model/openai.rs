@@ -16,7 +16,11 @@ pub(super) fn responses(request: &Request, turn: Turn, id: u64) -> Response {
             json!({"type": "custom_tool_call", "call_id": call_id, "name": name, "input": input})
         }
         Turn::Call(name, input) => {
-            json!({"type": "function_call", "call_id": call_id, "name": name, "arguments": input.to_string()})
+            let mut call = json!({"type": "function_call", "call_id": call_id, "name": name, "arguments": input.to_string()});
+            if let Some((namespace, name)) = name.split_once('.') {
+                (call["namespace"], call["name"]) = (namespace.into(), name.into());
+            }
+            call
         }
     };
     (item["id"], item["status"]) = (json!(item_id), json!("completed"));

@@ -10,7 +10,7 @@ use super::request::Protocol;
 #[derive(Clone, Debug)]
 pub enum Reply {
     Text(String),
-    /// Over Responses, an input that is a string makes a custom tool call.
+    /// Over Responses, an input that is a string makes a custom tool call, and a name may be `NAMESPACE.NAME`.
     Tool(&'static str, Value),
     /// Runs a command with the shell tool of whichever CLI is asking.
     Bash(String),

@@ -50,7 +50,7 @@ impl Request {
         !self.tool_names().is_empty() || items(&body["input"]).any(|item| item["type"] == "additional_tools")
     }
 
-    pub(super) fn tool_names(&self) -> Vec<String> {
+    pub fn tool_names(&self) -> Vec<String> {
         let body = self.json();
         let additional = items(&body["input"]).filter(|item| item["type"] == "additional_tools");
         let tools = items(&body["tools"]).chain(additional.flat_map(|item| items(&item["tools"])));
@@ -60,7 +60,7 @@ impl Request {
         nested.filter_map(|tool| tool["name"].as_str().map(String::from)).collect()
     }
 
-    pub(super) fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_default()
     }
 
@@ -102,7 +102,7 @@ impl Request {
         Some(Reply::Raw(200, count.to_string()))
     }
 
-    pub(super) fn read(stream: &TcpStream) -> Option<Self> {
+    pub fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let path = line(&mut reader)?.split(' ').nth(1)?.into();
         let mut headers = BTreeMap::new();

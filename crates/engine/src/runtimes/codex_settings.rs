@@ -1,0 +1,103 @@
+//! What a step's Codex gets of the `config` entries and the profile that an executor names.
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use toml::{Table, Value};
+use wavelock_core::tuning::Codex;
+
+use crate::accounts::config_dir;
+use crate::{Host, refuse};
+
+/// Our sandbox and hook stand in for these.
+const OURS: [&str; 5] =
+    ["sandbox_mode", "sandbox_workspace_write", "approval_policy", "hooks", "features.hooks"];
+
+#[derive(Default)]
+pub(super) struct Settings {
+    /// The profile's file.
+    pub(super) profile: String,
+    /// Each is `key=value`.
+    pub(super) overrides: Vec<String>,
+    /// To follow the step's own, which they would otherwise replace.
+    pub(super) instructions: String,
+    pub(super) left_out: Vec<String>,
+}
+
+impl Settings {
+    pub(super) fn of(own: &Codex, host: &Host) -> Result<Self> {
+        let mut settings = Self::default();
+        if let Some(name) = &own.profile_name {
+            for (key, value) in profile(name, host)? {
+                // A table may hold the user's credentials, as a server's variables do.
+                if value.is_table() || value.is_array() || key == "web_search" {
+                    settings.left_out.push(format!(
+                        "`{key}` of the codex profile `{name}` (set it with the agent's own keys)"
+                    ));
+                } else if settings.admits(&key, &value)? {
+                    settings.profile += &format!("{} = {}\n", json!(key), json!(value));
+                }
+            }
+        }
+        for entry in &own.config {
+            let (key, value) = entry.split_once('=').ok_or_else(|| {
+                refuse(format!("{entry:?} in `codex.config` has no value"), "write it as `key=value`")
+            })?;
+            let parsed =
+                format!("value = {value}").parse::<Table>().ok().and_then(|mut it| it.remove("value"));
+            if settings.admits(key.trim(), &parsed.unwrap_or_else(|| value.into()))? {
+                settings.overrides.push(entry.clone());
+            }
+        }
+        Ok(settings)
+    }
+
+    fn admits(&mut self, key: &str, value: &Value) -> Result<bool> {
+        let is =
+            |name: &str| key.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let refused = |hint| Err(refuse(format!("codex's `{key}` cannot be set for a step"), hint));
+        match key {
+            "model_provider" if value.as_str() == Some("openai") => {}
+            _ if is("model_provider") || is("model_providers") || is("openai_base_url") => {
+                return refused(
+                    "define the provider in Wavelock's own configuration, and write the model as `PROVIDER/MODEL`",
+                );
+            }
+            "web_search" | "tools.web_search" => return refused("use `codex.search` instead"),
+            "developer_instructions" => {
+                self.instructions = format!("\n{}", value.as_str().unwrap_or_default())
+            }
+            _ if OURS.into_iter().any(is) => {
+                self.left_out
+                    .push(format!("codex's `{key}` (`codex.sandbox` and the step's own limits decide)"));
+            }
+            _ => return Ok(true),
+        }
+        Ok(false)
+    }
+}
+
+/// The user's own: a file of that name, or a table in their configuration.
+fn profile(name: &str, host: &Host) -> Result<Table> {
+    let dir = config_dir(host, "CODEX_HOME", ".codex");
+    let read = |file: &str| {
+        let path = dir.join(file);
+        let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
+        // The parser's own message would quote a line, which may hold a credential.
+        let table = text.trim_start_matches('\u{feff}').parse::<Table>().ok();
+        table.map(Some).with_context(|| format!("{} is not valid TOML", path.display()))
+    };
+    let file = format!("{name}.config.toml");
+    let found = match name.contains('/') {
+        true => None,
+        false => match read(&file)? {
+            None => read("config.toml")?.and_then(|all| all.get("profiles")?.get(name)?.as_table().cloned()),
+            own_file => own_file,
+        },
+    };
+    found.ok_or_else(|| {
+        refuse(
+            format!("there is no codex profile {name:?}"),
+            format!("write {:?}, or remove `profile_name`", dir.join(file)),
+        )
+    })
+}
