@@ -55,12 +55,17 @@ fn npmrc(key: &str, base: &str, token: &str) -> String {
 
 #[test]
 fn pnpm_adds_a_private_package_and_the_check_sees_it() {
-    let (project, registry) = project_with("pnpm install", &[PACKAGE]);
+    let (project, registry) =
+        project_with("pnpm install", &[("package.json", r#"{"dependencies": {"old": "1.0.0"}}"#)]);
     let base = &registry.url;
+    publish_to_npm(&project, &registry, base, "old", &format!("{base}/old/-/old-1.0.0.tgz"));
     publish_to_npm(&project, &registry, base, "@acme/seven", &format!("{base}/files/seven.tgz"));
     at_home(&project, ".npmrc", &npmrc("registry", base, TOKEN));
     let check = json!({"handover": tested_by(r#"node -e 'process.exit(require("@acme/seven").n - 7)'"#)});
-    project.pipeline(json!([agent("a", "pnpm add @acme/seven", check)])).run().exits(0);
+    project
+        .pipeline(json!([agent("a", "test -f node_modules/old/index.js && pnpm add @acme/seven", check)]))
+        .run()
+        .exits(0);
     assert_eq!(project.changed(), ["package.json", "pnpm-lock.yaml"]);
     let lockfile = project.result("pnpm-lock.yaml");
     assert!(lockfile.contains(&format!("{base}/files/seven.tgz")), "{lockfile}");
