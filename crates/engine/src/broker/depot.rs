@@ -171,10 +171,7 @@ impl Depot {
         let kept = parts.headers.iter().filter(|(name, value)| is_kept(name.as_str(), value));
         let mut headers: HeaderMap = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         headers.extend(
-            login
-                .map(|login| HeaderValue::from_str(login))
-                .transpose()?
-                .map(|login| (header::AUTHORIZATION, login)),
+            login.map(HeaderValue::from_str).transpose()?.map(|login| (header::AUTHORIZATION, login)),
         );
         let listing = self.catalog.listing_at(url).filter(|_| parts.method == Method::GET);
         if listing.is_some() {

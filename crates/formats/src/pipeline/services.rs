@@ -57,7 +57,7 @@ impl Compiler<'_> {
         }
         let mut env = Vec::new();
         for (variable, value) in node.get("env").entries() {
-            VARIABLE.check(&mut variable.clone(), "a key of `env`", &mut self.errors);
+            VARIABLE.check(&mut variable.clone(), "a key of `env`", self.errors);
             env.extend(
                 variable.text().map(|name| (name.into(), value.verbatim().unwrap_or_default().into())),
             );
