@@ -39,7 +39,7 @@ fn trials(project: &Project) -> usize {
 #[test]
 fn quick_tests_serve_each_step_and_the_full_suite_has_the_last_word() {
     let project = with_slow_tests();
-    let mend = "if grep -q 'not o[k]' $PROMPT; then touch slow1; else rm slow1; touch new; fi";
+    let mend = "if grep -q 'Failin[g]' $PROMPT; then touch slow1; else rm slow1; touch new; fi";
     let second = json!({"id": "b", "dependencies": ["a"], "script": "touch other", "handover": full()});
     project.pipeline(json!([{"id": "a", "script": "touch new", "handover": full()}, second])).run().exits(0);
     let kinds: Vec<_> = project.events("check_ended").iter().map(|check| check["kind"].clone()).collect();
