@@ -24,16 +24,19 @@ pub(crate) struct Opening(Vec<(Digest, Call)>);
 
 impl Opening {
     pub(crate) fn new(resolver: &Resolver) -> Result<Self> {
-        let Resolver { run, node, .. } = resolver;
-        let occasions = [
-            (&run.plan().hooks, Moment::RunStart, "run".into()),
-            (&node.planned.hooks, Moment::RunStart, format!("pipeline {:?}", node.key.path)),
-            (&node.planned.hooks, Moment::StepStart, format!("visit {} {}", node.visit, node.key)),
-        ];
+        let Resolver { run, node, workshop } = *resolver;
+        let mut occasions = vec![(node, &run.plan().hooks, Moment::RunStart, "run".into())];
+        // A step that runs others starts before the first of them works.
+        for node in [node].into_iter().chain(run.ancestors(node)).collect::<Vec<_>>().into_iter().rev() {
+            let hooks = &node.planned.hooks;
+            occasions.push((node, hooks, Moment::RunStart, format!("pipeline {:?}", node.key.path)));
+            occasions.push((node, hooks, Moment::StepStart, format!("visit {} {}", node.visit, node.key)));
+        }
         let mut calls = Vec::new();
-        for (hooks, moment, occasion) in occasions {
+        for (node, hooks, moment, occasion) in occasions {
             for (index, hook) in hooks.iter().filter(|hook| hook.moment == moment).enumerate() {
-                calls.push((Digest::of(format!("{index} {occasion}")), Call::new(resolver, hook, "")?));
+                let call = Call::new(&Resolver { run, node, workshop }, hook, "")?;
+                calls.push((Digest::of(format!("{index} {occasion}")), call));
             }
         }
         Ok(Self(calls))
@@ -129,7 +132,7 @@ fn occasion<'a>(run: &'a Run, event: &Event) -> Option<(&'a Node, &'static [Mome
         Event::StepEnded { outcome: Outcome::Failed, .. } => &[Moment::StepFailed, Moment::RunFailed],
         Event::StepEnded { outcome: Outcome::Skipped, .. } if node.failure.is_some() => &[Moment::StepFailed],
         Event::RetryScheduled { .. } => &[Moment::StepRetrying],
-        Event::AttemptStarted { .. } => &[Moment::WorkspaceCreated],
+        Event::AttemptStarted { .. } if node.step.is_process() => &[Moment::WorkspaceCreated],
         Event::AttemptEnded { output: Some(output), failure: None, .. } if !output.artifacts.is_empty() => {
             &[Moment::ArtifactCreated]
         }

@@ -63,6 +63,12 @@ fn a_called_pipeline_brings_its_hooks() {
     project.write(".wave/pipelines/inner.yaml", &json!({"hooks": hooks, "steps": two_steps()}).to_string());
     run(&project, json!([]), &json!([{"id": "call", "pipeline": "inner"}])).exits(0);
     assert_eq!(log(&project), "run_completed,run_start,step_start a,step_start b,");
+    for event in ["step_start", "step_completed"] {
+        let refusing = hook(event, "command", json!({"command": "false"}));
+        run(&project, json!([refusing]), &json!([{"id": "call", "pipeline": "inner"}]))
+            .exits(1)
+            .says(&format!("hook `{event}` failed"));
+    }
 }
 
 #[test]

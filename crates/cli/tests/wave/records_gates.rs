@@ -89,3 +89,25 @@ fn a_hold_keeps_a_run_from_landing_and_a_record_from_verifying() {
     after(&project, "true").exits(0).says("approved: holds by Test User");
     after(&project, &sign_again("s/^- hold: released/- hold: open/")).exits(1).says("a hold is open");
 }
+
+#[test]
+fn a_record_shows_what_was_left_out_carried_reworked_and_approved_in_a_called_pipeline() {
+    let check = json!({"contract": {"type": "test_suite", "command": "test -e b", "on_failure": "rework", "rework_step": "mend"}});
+    let project = trusting(json!([
+        {"id": "a", "script": "touch a"},
+        agent("b", "true", json!({"dependencies": ["a"], "handover": check})),
+        agent("mend", "touch b", json!({"rework_only": true, "persona": "implementer"})),
+        {"id": "call", "dependencies": ["b"], "pipeline": "inner"},
+    ]));
+    project.write(".wave/pipelines/inner.yaml", "steps: [{id: ship, gate: {type: approval}}]");
+    project.write("wave.yaml", "verify: {required_gates: {p: [ship]}}").commit();
+    let record = |flags: &str| {
+        project.sh(&format!("wave run p x {flags} || wave approve; wave resume"));
+        project.git(&["grep", "-h", "^- ", &project.branch(), "--", ".wave/records"])
+    };
+    let whole = record("");
+    assert!(whole.contains("agent: b: craftsman") && whole.contains("agent: b: implementer"), "{whole}");
+    project.wave(&["verify", &format!("main..{}", project.branch())]).exits(0);
+    assert!(record("--from-step b").contains("- carried: a from run p-"));
+    assert!(record("--exclude a").contains("- left-out: a"));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use wavelock_core::hook::{Hook, Moment, Task, VARIABLE};
-use wavelock_core::plan::{Action, Check, CheckKind, OnCheckFailure, Step};
+use wavelock_core::plan::{Check, CheckKind, OnCheckFailure, Step};
 use wavelock_core::{Destination, Policy, RelPath, Template};
 
 use super::compiler::Compiler;
@@ -54,12 +54,7 @@ const TYPES: [(&str, &str, u64); 4] =
 impl Compiler<'_> {
     /// Called for each pipeline, with its finished steps.
     pub(super) fn attach_hooks(&mut self, steps: &mut [Step]) {
-        let is_regular = |step: &Step| {
-            self.graph
-                .find(&step.id)
-                .is_none_or(|index| !self.graph.steps[index].node.get("rework_only").is_true())
-        };
-        let Some(last) = steps.iter().rposition(is_regular) else { return };
+        let Some(last) = steps.len().checked_sub(1) else { return };
         for (list, is_own) in
             [(self.manifest.get("hooks").items(), false), (self.pipeline.get("hooks").items(), true)]
         {
@@ -169,8 +164,7 @@ impl Compiler<'_> {
 }
 
 fn attach(step: &mut Step, hook: &Hook) {
-    let has_work = matches!(step.action, Action::Agent(_) | Action::Command(_));
-    if !(hook.is_blocking && hook.moment == Moment::StepCompleted && has_work) {
+    if !(hook.is_blocking && hook.moment == Moment::StepCompleted && !step.is_gate()) {
         return step.hooks.push(hook.clone());
     }
     // A contract that leaves out those after it must not leave out a hook.

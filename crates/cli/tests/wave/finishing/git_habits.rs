@@ -32,6 +32,11 @@ fn a_formatter_amends_only_the_runs_files_and_the_tests_run_on_its_result() {
     let leaking = hooked(&format!("echo {} > new", wavelock_testkit::KEY));
     change(&leaking, &json!({}), "echo mine > new").exits(0);
     assert_eq!(leaking.result("new"), "mine");
+    // A protected file stays as the person who releases its hold has seen it.
+    let lifted = json!({"id": "a", "script": "echo messy > Jenkinsfile", "write": ["Jenkinsfile"]});
+    project.pipeline(json!([lifted])).run().exits(43);
+    project.sh("wave approve; wave resume");
+    assert_eq!(project.result("Jenkinsfile"), "messy");
 }
 
 #[test]
