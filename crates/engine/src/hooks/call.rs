@@ -183,7 +183,7 @@ impl Answer {
 
 fn ask(bench: &Bench, judge: &Attempt) -> Result<Verdict> {
     let (message, failure, unmetered) =
-        crate::attempt::consult(bench.workshop, judge, bench.reporter.clone(), &bench.log)?;
+        judge.consult_until(bench.workshop, bench.reporter.clone(), &bench.log, bench.stop)?;
     if unmetered != Usage::default() {
         (bench.reporter)(Activity::Spent(unmetered));
     }
