@@ -27,7 +27,18 @@ steps:
 ",
     )
     .errors();
-    assert_snapshot!(brief(&errors), @"");
+    assert_snapshot!(brief(&errors), @"
+    p.yaml:2 <{name: a, event: run_start, type: command}> this `command` hook has no `command` / add `command`
+    p.yaml:3 <a> an earlier hook has the same `name` / give each hook its own
+    p.yaml:3 <'ftp://example.invalid'> this `url` names no host that a hook can reach / start it with `https://` or `http://`
+    p.yaml:3 <'('> `matcher` must be a regular expression / correct it: unclosed group
+    p.yaml:9 <format> Wavelock has no `format` contract / use `json_schema` with a schema that says what the file must hold, or `llm_judge`
+    p.yaml:10 <spec_derived_test> Wavelock has no `spec_derived_test` contract / have one step write tests under `test_suite` with `phase: red`, and the next pass them with `phase: green`
+    p.yaml:11 <{type: event_contains}> this `event_contains` contract has no `events` / add `events`, such as `events: [{state: stream_activity, contains: cargo test}]`
+    p.yaml:12 <runing> unknown value `runing` for `state` / did you mean `running`?
+    p.yaml:13 <1> a `source_diff` contract does not use `max_test_deletions` / remove it, or move it to a `test_diff` contract
+    p.yaml:14 <{type: typescript_interface}> this contract has no file to check / name a TypeScript file in `schema_path` or `source`
+    ");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn contracts_review_in_place_and_the_short_form_last() {
         format!("{} {:?} {seconds} {:?}\n", agent.persona, agent.executors[0].model, shown(&agent.prompt))
     });
     assert_snapshot!(reviews.collect::<String>(), @r#"
-    navigator None 90 "Be right."
+    navigator None 90 "Be right.\n\nThe file to judge: x"
     auditor Some("haiku") 1800 "- Short\n- Clear\n\nPass the work only if it meets at least 50% of these criteria."
     planner None 1800 ""
     "#);
@@ -109,7 +109,6 @@ fn a_review_that_cannot_work_is_refused() {
     p.yaml:5 <{type: agent_review}}}> this `agent_review` contract has no `persona` / add `persona`, such as `persona: reviewer`
     p.yaml:6 <{type: llm_judge, threshold: 80}}}> this `llm_judge` contract has no `criteria` / add `criteria`: a list of what the work must meet
     p.yaml:6 <80> a judge's `threshold` cannot be above 1 / write a share from 0 to 1, such as `0.8`
-    p.yaml:7 <rework> `rework` on a `test_suite` contract is not supported yet / use `fail`, and give the step `retry.max_attempts`
     p.yaml:7 <m> a `test_suite` contract does not use `model` / remove it, or move it to an `agent_review` contract
     ");
 }
