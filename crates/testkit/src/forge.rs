@@ -119,6 +119,11 @@ impl MockForge {
         number
     }
 
+    /// How many issues and pull requests there are.
+    pub fn count(&self) -> usize {
+        self.state().items.len()
+    }
+
     pub fn item(&self, number: usize) -> Item {
         self.state().items[number - 1].clone()
     }

@@ -1,1 +1,225 @@
+//! The real `gh`, `glab` and `tea` inside steps, against the mock forge.
 
+#[path = "forge/corpus.rs"]
+mod corpus;
+#[path = "forge/gates.rs"]
+mod gates;
+#[path = "forge/tools.rs"]
+mod tools;
+
+use serde_json::{Value, json};
+use wavelock_testkit::forge::{MockForge, Stall, TOKEN};
+use wavelock_testkit::{Project, eventually};
+
+use crate::support::{agent, attempts, out, project};
+
+/// `t NAME COMMAND...` logs the name, the exit code and the output on one line.
+const LOGGER: &str = r#"t() { name=$1; shift; said=$("$@" 2>&1); echo "$name: $? $(echo "$said" | tr '\n' ' ')" >> .wave/output/log; }"#;
+
+pub(crate) fn hosted() -> (Project, MockForge) {
+    let mut project = project();
+    let forge = MockForge::github(&mut project);
+    (project, forge)
+}
+
+/// A step with the logger.
+pub(crate) fn logging(id: &str, code: &str, more: Value) -> Value {
+    let mut step = agent(id, &format!("{LOGGER}\n{code}"), more);
+    step["output_artifacts"] = out(".wave/output/log");
+    step
+}
+
+/// Each expectation is the start of a line in a step's log, and something in the rest of it.
+#[track_caller]
+pub(crate) fn logged(project: &Project, step: &str, expected: &[(&str, &str)]) {
+    let log = project.artifact(step, "out");
+    for (start, text) in expected {
+        assert!(
+            log.lines().any(|line| line.starts_with(start) && line.contains(text)),
+            "no {start} {text} in:\n{log}"
+        );
+    }
+}
+
+pub(crate) fn outcome(kind: &str) -> Value {
+    json!([{"type": kind, "extract_from": ".wave/output/log", "json_path": ".url"}])
+}
+
+pub(crate) fn with_scopes(project: &Project, scopes: Value) {
+    project.write("wave.yaml", &json!({"personas": {"craftsman": {"token_scopes": scopes}}}).to_string());
+}
+
+/// Runs until the forge leaves a write unanswered, and kills the run there.
+pub(crate) fn crash(project: &Project, forge: &MockForge, args: &[&str], stall: Stall) {
+    forge.state().stall = Some(stall);
+    let mut run = project.spawn(args);
+    eventually("the write reaches the forge", || forge.state().stall.is_none());
+    run.kill().unwrap();
+    run.wait().unwrap();
+}
+
+#[test]
+fn a_step_reads_this_repository_and_never_holds_the_token() {
+    let (project, forge) = hosted();
+    forge.issue("It leaks", &[]);
+    project.write("wave.yaml", "runtime: {sandbox: {env_passthrough: [GH_TOKEN]}}");
+    let code = r#"t view gh issue view 1 --json title --jq .title
+        t named {{ forge.cli_tool }} issue list --repo {{ forge.owner }}/{{ forge.repo }}
+        t rest gh api 'repos/{owner}/{repo}/issues/1' -q .title
+        t status gh auth status
+        t help gh {{ forge.pr_command }} merge --help
+        t token gh auth token
+        t other gh issue view 1 --repo acme/secrets
+        t jq gh api user --jq 'env | tostring | ascii_upcase'
+        t own sh -c 'env | tr a-z A-Z'
+        t direct /usr/bin/gh issue view 1"#;
+    project.pipeline(json!([logging("a", code, json!({}))])).run().exits(0);
+    logged(
+        &project,
+        "a",
+        &[
+            ("view: 0", "It leaks"),
+            ("named: 0", "It leaks"),
+            ("rest: 0", "It leaks"),
+            ("status: 0", "Logged in"),
+            ("help: 0", "--squash"),
+            ("token: 1", "not available in a step"),
+            ("other: 1", "no other"),
+            ("jq: 0", "PATH"),
+            ("own: 0", "PATH"),
+            ("direct: 4", "gh auth login"),
+        ],
+    );
+    assert!(!project.artifact("a", "out").contains(&TOKEN.to_uppercase()));
+    assert!(!forge.state().requests.concat().contains("secrets"));
+}
+
+#[test]
+fn a_pipeline_that_needs_a_forge_says_so_where_there_is_none() {
+    let project = project();
+    project.pipeline(json!([{"id": "a", "script": "{{ forge.cli_tool }} issue list"}]));
+    project.wave(&["validate"]).exits(2).says("needs a forge, and the repository has no remote");
+    project.git(&["remote", "add", "origin", "git@git.example:acme/widgets.git"]);
+    project.wave(&["validate"]).exits(2).says("set `metadata.forge`");
+    project
+        .write("wave.yaml", "metadata: {forge: GitLabs}")
+        .wave(&["validate"])
+        .exits(2)
+        .says("did you mean `gitlab`?");
+    project.write("wave.yaml", "metadata: {forge: GitLab}").wave(&["validate"]).exits(0);
+}
+
+#[test]
+fn token_scopes_are_a_ceiling() {
+    let (project, forge) = hosted();
+    forge.issue("It leaks", &[]);
+    forge.pull(&project, "theirs", "echo two > notes.txt");
+    with_scopes(&project, json!(["issues:write", "pulls:read"]));
+    let code = format!(
+        r#"echo 'From a file' > /tmp/body
+        t file gh issue comment 1 --body-file /tmp/body
+        echo 'From a pipe' | t pipe gh issue comment 1 -F -
+        t edit gh api --method PATCH 'repos/{{owner}}/{{repo}}/issues/1' -f title=Renamed
+        t pull gh pr comment 2 --body Hello
+        t merge gh pr merge 2 --squash
+        t push git push origin HEAD
+        echo {}$(echo {}) > /tmp/body
+        t secret gh issue comment 1 --body-file /tmp/body"#,
+        &TOKEN[..9],
+        &TOKEN[9..]
+    );
+    project.pipeline(json!([logging("a", &code, json!({"outcomes": outcome("pr")}))])).run().exits(0);
+    let refused = "`pulls:write`";
+    logged(
+        &project,
+        "a",
+        &[("pull: 1", refused), ("merge: 1", refused), ("push: 1", refused), ("secret: 1", "secret")],
+    );
+    assert_eq!(forge.item(1).comments, ["From a file\n", "From a pipe\n"]);
+    assert_eq!(forge.item(1).title, "Renamed");
+    assert!(forge.item(2).comments.is_empty());
+}
+
+#[test]
+fn outcomes_permit_some_writes_and_the_rest_wait_for_a_person() {
+    let (project, forge) = hosted();
+    forge.issue("It leaks", &[]);
+    let declared = "t create gh issue create --title New --body Text\nt comment gh issue comment 1 -b Allowed\nt close gh issue close 1";
+    let undeclared =
+        "echo 'Shown first' > /tmp/body\nt comment gh issue comment 1 -F /tmp/body\necho Swapped > /tmp/body";
+    project.pipeline(json!([
+        logging("a", declared, json!({"outcomes": outcome("issue")})),
+        logging("b", undeclared, json!({"dependencies": ["a"]})),
+    ]));
+    project.run().exits(43).says("gh issue close 1").says("Shown first");
+    logged(&project, "a", &[("create: 0", "/issues/2"), ("close: 0", "queued")]);
+    assert_eq!((forge.item(1).comments, forge.item(1).is_closed), (vec!["Allowed".into()], false));
+
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    assert_eq!(forge.item(1).comments, ["Allowed", "Shown first\n"]);
+    assert!(forge.item(1).is_closed);
+}
+
+#[test]
+fn merging_always_takes_a_person() {
+    let (project, forge) = hosted();
+    forge.pull(&project, "theirs", "echo two > notes.txt");
+    with_scopes(&project, json!(["pulls:admin"]));
+    project.pipeline(json!([agent("a", "gh pr merge 1 --squash", json!({}))])).run().exits(43);
+    project.wave(&["reject", "--reason", "not yet"]).exits(0);
+    project.wave(&["resume"]).exits(42);
+    assert!(!forge.item(1).is_merged);
+
+    project.run().exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    assert!(forge.item(1).is_merged);
+}
+
+#[test]
+fn a_released_write_that_fails_stops_the_run_once() {
+    let (project, _forge) = hosted();
+    project.pipeline(json!([{"id": "a", "script": "gh issue close 7"}])).run().exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(1).says("`gh issue close 7` failed");
+    project.wave(&["resume"]).exits(0).says("`gh issue close 7` failed");
+}
+
+#[test]
+fn a_crash_or_a_retry_never_repeats_a_comment() {
+    let say = r#"gh issue comment 1 --body "Worded anew $(date +%N)""#;
+    for stall in [Stall::BeforeWriting, Stall::AfterWriting] {
+        let (project, forge) = hosted();
+        forge.issue("It leaks", &[]);
+        let code = format!(
+            "{say}\ngh issue create -t Once -b $(date +%N)\n{say}\ntest -e tried || FAILED=true; touch tried"
+        );
+        project.pipeline(json!([agent(
+            "a",
+            &code,
+            json!({"outcomes": outcome("issue"), "retry": attempts(2)})
+        )]));
+        crash(&project, &forge, &["run", "p", "the request"], stall);
+        project.wave(&["resume"]).exits(0);
+        assert_eq!(project.events("attempt_started").len(), 3);
+        assert_eq!((forge.item(1).comments.len(), forge.count()), (2, 2));
+    }
+}
+
+#[test]
+fn a_simulated_run_reads_but_never_writes() {
+    let (project, forge) = hosted();
+    forge.issue("It leaks", &[]);
+    let script = "set -e; gh issue view 1; gh issue comment 1 -b Hello; git push origin HEAD";
+    let steps = json!([agent("a", "", json!({})), {"id": "b", "script": script, "outcomes": outcome("url")}]);
+    project
+        .pipeline(steps)
+        .wave(&["run", "p", "x", "--mock"])
+        .exits(0)
+        .says("was not carried out")
+        .says("not pushed");
+    assert_eq!((forge.item(1).comments.len(), &*forge.git(&["branch"])), (0, "* main"));
+    project.run().exits(0);
+    assert_eq!((forge.item(1).comments.len(), forge.git(&["branch"]).lines().count()), (1, 2));
+}

@@ -81,7 +81,11 @@ impl Api {
                 "if it is one, set `metadata.forge` in wave.yaml",
             ));
         }
-        Ok(Self { token: token::find(host, forge)?, forge: forge.clone(), dialler: Dialler::new(&host.env) })
+        Ok(Self {
+            token: token::find(host, forge)?,
+            forge: forge.clone(),
+            dialler: Dialler::for_host(&host.env, &forge.host),
+        })
     }
 
     pub(super) fn is_gitlab(&self) -> bool {
@@ -132,8 +136,14 @@ impl Api {
     fn each(&self, path: String) -> impl Iterator<Item = Result<Value>> {
         let pages =
             (1..=MAX_PAGES).map(move |page| self.get(&format!("{path}per_page=100&limit=100&page={page}")));
-        let pages = pages.map_while(|page| match page {
-            Ok(Value::Array(items)) if !items.is_empty() => Some(items.into_iter().map(Ok).collect()),
+        // Gitea gives some lists whole, whichever page is asked for.
+        let mut previous = None;
+        let pages = pages.map_while(move |page| match page {
+            Ok(Value::Array(items))
+                if !items.is_empty() && previous.replace(items[0].clone()).as_ref() != items.first() =>
+            {
+                Some(items.into_iter().map(Ok).collect())
+            }
             Ok(_) => None,
             Err(error) => Some(vec![Err(error)]),
         });

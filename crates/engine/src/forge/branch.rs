@@ -38,9 +38,9 @@ pub(crate) fn pushed_earlier(repo: &Repo, run: &Run, at: &AttemptKey, from: &Wor
     Ok((!repo.git.is_ancestor(&work.commit, &from.commit)?).then(|| work.clone()))
 }
 
-/// The open pull requests that the run's request names, from the repository's own branches.
-pub(super) fn given_pulls(api: &Api, run: &Run) -> Result<Vec<Item>> {
-    let numbers = reference::numbers_in(&run.start().input, &api.forge).into_iter().take(20);
+/// The open pull requests that these requests name, from the repository's own branches.
+pub(super) fn given_pulls(api: &Api, requests: &[String]) -> Result<Vec<Item>> {
+    let numbers = requests.iter().flat_map(|request| reference::numbers_in(request, &api.forge)).take(20);
     let pulls = numbers
         .map(|number| api.pull(number))
         .filter(|pull| !pull.as_ref().is_err_and(|error| error.is::<NotFound>()));

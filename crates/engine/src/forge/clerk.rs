@@ -163,7 +163,9 @@ impl Clerk<'_> {
                 // Only GitLab numbers issues and merge requests apart.
                 let is_same_place = self.forge.kind != Kind::GitLab
                     || earlier.adds == Some(Addition::Comment { on: *on, number: *other });
-                number == other && is_same_place && !self.claimed.contains(earlier)
+                // One that seemed to fail may have arrived all the same.
+                let has_failed = matches!(self.writes.latest(&run, earlier), Some(Deed::Failed(_)));
+                number == other && is_same_place && (has_failed || !self.claimed.contains(earlier))
             }
             (Some(theirs), Some(ours)) => theirs == ours,
             _ => false,

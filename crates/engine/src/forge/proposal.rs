@@ -45,7 +45,11 @@ impl Engine {
         let (refs, work) =
             (remote.refs()?, Work { commit: self.commit_to_propose(run, result)?, ..result.clone() });
 
-        let given = if work.line.is_fetched { given_pulls(&api, run)? } else { Vec::new() };
+        let given = if work.line.is_fetched {
+            given_pulls(&api, std::slice::from_ref(&run.start().input))?
+        } else {
+            Vec::new()
+        };
         let answered = given.iter().find(|pull| refs.branch(&pull.head) == Some(&work.line.origin));
         let pushed = pushed_as(repo, run, result)?.map(|(_, branch)| branch);
         let branch = pushed.or(answered.map(|pull| &*pull.head)).unwrap_or(work.branch());

@@ -5,7 +5,7 @@ use wavelock_core::approval::HoldKind;
 use wavelock_core::event::{Event, Outcome, Verdict};
 use wavelock_core::forge::{Kind, Resource};
 use wavelock_core::plan::{Action, OnCheckFailure};
-use wavelock_core::{Node, Output, Phase, Policy, Run, Work, WriteRules};
+use wavelock_core::{Node, Output, Phase, Policy, Run, Value, Work, WriteRules};
 
 use super::branch::{Target, given_pulls};
 use super::clerk::Clerk;
@@ -46,7 +46,9 @@ impl Clerk<'_> {
         let remote = self.remote()?;
         let target = Target { repo: &workshop.repo, run: &run, refs: &remote.refs()?, branch };
         let has_api = !matches!(self.forge.kind, Kind::Bitbucket | Kind::Unknown);
-        target.admit(&work, || if has_api { given_pulls(self.api()?, &run) } else { Ok(Vec::new()) })?;
+        target.admit(&work, || {
+            if has_api { given_pulls(self.api()?, &self.requests(&run)?) } else { Ok(Vec::new()) }
+        })?;
         work.renamed = (branch != work.line.name).then(|| branch.into());
         self.test(run.clone(), &work)?;
         // Another step may have raised a hold while the tests ran.
@@ -54,6 +56,13 @@ impl Clerk<'_> {
         target.send(&remote, &work, |deed| self.writes.journal(deed))?;
         self.footing.pushed = Some(work);
         Ok(Answer::default())
+    }
+
+    /// The run's request, and those of the pipelines that it has called on the way to this step.
+    fn requests(&self, run: &Run) -> Result<Vec<String>> {
+        let node = run.node(&self.attempt.at.key).context("the step is not in the run")?;
+        let input = |node| Resolver { run, node, workshop: self.workshop }.value(&Value::Input);
+        [node].into_iter().chain(run.ancestors(node)).map(input).collect()
     }
 
     /// Nothing is published ahead of a person who has yet to be asked.
@@ -69,7 +78,9 @@ impl Clerk<'_> {
                 && run.leading_to(&gate.key).iter().any(|node| node.key == self.attempt.at.key)
         };
         let is_shut = |node: &&Node| {
-            matches!(&node.step.action, Action::Gate(gate) if !gate.auto)
+            // Once a sub-pipeline has begun, its own steps stand for it.
+            node.step.holds(|step| matches!(&step.action, Action::Gate(gate) if !gate.auto))
+                && !node.is_expanded()
                 && !matches!(node.phase, Phase::Ended(Outcome::Completed | Outcome::Skipped))
         };
         match run.steps().filter(is_shut).find(|gate| !is_meant(gate)) {

@@ -8,12 +8,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use wavelock_core::Destination;
 use wavelock_core::forge::{Forge, Kind};
+use wavelock_core::secrets::Secrets;
 use wavelock_sandbox::{Confined, Ending, Flow, Jail, Mount, Stream, Watcher};
 
 use super::api::Api;
 use super::wire::{Answer, Order};
 use super::words::Words;
-use crate::broker::{self, Reporter, Session};
+use crate::broker::{self, Broker, Dialler, Reporter, Session};
 use crate::workshop::Workshop;
 
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -68,7 +69,9 @@ impl Tool<'_> {
         ];
         let network = if self.api.is_some() { destinations(forge)? } else { Vec::new() };
         let is_local = network.first().is_some_and(|host| host.local_port().is_some());
-        let session = Arc::new(Session::new(workshop.broker.clone(), network, self.reporter.clone()));
+        let mut broker = Broker::new(&workshop.host, Secrets::new([]));
+        broker.dialler = Dialler::for_host(&workshop.host.env, &forge.host);
+        let session = Arc::new(Session::new(Arc::new(broker), network, self.reporter.clone()));
         let local_ports = session.local_ports().into_iter().filter(|_| is_local).map(|(_, port)| port);
         let start = [
             "sh".into(),

@@ -87,7 +87,10 @@ fn node(state: &State, number: usize, item: &Item) -> Value {
 }
 
 fn world(state: &State, variables: &Value) -> Value {
-    let number = variables["number"].as_u64().or(variables["pr_number"].as_u64());
+    let number = variables["number"]
+        .as_u64()
+        .or(variables["pr_number"].as_u64())
+        .or(text(&variables["id"]).parse().ok());
     let one =
         state.numbered().find(|(at, _)| Some(*at as u64) == number).map(|(at, item)| node(state, at, item));
     let list = |pulls: bool| {
@@ -98,7 +101,7 @@ fn world(state: &State, variables: &Value) -> Value {
             state.numbered().filter(|(_, item)| fits(item)).map(|(at, item)| node(state, at, item)).collect(),
         )
     };
-    json!({"viewer": {"login": "someone"}, "repository": {
+    json!({"node": one, "viewer": {"login": "someone"}, "repository": {
         "id": "R", "name": "widgets", "nameWithOwner": REPO, "owner": {"login": "acme"}, "url": state.url,
         "hasIssuesEnabled": true, "viewerPermission": "WRITE", "defaultBranchRef": {"name": "main"},
         "issue": one, "pullRequest": one, "issueOrPullRequest": one,

@@ -14,7 +14,7 @@ pub(super) fn answer(state: &mut State, method: &str, target: &str, body: &Value
     let is_gitlab = path.contains("/projects/");
     let parameter = |name: &str| {
         let value = query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))?;
-        Some(value.replace("%2F", "/").replace('+', " "))
+        Some(value.replace("%2F", "/").replace('+', " ")).filter(|value| !value.is_empty())
     };
     if parameter("page").is_some_and(|page| page != "1" && page != "0") {
         return Some(json!([]));
@@ -67,6 +67,7 @@ pub(super) fn answer(state: &mut State, method: &str, target: &str, body: &Value
         ("GET", [_, _, "comments" | "notes" | "reviews"], Some(number)) => {
             state.items[number - 1].comments.iter().map(|body| json!({"body": body})).collect()
         }
+        ("GET", ["labels"] | [_, _, "reactions"], _) => json!([]),
         ("POST", [_, _, "comments" | "notes"], Some(number)) => {
             state.items[number - 1].comments.push(text(&body["body"]));
             json!({"id": 1, "body": body["body"], "user": {"login": "someone"}})
@@ -97,15 +98,16 @@ fn show(state: &State, number: usize, is_gitlab: bool) -> Value {
         return json!({
             "id": number, "iid": number, "title": item.title, "description": item.body, "web_url": url,
             "state": if item.is_merged { "merged" } else { open }, "author": {"username": "someone"},
-            "source_branch": item.head, "target_branch": "main", "created_at": time,
+            "issue_type": "issue", "updated_at": time, "source_branch": item.head, "target_branch": "main", "created_at": time,
             "source_project_id": source, "target_project_id": 1, "project_id": 1,
         });
     }
-    let end = |branch: &str, id: u8| json!({"ref": branch, "repo": {"id": id}});
+    let end = |branch: &str, id: u8| json!({"ref": branch, "label": branch, "sha": "0", "repo_id": id, "repo": {"id": id}});
     json!({
         "number": number, "title": item.title, "body": item.body, "html_url": url, "user": {"login": "someone"},
         "state": if item.is_closed { "closed" } else { "open" }, "merged": item.is_merged,
         "created_at": time, "updated_at": time, "pull_request": item.head.as_ref().map(|_| json!({})),
         "head": item.head.as_ref().map(|head| end(head, source)), "base": end("main", 1),
+        "repository": {"owner": "acme", "name": "widgets"},
     })
 }
