@@ -171,7 +171,7 @@ impl Compiler<'_> {
         let Some(text) = inline.text() else { return self.schema_at(path) };
         let digest = Digest::of(text);
         if !self.plan.texts.contains_key(&digest) {
-            schema::check(&Source::new("", text), Some(&inline.span), &mut self.errors)?;
+            schema::check(&Source::new("", text), Some(&inline.span), self.errors)?;
             self.plan.add_text(text);
         }
         Some(digest)
@@ -185,8 +185,7 @@ impl Compiler<'_> {
 
     fn schema_file(&mut self, path: RelPath, named_at: &Span) -> Option<Digest> {
         let source = self.errors.keep(self.files.read(&path, named_at))?;
-        let load =
-            || schema::check(&source, None, &mut self.errors).map(|()| self.plan.add_text(&source.text));
+        let load = || schema::check(&source, None, self.errors).map(|()| self.plan.add_text(&source.text));
         self.schemas.entry(path).or_insert_with(load).clone()
     }
 

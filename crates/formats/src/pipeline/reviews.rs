@@ -45,8 +45,8 @@ impl<'a> Compiler<'a> {
         executors.truncate(1);
         adapters.truncate(1);
         let owners = [Owner::new(name.into(), node), Owner::of(Some(&persona))];
-        let rules = Rules::gather(&owners, Some(&persona), &adapters, &mut self.errors);
-        let mut policy = rules.policy(&[], &self.files);
+        let rules = Rules::gather(&owners, Some(&persona), &adapters, self.errors);
+        let mut policy = rules.policy(&[], self.files);
         policy.write.clear();
         policy.reasons.retain(|reason| reason.topic != Topic::Write);
         explain(&mut policy, Topic::Write, "nothing", &owners[0].cite(node));
@@ -61,7 +61,7 @@ impl<'a> Compiler<'a> {
         if is_judge {
             let name = if maker.as_deref() == Some("reviewer") { "auditor" } else { "reviewer" };
             return Persona::find(self.manifest, name)
-                .inspect(|persona| persona.node.refuse_unsupported(&mut self.errors));
+                .inspect(|persona| persona.node.refuse_unsupported(self.errors));
         }
         let named = if node.text().is_some() { node } else { node.get("persona") };
         if !named.is_set() && node.get("type").is_set() {
