@@ -162,7 +162,10 @@ pub struct Start {
     pub sandbox: String,
     pub payers: Vec<Payer>,
     pub launch_branch: Option<String>,
-    /// `HEAD`, or what `--base` named.
+    /// The revision that the user named to start from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// `HEAD`, or what `base` named.
     pub head: Commit,
     /// Its origin is `head`, or a commit on top of it that holds the user's uncommitted work.
     pub line: Line,

@@ -9,6 +9,7 @@ mod checks;
 mod clean;
 mod contact;
 pub mod context7;
+mod continuation;
 mod crew;
 mod database;
 mod decisions;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
 use wavelock_core::event::{BatchItem, Event, Start, Status};
 use wavelock_core::plan::{Executor, Plan};
-use wavelock_core::{Commit, Digest, Line, Pattern, RelPath};
+use wavelock_core::{Commit, Digest, Line, Pattern, RelPath, Run};
 
 use crate::driver::Driver;
 use crate::journal::{History, RunLock};
@@ -17,7 +17,7 @@ use crate::repo::Settings;
 use crate::scratch::Scratch;
 use crate::text::slug;
 use crate::workshop::Workshop;
-use crate::{Carry, Engine, lines, repair, spending};
+use crate::{Carry, Engine, continuation, lines, repair, spending};
 
 #[derive(Default)]
 pub struct Request {
@@ -63,6 +63,7 @@ impl Engine {
             auto_approve: request.auto_approve,
             sandbox: "namespaces".into(),
             launch_branch: self.repo.current_branch()?,
+            base: request.like.map_or(request.base, |earlier| earlier.base),
             head,
             line: Line::new(format!("wave{separator}{run}"), origin),
             step_lines: BTreeMap::new(),
@@ -102,18 +103,38 @@ impl Engine {
         if matches!(run.status(), Some(Status::Completed | Status::Rejected)) {
             return Ok(None);
         }
-        if run.is_cleaned() {
-            return Err(refuse(format!("run {id} has been cleaned, so its work is gone"), "start a new run"));
-        }
-        let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
-        let person = preparation.settings.person();
-        let workshop = Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?;
+        let (workshop, person) = self.reopen(run)?;
         let mut opening = repair::answers(&self.repo, run, &person)?;
         for amount in budget {
             opening.extend(spending::raise(run, *amount, workshop.wallet.as_deref(), &person)?);
         }
         opening.push(Event::RunResumed);
         Ok(Some(Driver { journal, history, workshop, unshown: Vec::new(), opening, _lock: lock }))
+    }
+
+    /// Gives a finished run's last maker, or the step `to`, a note to work on.
+    pub fn take_further(&self, id: Option<&str>, note: &str, to: Option<&str>) -> Result<Driver> {
+        let journal = self.journal()?;
+        let id = journal.find(id)?.id().to_string();
+        let (lock, history) = (self.lock(&id)?, journal.load(Some(&id))?);
+        let to = continuation::addressee(&history.run, to)?;
+        let (workshop, person) = self.reopen(&history.run)?;
+        let opening =
+            vec![Event::Continued(continuation::prepare(&workshop, &history.run, person, note, to)?)];
+        Ok(Driver { journal, history, workshop, unshown: Vec::new(), opening, _lock: lock })
+    }
+
+    /// Also says who the user is.
+    fn reopen(&self, run: &Run) -> Result<(Workshop, String)> {
+        if run.is_cleaned() {
+            return Err(refuse(
+                format!("run {} has been cleaned, so its work is gone", run.start().run),
+                "start a new run",
+            ));
+        }
+        let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
+        let person = preparation.settings.person();
+        Ok((Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?, person))
     }
 
     /// Returns once the run has ended and its processes are gone.

@@ -26,6 +26,7 @@ mod schema;
 pub(crate) mod selection;
 mod send_back;
 mod status;
+mod take_further;
 mod trust;
 mod upgrade;
 mod validate;
@@ -47,7 +48,7 @@ pub(crate) enum Command {
     Validate(validate::Args),
     /// Show what each step of a pipeline can write, reach and spend, and why
     Explain(explain::Args),
-    /// Let this project's steps reach an address on your machine or private network
+    /// Consent to what this project asks of your machine: an address, a service, a registry or an MCP server
     Allow(allow::Args),
     /// Run a pipeline
     Run(run::Args),
@@ -65,6 +66,8 @@ pub(crate) enum Command {
     Resume(resume::Args),
     /// Start a new run from an earlier one's start, keeping its work up to a step
     Fork(fork::Args),
+    /// Take a finished run further, with your own commits on its branch and a moved base
+    Continue(take_further::Args),
     /// Open the gate, or release the held changes, that a run waits at
     Approve(approve::Args),
     /// Return the work that a run waits with to its agent, with a note
@@ -117,6 +120,7 @@ impl Command {
             Self::Diff(args) => args.run(context),
             Self::List(args) => args.run(context),
             Self::Resume(args) => args.run(&context.configured()?),
+            Self::Continue(args) => args.run(&context.configured()?),
             Self::Fork(args) => args.run(&context.configured()?),
             Self::Approve(args) => args.run(context),
             Self::SendBack(args) => args.run(context),

@@ -83,3 +83,31 @@ pub(crate) const BROKER: &str = "${WAVE_BROKER##*:}";
 pub(crate) fn call_model(body: Value) -> String {
     http(BROKER, "POST /v1/messages", &body.to_string())
 }
+
+/// A step that runs `script`, with `more` keys.
+pub(crate) fn command(id: &str, script: &str, more: Value) -> Value {
+    with(json!({"id": id, "script": script}), more)
+}
+
+pub(crate) fn with(mut step: Value, more: Value) -> Value {
+    step.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    step
+}
+
+/// A step whose one artifact, `out`, is this JSON.
+pub(crate) fn giving(id: &str, json: Value) -> Value {
+    let artifacts = json!([{"name": "out", "source": "stdout", "type": "json"}]);
+    command(id, &format!("echo '{json}'"), json!({"output_artifacts": artifacts}))
+}
+
+pub(crate) fn add_pipeline(project: &Project, name: &str, pipeline: Value) {
+    let pipeline = if pipeline.is_array() { json!({"steps": pipeline}) } else { pipeline };
+    project.write(&format!(".wave/pipelines/{name}.yaml"), &format!("{pipeline:#}"));
+}
+
+/// The latest run's steps, as `id=state`.
+pub(crate) fn states(project: &Project) -> String {
+    let state =
+        |step: &Value| format!("{}={}", step["id"].as_str().unwrap(), step["state"].as_str().unwrap());
+    project.status()["steps"].as_array().unwrap().iter().map(state).collect::<Vec<_>>().join(" ")
+}

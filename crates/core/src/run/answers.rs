@@ -49,10 +49,15 @@ impl Run {
         makers
     }
 
-    /// Those before the result that lands, for a finished run.
+    /// The node that gathered the result that lands or, if nothing changed, the last that gathered.
+    pub fn last_result(&self) -> Option<&Node> {
+        let gathered = self.nodes.iter().filter(|node| node.gathers && node.is_completed());
+        gathered.max_by_key(|node| node.work().is_some_and(Work::has_changes))
+    }
+
+    /// The steps that a finished run can be taken further from, the likeliest last.
     pub fn makers(&self) -> Vec<&Node> {
-        let is_last = |node: &&Node| node.gathers && node.is_completed();
-        self.nodes.iter().rfind(is_last).map(|last| self.makers_before(&last.key)).unwrap_or_default()
+        self.last_result().map(|last| self.makers_before(&last.key)).unwrap_or_default()
     }
 
     /// The answer that a gate gives itself, if it is automatic or the run approves by default.

@@ -112,15 +112,11 @@ impl Run {
         let id = format!("+continue{}", self.continuations.len() + 1);
         let key = StepKey { path: Vec::new(), step: id.clone() };
         let target = *self.index.get(&key.sibling(&more.to))?;
-        let gatherer = self.nodes.iter().rposition(|node| {
-            node.gathers
-                && node.is_completed()
-                && node.work().is_some_and(|work| work.line.name == more.work.line.name)
-        })?;
+        let gatherer = self.last_result()?;
         let node = Node {
-            input: self.nodes[gatherer].work().cloned(),
+            input: gatherer.work().cloned(),
             failure: Some(Failure::new(Cause::SentBack, &more.note)),
-            before: self.nodes[gatherer].needs.clone(),
+            before: gatherer.needs.clone(),
             ..Node::new(key, Arc::new(Step::new(id, Action::Pass)), Vec::new())
         };
         (self.stage, self.status, self.landed) = (Stage::Gathering(first), None, None);

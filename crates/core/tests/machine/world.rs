@@ -60,6 +60,7 @@ impl World {
             sandbox: String::new(),
             payers: Vec::new(),
             launch_branch: None,
+            base: None,
             head: "start".into(),
             line: Line::new("wave/r", "start".into()),
             step_lines: BTreeMap::new(),

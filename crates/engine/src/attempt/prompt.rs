@@ -46,6 +46,12 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     notes.extend(
         step.failure_file.iter().map(|path| format!("`{path}` holds the failure that you are to mend.")),
     );
+    if !resolver.node.conflicts.is_empty() && !resolver.node.is_merge() {
+        notes.push(format!(
+            "The base has moved on. First resolve the conflicts in {}.",
+            resolver.node.conflicts.join(", ")
+        ));
+    }
     notes.extend(scope(&step.policy.write, &step.policy.deny_write));
     let places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
     notes.push(if places.is_empty() {

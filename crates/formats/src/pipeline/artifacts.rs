@@ -10,7 +10,7 @@ use super::templates::Scope;
 use super::workspace::through_mounts;
 use crate::diagnostics::{Diagnostic, Fallible, printable};
 use crate::source::Span;
-use crate::suggestion::suggest;
+use crate::suggestion::{closest, suggest};
 use crate::yaml::Node;
 
 #[derive(Clone, Default)]
@@ -36,6 +36,10 @@ impl Output {
 }
 
 impl Outputs {
+    pub(super) fn has_like(&self, name: &str) -> bool {
+        closest(name, self.artifacts().map(|artifact| artifact.name.as_str())).is_some()
+    }
+
     /// Adds those whose names are new.
     pub(super) fn add_possible(&mut self, more: Self) {
         self.is_complete &= more.is_complete;
@@ -101,6 +105,38 @@ impl Compiler<'_> {
             });
         }
         outputs
+    }
+
+    /// A name that a step does not declare, and that is no slip for one that it does, means its final message.
+    pub(super) fn declare_final_messages(&mut self) {
+        let graph = self.graph;
+        let injected = graph.steps.iter().flat_map(|step| step.node.at("memory.inject_artifacts").items());
+        let named = self
+            .pipeline
+            .get("pipeline_outputs")
+            .entries()
+            .iter()
+            .filter(|_| !graph.is_loop)
+            .map(|(_, output)| output);
+        for asker in injected.chain(named) {
+            let producer = asker
+                .get("step")
+                .text()
+                .and_then(|id| graph.find(id))
+                .filter(|found| !graph.steps[*found].is_outside);
+            let Some((producer, name)) = producer.zip(asker.get("artifact").text()) else { continue };
+            let outputs = &mut self.outputs[producer];
+            if matches!(Kind::of(graph.steps[producer].node), Kind::Agent | Kind::Command)
+                && !outputs.has_like(name)
+            {
+                outputs.declared.push(Output::of(Artifact {
+                    name: printable(name),
+                    path: None,
+                    kind: String::new(),
+                    commit: false,
+                }));
+            }
+        }
     }
 
     fn output(&mut self, node: &Node, scope: &Scope) -> Option<Output> {

@@ -107,9 +107,9 @@ pub(super) fn compile(
     compiler.plan.setup = compiler.setup();
     compiler.plan.services = compiler.services();
     let (routine, _) = compiler.routine();
-    let named = pipeline.get("pipeline_outputs").entries().len();
-    (compiler.plan.steps, compiler.plan.outputs) =
-        (routine.steps, routine.outputs.into_iter().take(named).collect());
+    let named = |alias| routine.outputs.iter().find(|(name, _)| name == alias).cloned();
+    compiler.plan.outputs = pipeline.get("pipeline_outputs").keys().filter_map(named).collect();
+    compiler.plan.steps = routine.steps;
     compiler.plan_final_checks();
     compiler.plan.protected = protected::patterns(&compiler.files.relied_on);
     compiler.refuse_protected_artifacts();
@@ -139,6 +139,7 @@ impl Compiler<'_> {
         for &index in order {
             self.outputs[index] = self.artifacts(&Scope::of(index));
         }
+        self.declare_final_messages();
         let mut steps: Vec<_> = order.iter().map(|&index| self.step(index)).collect();
         if is_pipeline && !steps.is_empty() {
             self.note_requirements(&Scope::of(0));

@@ -14,12 +14,14 @@ impl Compiler<'_> {
     /// The named outputs, then every step's artifacts, the last step's first.
     pub(super) fn routine_outputs(&mut self) -> (Vec<(String, Value)>, Outputs) {
         let (graph, mut found) = (self.graph, Vec::new());
+        // One that a called pipeline does not make is simply absent.
         let named = self.pipeline.get("pipeline_outputs").entries().iter().filter(|_| !graph.is_loop);
         for (alias, node) in named {
             let Some(step) = self.errors.keep(graph.resolve(node.get("step"))).flatten() else { continue };
             let (outputs, name) = (&self.outputs[step], node.get("artifact"));
             let artifact = name
                 .text()
+                .filter(|text| outputs.has_like(text))
                 .and_then(|text| self.errors.keep(outputs.named(text, graph.steps[step].id, &name.span))?);
             let field = node.get("field").text().and_then(pointer);
             found.extend(
