@@ -40,6 +40,7 @@ impl Engine {
         let preparation = self.prepare_for(&plan, &[])?;
         let settings = preparation.settings.clone();
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
+        settings.plan_commit_hook(&mut plan)?;
         let programs = plan.executors().map(Executor::program).filter(|name| name.contains('/'));
         let programs: Vec<_> = programs.filter_map(|name| RelPath::new(name).ok()).collect();
         plan.protected.extend(programs.iter().map(Pattern::literal));

@@ -38,8 +38,15 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
         let plan = context.project(&engine)?.compile(&self.pipeline, &Options::default())?;
-        let explain =
-            |(id, step): (String, &Step)| Explained { id, rules: rules_of(context, &engine, &plan, step) };
+        let downloads = engine.registries(&plan)?;
+        let explain = |(id, step): (String, &Step)| Explained {
+            id,
+            rules: rules_of(context, &engine, &plan, step, &downloads),
+        };
+        let mut unallowed = Vec::new();
+        for wish in engine.wishes(&plan)? {
+            unallowed.extend((!engine.is_allowed(&wish)?).then_some(wish.name));
+        }
         let steps: Vec<_> = plan
             .outline()
             .into_iter()
@@ -47,7 +54,7 @@ impl Args {
             .map(explain)
             .collect();
         context.answer(
-            json!({"pipeline": plan.name, "steps": steps, "protected": plan.protected}),
+            json!({"pipeline": plan.name, "steps": steps, "protected": plan.protected, "needs_consent": unallowed}),
             || {
                 let section = |step: &Explained| {
                     let rows = step
@@ -67,17 +74,22 @@ impl Args {
                 });
                 let present: Vec<_> = outermost.map(ToString::to_string).collect();
                 format!(
-                    "{}No step may change {}, or add hook or CI files.",
+                    "{}No step may change {}, or add hook or CI files.{}",
                     steps.iter().map(section).collect::<String>(),
-                    present.join(", ")
-                )
+                    present.join(", "), unallowed.iter().map(|name| format!("\nIt needs your consent: `wave allow {name}`")).collect::<String>())
             },
         )?;
         Ok(Exit::Done)
     }
 }
 
-fn rules_of(context: &Context, engine: &Engine, plan: &Plan, step: &Step) -> Vec<Rule> {
+fn rules_of(
+    context: &Context,
+    engine: &Engine,
+    plan: &Plan,
+    step: &Step,
+    downloads: &[(String, String)],
+) -> Vec<Rule> {
     let stated = |topic, name| {
         let reasons = step.policy.reasons.iter().filter(move |reason| reason.topic == topic);
         reasons.map(move |reason| rule(name, &reason.rule, &reason.source))
@@ -112,7 +124,13 @@ fn rules_of(context: &Context, engine: &Engine, plan: &Plan, step: &Step) -> Vec
         rules.extend(stated(Topic::Tools, "tools"));
     }
     rules.extend(stated(Topic::Network, "reach"));
-    if step.policy.network.is_empty() {
+    rules.extend(downloads.iter().map(|(address, why)| rule("download", address, why)));
+    let served = plan
+        .services
+        .iter()
+        .map(|service| format!("{} on the local ports {:?}", service.name, service.ports));
+    rules.extend(served.map(|service| rule("service", service, "a fresh instance, outside the sandbox")));
+    if step.policy.network.is_empty() && downloads.is_empty() {
         rules.push(rule(
             "reach",
             if executors.is_empty() { "nothing" } else { "its model only" },

@@ -40,7 +40,7 @@ fn it_picks_up_a_persons_commits_and_a_moved_base_and_asks_again() {
         .exits(43)
         .says("check test_suite passed")
         .never_says("plan: started");
-    project.wave(&["land"]).exits(43);
+    project.wave(&["land"]).exits(2).says("the gate `ask` is open");
     approve(&project);
     assert_eq!(project.branch(), branch);
     project.git(&["merge-base", "--is-ancestor", &own, &branch]);

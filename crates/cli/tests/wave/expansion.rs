@@ -46,7 +46,7 @@ fn a_called_pipeline_has_its_own_input_and_gets_and_gives_artifacts() {
     project.commit().run().exits(0).says("call/deep: runs inner");
     assert_eq!(
         (&*project.result("said"), &*project.result("seen")),
-        ("<n=7> kind inner", "{\"n\":7}\n{\"n\":7}")
+        ("<n=7> kind inner", r#"{"n":7}{"n":7}"#)
     );
     assert_eq!(project.status()["outputs"], json!({"n": "7"}));
 }
@@ -255,7 +255,7 @@ fn a_matrix_gives_each_item_its_own_workspace_after_those_that_it_needs() {
         .exits(0);
     assert_eq!(["a", "b", "c"].map(|id| project.result(&format!("{id}.out"))), ["saw", "saw", "saw a.out"]);
 
-    project.pipeline(steps("test {{ task.id }} != a")).run().exits(1);
+    project.pipeline(steps("test {{ task.id }} != a || FAILED=true")).run().exits(1);
     assert_eq!(states(&project), "plan=completed work=failed work/a=failed work/c=skipped work/b=completed");
 }
 
@@ -290,7 +290,7 @@ fn concurrency_runs_copies_that_must_all_pass() {
     };
     project.pipeline(copies("echo {{ item }} > .wave/output/n")).run().exits(0);
     assert_eq!(collected(&project, "a"), json!([1, 2, 3]));
-    project.pipeline(copies("test {{ item }} != 2")).run().exits(1);
+    project.pipeline(copies("test {{ item }} != 2 || FAILED=true")).run().exits(1);
 }
 
 #[test]

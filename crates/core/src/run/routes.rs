@@ -3,7 +3,7 @@
 use super::{Node, Phase, Run};
 use crate::event::{Event, Outcome};
 use crate::plan::{Exhausted, Target, When};
-use crate::{Cause, Failure, Policy, WriteRules};
+use crate::{Cause, Failure, Output, Policy, WriteRules};
 
 impl Run {
     /// Ends a visit, by a route if one applies. `reason` says why the step is not tried again.
@@ -120,6 +120,8 @@ impl Run {
             _ => Failure::new(Cause::Routed, format!("step {} failed: {}", source.key, failure.message)),
         });
         let has_failed = failure.as_ref().is_some_and(|failure| failure.cause == Cause::Routed);
+        // A gate has no output, and reopening it forgets its input.
+        source.output = source.output.take().or(source.input.clone().map(Output::of));
         source.repeats.0 *= u32::from(has_failed);
         source.phase = Phase::Ended(if has_failed { Outcome::Diverted } else { Outcome::Completed });
         let (depth, reopened) = (source.key.path.len(), self.reopened_by(targets));

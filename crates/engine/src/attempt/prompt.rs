@@ -1,6 +1,7 @@
 //! The text that we put around a persona and a step's prompt. What changes least comes first.
 
 use wavelock_core::plan::CheckKind;
+use wavelock_core::service::Service;
 use wavelock_core::{Cause, Output, Pattern};
 
 use super::holds::EXCEPTIONS;
@@ -53,12 +54,19 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
         ));
     }
     notes.extend(scope(&step.policy.write, &step.policy.deny_write));
-    let places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
+    let mut places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
+    let plan = resolver.run.plan();
+    places
+        .extend(plan.setup.command.iter().map(|_| "the project's package registries, for downloads".into()));
     notes.push(if places.is_empty() {
         "There is no network.".into()
     } else {
         format!("You can reach only {}.", places.join(", "))
     });
+    for Service { name, ports, env, .. } in &plan.services {
+        let names: Vec<_> = env.iter().map(|(name, _)| format!(" See `{name}`.")).collect();
+        notes.push(format!("The service `{name}` runs for you alone, on the local ports {ports:?}. Checks get a fresh one.{}", names.concat()));
+    }
     for Expected { path, is_json, schema } in expected {
         let what = if *is_json { "JSON" } else { "result" };
         let mut note = match path {
