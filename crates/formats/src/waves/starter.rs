@@ -1,0 +1,1 @@
+//! What `wave init --waves` writes.
