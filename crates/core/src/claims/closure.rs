@@ -7,8 +7,14 @@ use super::report::{addition, first_word, last_verdict, missing_section};
 use super::{Facts, Objection, Ruling, require};
 use crate::RelPath;
 
-pub const SECURITY_SECTIONS: [&str; 6] =
-    ["Threat Model", "Risky Surfaces", "Findings", "Required Approvals", "Requested Fixes", "Final Disposition"];
+pub const SECURITY_SECTIONS: [&str; 6] = [
+    "Threat Model",
+    "Risky Surfaces",
+    "Findings",
+    "Required Approvals",
+    "Requested Fixes",
+    "Final Disposition",
+];
 
 pub const DIMENSIONS: [&str; 5] = ["architecture", "integration", "durability", "live", "docs"];
 
@@ -29,8 +35,11 @@ pub(super) fn security(report: &RelPath, markers: &Markers, facts: &Facts) -> Ru
         return Err(Objection::refusal("security-blocked", claim.to_string()));
     }
     let open = claim.count("findings")?.max(claim.count("approvals")?);
-    if let Some(section) = missing_section(addition(report, facts, "missing-security-report")?, &SECURITY_SECTIONS) {
-        let detail = format!("`{report}` lacks `{section}`; it needs, in order: {}", SECURITY_SECTIONS.join(", "));
+    if let Some(section) =
+        missing_section(addition(report, facts, "missing-security-report")?, &SECURITY_SECTIONS)
+    {
+        let detail =
+            format!("`{report}` lacks `{section}`; it needs, in order: {}", SECURITY_SECTIONS.join(", "));
         return Err(Objection::new("invalid-security-report", detail));
     }
     let detail = format_args!("`clear` means that nothing is open: {claim}");
@@ -58,13 +67,18 @@ pub(super) fn documentation(
     facts: &Facts,
 ) -> Ruling {
     let claim = markers.last("wave-doc-closure", "missing-doc-closure")?;
-    require(claim.choice("state", &["closed", "no-change", "delta"])? != "delta", "doc-closure-open", &claim)?;
+    require(
+        claim.choice("state", &["closed", "no-change", "delta"])? != "delta",
+        "doc-closure-open",
+        &claim,
+    )?;
     let text = facts.content(matrix).unwrap_or_default().trim_start_matches('\u{feff}');
     let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
     for (id, level) in levels {
         let is = |text: &str, wanted: &str| text.trim().eq_ignore_ascii_case(wanted);
         let mut components = json["components"].as_object().into_iter().flatten();
-        let current = components.find(|(name, _)| is(name, id)).and_then(|(_, it)| it["currentLevel"].as_str());
+        let current =
+            components.find(|(name, _)| is(name, id)).and_then(|(_, it)| it["currentLevel"].as_str());
         let detail = format_args!("`{matrix}` must be JSON that gives `{id}` the `currentLevel` `{level}`");
         require(current.is_some_and(|current| is(current, level)), "component-current-level-stale", detail)?;
     }

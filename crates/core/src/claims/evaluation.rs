@@ -51,11 +51,16 @@ impl Evaluation {
         let matches = |holds: bool, what: &str, rule: &str| {
             require(holds, &format!("cont-eval-{what}-mismatch"), format_args!("{rule}: {claim}"))
         };
-        let [targets, run] = ["target_ids", "benchmark_ids"].map(|key| BTreeSet::from_iter(claim.marker.list(key)));
+        let [targets, run] =
+            ["target_ids", "benchmark_ids"].map(|key| BTreeSet::from_iter(claim.marker.list(key)));
         let declared: Vec<_> = self.targets.iter().map(|target| target.id.as_str()).collect();
         let rule = format!("`target_ids` must be exactly {}", declared.join(","));
         matches(targets == declared.into_iter().collect(), "target", &rule)?;
-        matches(claim.count("targets")? == targets.len(), "target-count", "`targets` must count `target_ids`")?;
+        matches(
+            claim.count("targets")? == targets.len(),
+            "target-count",
+            "`targets` must count `target_ids`",
+        )?;
         let rule = "`benchmarks` must count `benchmark_ids`";
         matches(claim.count("benchmarks")? == run.len(), "benchmark-count", rule)?;
         for id in &run {

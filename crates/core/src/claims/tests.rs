@@ -73,7 +73,8 @@ fn an_exit_contract_needs_every_marker_and_file() {
 
 #[test]
 fn a_promotion_needs_each_owner_even_without_a_contract() {
-    for (is_shared, code) in [(false, "component-promotion-gap"), (true, "shared-component-sibling-pending")] {
+    for (is_shared, code) in [(false, "component-promotion-gap"), (true, "shared-component-sibling-pending")]
+    {
         let mut work = Undertaking { contract: None, ..undertaking() };
         work.components[0].is_shared = is_shared;
         let changes = [("landed state=met", "landed state=gap", code), ("[wave-proof]", "", "pass")];
@@ -120,7 +121,11 @@ fn markers_are_read_as_agents_write_them_but_not_where_they_quote() {
         (format!("{READY}\n{refusal}"), refused),
     ];
     for (speech, expected) in spellings {
-        assert_eq!(code(Claims::Integration { notes: vec![] }.judge(&facts(&speech, &[]))), expected, "{speech}");
+        assert_eq!(
+            code(Claims::Integration { notes: vec![] }.judge(&facts(&speech, &[]))),
+            expected,
+            "{speech}"
+        );
     }
 }
 
@@ -193,7 +198,11 @@ fn a_security_review_needs_its_sections_in_order() {
         ("[wave-security]", "", "missing-wave-security"),
         ("security.md", "other.md", "missing-security-report"),
         ("Findings: none", "Findings are none", "invalid-security-report"),
-        ("Required Approvals\nRequested Fixes", "Requested Fixes\nRequired Approvals", "invalid-security-report"),
+        (
+            "Required Approvals\nRequested Fixes",
+            "Requested Fixes\nRequired Approvals",
+            "invalid-security-report",
+        ),
         ("approvals=0", "approvals=1", "invalid-security-clear-state"),
         ("clear findings=0", "concerns findings=2", "pass"),
         ("clear", "blocked", "!security-blocked"),
@@ -204,7 +213,8 @@ fn a_security_review_needs_its_sections_in_order() {
 
 #[test]
 fn documentation_closes_with_a_current_matrix() {
-    let claims = Claims::Documentation { matrix: path("m.json"), levels: [("cache".into(), "live".into())].into() };
+    let claims =
+        Claims::Documentation { matrix: path("m.json"), levels: [("cache".into(), "live".into())].into() };
     let changes = [
         ("[wave-doc-closure]", "", "missing-doc-closure"),
         ("closed", "no-change", "pass"),
@@ -243,7 +253,10 @@ fn a_report_is_append_only_and_an_earlier_verdict_does_not_count() {
         facts.files.get_mut(&path("qa.md")).unwrap().before = Some(before.into());
         code(Claims::FinalReview { report: path("qa.md") }.judge(&facts))
     };
-    assert_eq!(judge("\u{feff}One\r\nVerdict: BLOCKED\r\n", "One\nVerdict: BLOCKED\n\nVerdict: PASS"), "pass");
+    assert_eq!(
+        judge("\u{feff}One\r\nVerdict: BLOCKED\r\n", "One\nVerdict: BLOCKED\n\nVerdict: PASS"),
+        "pass"
+    );
     assert_eq!(judge("Verdict: BLOCKED\n", "Verdict: PASS\n"), "report-rewritten");
     assert_eq!(judge("Verdict: PASS\n", "Verdict: PASS\n"), "missing-cont-qa-report");
     assert_eq!(judge("Verdict: PASS\n", "Verdict: PASS\nLooked again.\n"), "missing-cont-qa-verdict");

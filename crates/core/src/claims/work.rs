@@ -45,7 +45,8 @@ impl Undertaking {
                 (None, false) => Objection::new("component-promotion-gap", objection.detail),
             })?;
         }
-        let files = [(&self.deliverables, "missing-deliverable"), (&self.proof_artifacts, "missing-proof-artifact")];
+        let files =
+            [(&self.deliverables, "missing-deliverable"), (&self.proof_artifacts, "missing-proof-artifact")];
         for (paths, code) in files {
             for path in paths {
                 let detail = format_args!("`{path}` does not exist, or git ignores it");

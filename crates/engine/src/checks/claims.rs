@@ -72,7 +72,10 @@ impl ClaimsCheck {
         Ok(match rulings.into_iter().collect::<Result<Vec<_>, _>>() {
             Ok(lines) => {
                 let summary = lines.join("; ").replace(char::is_control, " ");
-                Judged { verdict: Verdict::Passed, evidence: (!summary.is_empty()).then(|| Evidence::saying(summary)) }
+                Judged {
+                    verdict: Verdict::Passed,
+                    evidence: (!summary.is_empty()).then(|| Evidence::saying(summary)),
+                }
             }
             Err(objection) => self.verdict(&objection, &facts).into(),
         })
@@ -84,9 +87,12 @@ impl ClaimsCheck {
             Consequence::Retry => Verdict::Failed(reason),
             Consequence::Hold => Verdict::Doubtful(Hold { kind: HoldKind::Unproven, details: vec![reason] }),
             Consequence::Refusal => {
-                let written = facts.files.values().filter_map(|file| file.addition().or(file.after.as_deref()));
-                let findings = written.chain([&*self.output.message]).map(|text| tail(text, MAX_FINDINGS_BYTES));
-                let parts: Vec<_> = [reason].into_iter().chain(findings).filter(|it| !it.is_empty()).collect();
+                let written =
+                    facts.files.values().filter_map(|file| file.addition().or(file.after.as_deref()));
+                let findings =
+                    written.chain([&*self.output.message]).map(|text| tail(text, MAX_FINDINGS_BYTES));
+                let parts: Vec<_> =
+                    [reason].into_iter().chain(findings).filter(|it| !it.is_empty()).collect();
                 Verdict::Refused(parts.join("\n\n"))
             }
         }
@@ -135,11 +141,14 @@ impl ClaimsCheck {
         let setting = &Setting { files: Files::new(), ..self.setting.clone() };
         let name = format!("check{}.{id}.", self.index + 1);
         let dir = workshop.files.attempt_dir(&self.at);
-        let session = &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone()));
+        let session =
+            &Arc::new(Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone()));
         let (root, log) = (&RelPath::default(), &dir.join(&name));
-        let process = Process { workshop, setting, session, dir: root, log, stall_timeout: None, stop: &workshop.stop };
+        let process =
+            Process { workshop, setting, session, dir: root, log, stall_timeout: None, stop: &workshop.stop };
         let finished = process.run(&Chamber::open(workshop, setting)?, runtimes::shell(&measure.command))?;
-        let printed = workshop.broker.secrets.mask_text(&String::from_utf8_lossy(&finished.conclusion.message));
+        let printed =
+            workshop.broker.secrets.mask_text(&String::from_utf8_lossy(&finished.conclusion.message));
         Ok(finished.failure.map_or(Ok(printed), Err))
     }
 }

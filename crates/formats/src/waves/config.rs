@@ -30,7 +30,8 @@ pub(super) fn path_of(text: &str) -> RelPath {
 
 /// The entry of a map whose key is `name` in any spelling.
 pub(super) fn named<'a>(map: &'a Node, name: &str) -> &'a Node {
-    let found = map.entries().iter().find(|(key, _)| reduced(key.text().unwrap_or_default()) == reduced(name));
+    let found =
+        map.entries().iter().find(|(key, _)| reduced(key.text().unwrap_or_default()) == reduced(name));
     found.map_or(&ABSENT, |(_, value)| value)
 }
 
@@ -44,7 +45,10 @@ impl Config {
         let default_project = file.get("defaultProject").text().or(projects.keys().next());
         let id = reduced(project.or(default_project).unwrap_or("default"));
         let own = named(projects, &id);
-        if !own.is_set() && !file.is_faulty() && (project.is_some() && id != "default" || projects.keys().count() > 0) {
+        if !own.is_set()
+            && !file.is_faulty()
+            && (project.is_some() && id != "default" || projects.keys().count() > 0)
+        {
             let suggestion = suggest(&id, projects.keys(), "declare it under `projects` in wave.config.json");
             reader.errors.add(&projects.span, format!("there is no project `{id}`"), suggestion);
         }
@@ -53,13 +57,16 @@ impl Config {
         }
 
         let lanes = [own, &file].map(|layer| named(layer.get("lanes"), &lane));
-        let path_in = |layer: &Node, key: &str| layer.get(key).or(layer.get("paths").get(key)).text().map(path_of);
+        let path_in =
+            |layer: &Node, key: &str| layer.get(key).or(layer.get("paths").get(key)).text().map(path_of);
         let of_lane = |key: &str| lanes.iter().find_map(|layer| path_in(layer, key));
         let below = |dir: &RelPath, name: &str| dir.join(&path_of(name));
         let in_root = path_in(own, "rootDir").filter(|root| !root.is_root()).map(|root| below(&root, "docs"));
-        let docs = path_in(own, "docsDir").or(in_root).or(path_in(&file, "docsDir")).unwrap_or(path_of("docs"));
+        let docs =
+            path_in(own, "docsDir").or(in_root).or(path_in(&file, "docsDir")).unwrap_or(path_of("docs"));
         let shares_docs = lane == default_lane && file.get("repoMode").text() != Some("multi-lane");
-        let lane_docs = of_lane("docsDir").unwrap_or(if shares_docs { docs.clone() } else { below(&docs, &lane) });
+        let lane_docs =
+            of_lane("docsDir").unwrap_or(if shares_docs { docs.clone() } else { below(&docs, &lane) });
         let plans = of_lane("plansDir").unwrap_or(below(&lane_docs, "plans"));
         let usual = [below(&plans, "waves"), below(&lane_docs, "waves")];
         let present = usual.iter().find(|dir| reader.files.on_disk(dir).is_dir()).unwrap_or(&usual[0]);
@@ -69,12 +76,15 @@ impl Config {
             project: own.is_set().then_some(id),
             layers: [lanes[0], lanes[1], own, &file].map(Node::clone).into(),
             lane,
-            shared_plans: ["current-state.md", "master-plan.md", "migration.md"].map(|name| below(&plans, name)).into(),
+            shared_plans: ["current-state.md", "master-plan.md", "migration.md"]
+                .map(|name| below(&plans, name))
+                .into(),
             matrix: Default::default(),
             state_root: RelPath::default(),
         };
         if config.get("sharedPlanDocs").is_set() {
-            config.shared_plans = config.get("sharedPlanDocs").items().iter().filter_map(Node::text).map(path_of).collect();
+            config.shared_plans =
+                config.get("sharedPlanDocs").items().iter().filter_map(Node::text).map(path_of).collect();
         }
         config.matrix = [("Doc", "md"), ("Json", "json")].map(|(kind, extension)| {
             let usual = below(&docs, &format!("plans/component-cutover-matrix.{extension}"));
@@ -112,22 +122,46 @@ impl Config {
                 let name = reduced(key.text().unwrap_or_default());
                 if !known.contains(&&*name) && name != "evaluator" {
                     let suggestion = suggest(&name, known.iter().copied(), "remove it");
-                    reader.errors.add(&key.span, format!("there is no role or executor `{name}`"), suggestion);
+                    reader.errors.add(
+                        &key.span,
+                        format!("there is no role or executor `{name}`"),
+                        suggestion,
+                    );
                 }
             }
         }
         if self.waves_dir.below(&self.state_root).is_some() {
             let at = &self.get("paths.stateRoot").span;
-            reader.errors.add(at, "`stateRoot` holds the waves, and nothing in it is committed", "use `.tmp`");
+            reader.errors.add(
+                at,
+                "`stateRoot` holds the waves, and nothing in it is committed",
+                "use `.tmp`",
+            );
         }
 
         let (control, context7) = (self.get("waveControl"), self.get("externalProviders.context7"));
         let is_on = |node: &Node| node.is_true() || node.text() == Some("1");
         let ignored = [
-            (control, !control.get("enabled").is_set() || is_on(control.get("enabled")), "`waveControl` is ignored: Wavelock sends no telemetry"),
-            (self.get("externalProviders.corridor"), is_on(self.get("externalProviders.corridor.enabled")), "`corridor` is ignored: the security reviewer alone decides"),
-            (context7.get("mode"), context7.get("mode").text() != Some("direct"), "`mode` is ignored: Context7 is called directly"),
-            (context7.get("apiKeyEnvVar"), context7.get("apiKeyEnvVar").text() != Some(self.context7_variable()), "`apiKeyEnvVar` is ignored: its name must hold CONTEXT7"),
+            (
+                control,
+                !control.get("enabled").is_set() || is_on(control.get("enabled")),
+                "`waveControl` is ignored: Wavelock sends no telemetry",
+            ),
+            (
+                self.get("externalProviders.corridor"),
+                is_on(self.get("externalProviders.corridor.enabled")),
+                "`corridor` is ignored: the security reviewer alone decides",
+            ),
+            (
+                context7.get("mode"),
+                context7.get("mode").text() != Some("direct"),
+                "`mode` is ignored: Context7 is called directly",
+            ),
+            (
+                context7.get("apiKeyEnvVar"),
+                context7.get("apiKeyEnvVar").text() != Some(self.context7_variable()),
+                "`apiKeyEnvVar` is ignored: its name must hold CONTEXT7",
+            ),
             (self.get("validation.autoClosure"), true, "`autoClosure` is ignored: every closure role runs"),
         ];
         for (node, _, notice) in ignored.into_iter().filter(|(node, applies, _)| node.is_set() && *applies) {
@@ -143,7 +177,11 @@ impl Config {
 
     /// The value from each layer that has one, the most general first.
     pub(super) fn all<'a>(&'a self, path: &str) -> impl DoubleEndedIterator<Item = &'a Node> {
-        self.layers.iter().rev().map(move |layer| layer.at(path)).filter(|node| node.is_set() && !node.is_faulty())
+        self.layers
+            .iter()
+            .rev()
+            .map(move |layer| layer.at(path))
+            .filter(|node| node.is_set() && !node.is_faulty())
     }
 
     pub(super) fn get(&self, path: &str) -> &Node {

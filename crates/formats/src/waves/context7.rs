@@ -46,11 +46,13 @@ impl Reader {
         let name = bundle.text().filter(|name| !name.eq_ignore_ascii_case("none") && !index.is_faulty())?;
         let found = named(index.get("bundles"), name);
         if !found.is_set() {
-            let suggestion = suggest(name, index.get("bundles").keys(), &format!("define it in `{INDEX_FILE}`"));
+            let suggestion =
+                suggest(name, index.get("bundles").keys(), &format!("define it in `{INDEX_FILE}`"));
             self.errors.add(&bundle.span, format!("there is no Context7 bundle `{name}`"), suggestion);
         }
         let library = |node: &Node| {
-            let [id, name, hint] = ["libraryId", "libraryName", "queryHint"].map(|key| node.get(key).text().map(String::from));
+            let [id, name, hint] =
+                ["libraryId", "libraryName", "queryHint"].map(|key| node.get(key).text().map(String::from));
             if id.is_none() && name.is_none() {
                 self.errors.add(&node.span, "this library has no name", "add `libraryId` or `libraryName`");
             }
@@ -58,7 +60,8 @@ impl Reader {
         };
         let libraries: Vec<_> = found.get("libraries").items().iter().map(library).collect();
         let query = query.text().map_or_else(|| query_in(prompt), |query| query.chars().take(280).collect());
-        let docs = Docs { bundle: name.into(), query, libraries, key_variable: KEY_VARIABLE.into(), text: None };
+        let docs =
+            Docs { bundle: name.into(), query, libraries, key_variable: KEY_VARIABLE.into(), text: None };
         (!docs.libraries.is_empty()).then_some(docs)
     }
 }
@@ -66,7 +69,8 @@ impl Reader {
 fn query_in(prompt: &str) -> String {
     let is_subject = |line: &&str| {
         let line = line.to_lowercase();
-        !line.is_empty() && !["file ownership", "validation", "output"].iter().any(|label| line.starts_with(label))
+        !line.is_empty()
+            && !["file ownership", "validation", "output"].iter().any(|label| line.starts_with(label))
     };
     let lines: Vec<_> = prompt.lines().map(str::trim).filter(is_subject).take(6).collect();
     lines.join(" ").chars().take(260).collect()
@@ -80,10 +84,17 @@ pub(super) fn place(plan: &mut Plan, docs: Docs) -> Part {
 }
 
 /// What to add to the prompt of a pipeline's step, whose key has the shape [`CONTEXT7`].
-pub(crate) fn for_step(key: &Node, prompt: &[Part], files: &mut Files, plan: &mut Plan, errors: &mut Diagnostics) -> Option<Part> {
+pub(crate) fn for_step(
+    key: &Node,
+    prompt: &[Part],
+    files: &mut Files,
+    plan: &mut Plan,
+    errors: &mut Diagnostics,
+) -> Option<Part> {
     let mut reader = key.is_set().then(|| Reader::new(&files.on_disk("")))?;
     let index = reader.context7_index(&path_of(INDEX_FILE));
-    let text = prompt.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
+    let text =
+        prompt.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });
     let docs = reader.docs(&index, key.get("bundle"), key.get("query"), &text.collect::<String>());
     files.relied_on.extend(reader.files.relied_on);
     errors.extend(reader.errors);

@@ -65,13 +65,15 @@ fn agent_heading<'a>(section: &Section<'a>) -> Option<(Text<'a>, Text<'a>)> {
 
 impl Reader {
     pub(super) fn document(&mut self, source: &Arc<Source>) -> Option<Document> {
-        static MESSAGE: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?i)\*\*Commit message(?:\*\*:|:\*\*)\s*`([^`\n]+)`").expect("valid"));
+        static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?i)\*\*Commit message(?:\*\*:|:\*\*)\s*`([^`\n]+)`").expect("valid")
+        });
         let sections = self.errors.keep(Text::of(source).sections())?;
         let names = ["Component promotions", "Context7 defaults", "Deploy environments", "Eval targets"];
         let [promotions, context7, environments, targets] = self.pick(&sections, 2, names);
 
-        let promotion = |line: Text<'_>| line.pair().and_then(|(id, level)| Ok((Id::of(id)?, Id::of(level)?)));
+        let promotion =
+            |line: Text<'_>| line.pair().and_then(|(id, level)| Ok((Id::of(id)?, Id::of(level)?)));
         let promotions = self.list(promotions, promotion);
         self.refuse_repeats(promotions.iter().map(|(id, _)| (id.name.as_str(), &id.at)));
         let environments = self.list(environments, environment);
@@ -85,7 +87,8 @@ impl Reader {
         let targets = self.list(targets, Ok);
         let eval_targets = targets.iter().map(|line| self.fields(*line, &target_keys)).collect();
 
-        let starts: Vec<_> = (0..sections.len()).filter(|index| agent_heading(&sections[*index]).is_some()).collect();
+        let starts: Vec<_> =
+            (0..sections.len()).filter(|index| agent_heading(&sections[*index]).is_some()).collect();
         let ends = starts.iter().skip(1).copied().chain([sections.len()]);
         let member = |(start, end): (&usize, usize)| {
             let (id, title) = agent_heading(&sections[*start])?;
@@ -128,7 +131,11 @@ impl Reader {
         found
     }
 
-    pub(super) fn list<'a, T>(&mut self, body: Option<Text<'a>>, item: impl Fn(Text<'a>) -> Fallible<T>) -> Vec<T> {
+    pub(super) fn list<'a, T>(
+        &mut self,
+        body: Option<Text<'a>>,
+        item: impl Fn(Text<'a>) -> Fallible<T>,
+    ) -> Vec<T> {
         let bullets = body.map(|body| body.bullets(&mut self.errors)).unwrap_or_default();
         bullets.into_iter().filter_map(|line| self.errors.keep(item(line))).collect()
     }
@@ -141,7 +148,8 @@ impl Reader {
 
     /// `key: value | key: value` as a map.
     pub(super) fn fields(&mut self, line: Text<'_>, keys: &[&str]) -> Node {
-        let pairs = line.text.split('|').filter_map(|field| self.errors.keep(line.part(field).pair())).collect();
+        let pairs =
+            line.text.split('|').filter_map(|field| self.errors.keep(line.part(field).pair())).collect();
         self.map(line, pairs, keys)
     }
 
@@ -150,7 +158,9 @@ impl Reader {
         // A lookup finds the first, and the last must win.
         for (key, value) in pairs.into_iter().rev() {
             match keys.iter().find(|known| letters(known) == letters(key.text)) {
-                Some(known) => entries.push((Node { data: Data::Text(known.to_string()), ..key.node() }, value.node())),
+                Some(known) => {
+                    entries.push((Node { data: Data::Text(known.to_string()), ..key.node() }, value.node()))
+                }
                 None => {
                     let suggestion = suggest(key.text, keys.iter().copied(), "remove it");
                     self.errors.add(&key.span(), format!("unknown key `{}`", key.text), suggestion);

@@ -39,7 +39,8 @@ impl Reader {
         known.push(("profile".into(), Shape::Text));
         let mut entries = Vec::new();
         for (key, value) in self.list(body, Text::pair).into_iter().rev() {
-            let Some((name, shape)) = known.iter().find(|(name, _)| letters(name) == letters(key.text)) else {
+            let Some((name, shape)) = known.iter().find(|(name, _)| letters(name) == letters(key.text))
+            else {
                 let names: Vec<_> = known.iter().map(|(name, _)| snake_case(name)).collect();
                 let suggestion = suggest(key.text, names.iter().map(String::as_str), "remove it");
                 self.errors.add(&key.span(), format!("unknown executor key `{}`", key.text), suggestion);
@@ -60,18 +61,30 @@ impl Reader {
 }
 
 impl<'a> Choice<'a> {
-    pub(super) fn new(reader: &mut Reader, config: &'a Config, member: &'a Member, options: &'a Options) -> Self {
+    pub(super) fn new(
+        reader: &mut Reader,
+        config: &'a Config,
+        member: &'a Member,
+        options: &'a Options,
+    ) -> Self {
         let (own, wanted) = (&member.executor, member.executor.get("profile"));
         let profiles = || config.all("executors.profiles").rev();
-        let profile = wanted.text().and_then(|name| profiles().map(|map| named(map, name)).find(|it| it.is_set()));
+        let profile =
+            wanted.text().and_then(|name| profiles().map(|map| named(map, name)).find(|it| it.is_set()));
         if let (Some(name), None) = (wanted.text(), profile) {
-            let suggestion = suggest(name, profiles().flat_map(Node::keys), "define it under `executors.profiles`");
+            let suggestion =
+                suggest(name, profiles().flat_map(Node::keys), "define it under `executors.profiles`");
             reader.errors.add(&wanted.span, format!("there is no profile `{name}`"), suggestion);
         }
         if let Some(id) = own.get("id").text() {
-            let is_foreign = |key: &str| key.split_once('.').is_some_and(|(it, _)| it != id && RUNTIMES.contains(&it));
+            let is_foreign =
+                |key: &str| key.split_once('.').is_some_and(|(it, _)| it != id && RUNTIMES.contains(&it));
             for (key, _) in own.entries().iter().filter(|(key, _)| key.text().is_some_and(is_foreign)) {
-                reader.errors.add(&key.span, format!("this agent runs on `{id}`"), "remove the key, or change `id`");
+                reader.errors.add(
+                    &key.span,
+                    format!("this agent runs on `{id}`"),
+                    "remove the key, or change `id`",
+                );
             }
         }
         let (profile, flag) = (profile.unwrap_or(&ABSENT), options.executor.as_deref());
@@ -117,17 +130,27 @@ impl<'a> Choice<'a> {
     /// A model that is named beside one executor means nothing to another.
     pub(super) fn model(&self, runtime: &str) -> &'a Node {
         let is_for = |layer: &Node| runtime == layer.get("id").text().unwrap_or(self.runtimes[0]);
-        let named = [&self.member.executor, self.profile].into_iter().filter(|layer| runtime == self.runtimes[0] && is_for(layer));
+        let named = [&self.member.executor, self.profile]
+            .into_iter()
+            .filter(|layer| runtime == self.runtimes[0] && is_for(layer));
         let named = named.map(|layer| layer.get("model")).find(|model| model.is_set());
         named.unwrap_or(self.value(&format!("{runtime}.model")))
     }
 
     pub(super) fn timeout(&self, most: Duration) -> Duration {
-        self.own("budget.minutes").positive().map_or(most, |minutes| Duration::from_secs_f64(minutes * 60.0).min(most))
+        self.own("budget.minutes")
+            .positive()
+            .map_or(most, |minutes| Duration::from_secs_f64(minutes * 60.0).min(most))
     }
 
     /// Adds the fallbacks for which `mix` has room, and keeps that room for them.
-    pub(super) fn add_fallbacks(&mut self, reader: &mut Reader, mix: &mut Mix<'a>, needs_proof: bool, retries: u32) {
+    pub(super) fn add_fallbacks(
+        &mut self,
+        reader: &mut Reader,
+        mix: &mut Mix<'a>,
+        needs_proof: bool,
+        retries: u32,
+    ) {
         let mut lists = self.list("fallbacks");
         if lists.is_empty() {
             lists = self.config.policy("fallbackExecutorOrder").items().iter().collect();
@@ -139,7 +162,9 @@ impl<'a> Choice<'a> {
             None => flag.unwrap_or(!needs_proof),
         };
         for list in lists {
-            for name in list.text().unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            for name in
+                list.text().unwrap_or_default().split(',').map(str::trim).filter(|name| !name.is_empty())
+            {
                 let Some(id) = RUNTIMES.iter().find(|id| id.eq_ignore_ascii_case(name)) else {
                     let suggestion = suggest(name, RUNTIMES.iter().copied(), "");
                     reader.errors.add(&list.span, format!("there is no executor `{name}`"), suggestion);
@@ -147,8 +172,15 @@ impl<'a> Choice<'a> {
                 };
                 // Placeholders must never stand in for work that failed.
                 if *id == "local" {
-                    reader.notice(&list.span, "`local` is ignored as a fallback: it would close the wave with placeholders");
-                } else if is_allowed && retries > 0 && !self.runtimes.contains(id) && mix.admit(id, self.runtimes.len() <= retries as usize) {
+                    reader.notice(
+                        &list.span,
+                        "`local` is ignored as a fallback: it would close the wave with placeholders",
+                    );
+                } else if is_allowed
+                    && retries > 0
+                    && !self.runtimes.contains(id)
+                    && mix.admit(id, self.runtimes.len() <= retries as usize)
+                {
                     self.runtimes.push(id);
                 }
             }

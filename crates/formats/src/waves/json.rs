@@ -72,7 +72,8 @@ pub(super) fn object(at: &Span) -> Fallible<Object> {
     };
     parsed.map_err(|error| {
         let lines_before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
-        let offset = at.range.start + lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        let offset =
+            at.range.start + lines_before.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let reason = error.to_string();
         let message = format!("invalid JSON: {}", reason.split(" at line ").next().unwrap_or_default());
         let suggestion = "write one object, with double quotes, no comments and no trailing commas";

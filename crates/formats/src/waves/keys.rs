@@ -2,7 +2,9 @@
 
 use wavelock_core::{Destination, RelPath};
 
-use crate::shape::Shape::{self, Any, Choice, Count, Flag, List, Map, OneOrList, Positive, PositiveCount, Text};
+use crate::shape::Shape::{
+    self, Any, Choice, Count, Flag, List, Map, OneOrList, Positive, PositiveCount, Text,
+};
 use crate::shape::{VARIABLE, keys};
 
 pub const RUNTIMES: &[&str] = &["codex", "claude", "opencode", "local"];
@@ -129,7 +131,8 @@ const SKILLS: Shape = keys! {
     Optional "byDeployKind": Map(&List(&Text)), "for the kind of the wave's default environment";
 };
 
-const HOST: Shape = Shape::Valid("a host", |text| Destination::new(text).map(drop).map_err(|why| why.to_string()));
+const HOST: Shape =
+    Shape::Valid("a host", |text| Destination::new(text).map(drop).map_err(|why| why.to_string()));
 
 const SANDBOX: Shape = keys! {
     Optional "allowedDomains": List(&HOST), "hosts that agents and tests may reach";

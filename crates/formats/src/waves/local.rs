@@ -16,27 +16,42 @@ pub(super) fn scene(member: &Member, claims: &[Claims], matrix: Option<&str>) ->
             Claims::Work(work) => {
                 let owned = member.owned.iter().filter(|place| !place.is_dir && work.deliverables.is_empty());
                 run.extend(claims.paths().into_iter().chain(owned.map(|place| &place.path)).map(placeholder));
-                say.extend(work.components.iter().map(|it| format!("[wave-component] component={} level={} state=met", it.id, it.level)));
+                say.extend(
+                    work.components.iter().map(|it| {
+                        format!("[wave-component] component={} level={} state=met", it.id, it.level)
+                    }),
+                );
                 let Some([completion, durability, proof, docs]) = &work.contract else { continue };
-                format!("[wave-proof] completion={completion} durability={durability} proof={proof} state=met\n[wave-doc-delta] state={docs}")
+                format!(
+                    "[wave-proof] completion={completion} durability={durability} proof={proof} state=met\n[wave-doc-delta] state={docs}"
+                )
             }
             Claims::Design { report } => {
                 run.push(placeholder(report));
-                "[wave-design] state=ready-for-implementation decisions=0 assumptions=0 open_questions=0".into()
+                "[wave-design] state=ready-for-implementation decisions=0 assumptions=0 open_questions=0"
+                    .into()
             }
             Claims::Evaluation(evaluation) => {
                 run.push(write(&evaluation.report, ">>", &format!("\n{NOTE}")));
                 let chosen = |target: &Target| if target.is_pinned { target.benchmarks.len() } else { 1 };
                 let targets: Vec<_> = evaluation.targets.iter().map(|target| target.id.as_str()).collect();
-                let benchmarks = evaluation.targets.iter().flat_map(|target| &target.benchmarks[..chosen(target)]);
+                let benchmarks =
+                    evaluation.targets.iter().flat_map(|target| &target.benchmarks[..chosen(target)]);
                 let benchmarks = std::collections::BTreeSet::from_iter(benchmarks.map(|it| it.id.as_str()));
                 format!(
                     "[wave-eval] state=satisfied targets={} benchmarks={} regressions=0 target_ids={} benchmark_ids={}",
-                    targets.len(), benchmarks.len(), targets.join(","), Vec::from_iter(benchmarks).join(","),
+                    targets.len(),
+                    benchmarks.len(),
+                    targets.join(","),
+                    Vec::from_iter(benchmarks).join(","),
                 )
             }
             Claims::Security { report } => {
-                run.push(write(report, ">>", &SECURITY_SECTIONS.map(|name| format!("\n## {name}\n\n{NOTE}")).concat()));
+                run.push(write(
+                    report,
+                    ">>",
+                    &SECURITY_SECTIONS.map(|name| format!("\n## {name}\n\n{NOTE}")).concat(),
+                ));
                 "[wave-security] state=clear findings=0 approvals=0".into()
             }
             Claims::Integration { notes } => {

@@ -55,12 +55,14 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn as_bullet(self) -> Option<Self> {
-        let rest = self.text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(char::is_whitespace));
+        let rest =
+            self.text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(char::is_whitespace));
         rest.map(|rest| self.part(rest))
     }
 
     pub(super) fn bullets(self, errors: &mut Diagnostics) -> Vec<Self> {
-        let fault = |line: Self| Diagnostic::new(&line.span(), "this section is a list", "start the line with `- `");
+        let fault =
+            |line: Self| Diagnostic::new(&line.span(), "this section is a list", "start the line with `- `");
         self.lines().filter_map(|line| errors.keep(line.as_bullet().ok_or_else(|| fault(line)))).collect()
     }
 
@@ -69,7 +71,9 @@ impl<'a> Text<'a> {
         let pair = self.text.split_once(':').map(|(key, value)| (self.part(key), self.part(value)));
         pair.map(|(key, value)| (key.unquoted(), value.unquoted()))
             .filter(|(key, value)| !key.text.is_empty() && !value.text.is_empty())
-            .ok_or_else(|| Diagnostic::new(&self.span(), "this needs a key and a value", "write `key: value`"))
+            .ok_or_else(|| {
+                Diagnostic::new(&self.span(), "this needs a key and a value", "write `key: value`")
+            })
     }
 
     /// Splits at each `separator` that is outside brackets and double quotes.
@@ -101,7 +105,9 @@ impl<'a> Text<'a> {
             match open {
                 Some(fence) if fence_length(line.text) >= fence_length(fence.text) => open = None,
                 None if fence_length(line.text) > 0 => open = Some(line),
-                None if matches!(line.text.split_whitespace().next(), Some("##" | "###")) => headings.push(line),
+                None if matches!(line.text.split_whitespace().next(), Some("##" | "###")) => {
+                    headings.push(line)
+                }
                 _ => {}
             }
         }

@@ -51,7 +51,9 @@ impl Matrix {
 
     /// The wave and the matrix must tell the same story.
     pub(super) fn check(&self, reader: &mut Reader, wave: &Document, number: u32, is_due: bool) {
-        let (Some(Source { name: file, .. }), false) = (self.source.as_deref(), self.json.is_faulty()) else { return };
+        let (Some(Source { name: file, .. }), false) = (self.source.as_deref(), self.json.is_faulty()) else {
+            return;
+        };
         let levels: Vec<_> = self.json.get("levels").items().iter().map(lower).collect();
         let mut rank = |level: &str, at| {
             let rank = levels.iter().position(|known| known == level);
@@ -64,7 +66,9 @@ impl Matrix {
         let mut faults = Vec::new();
         let planned = |component: &Node| {
             let mut promotions = component.get("promotions").items().iter();
-            promotions.find(|it| it.get("wave").number() == Some(number.into())).map(|it| it.get("target").clone())
+            promotions
+                .find(|it| it.get("wave").number() == Some(number.into()))
+                .map(|it| it.get("target").clone())
         };
         for (id, level) in &wave.promotions {
             let (component, name) = (self.component(&id.name), &id.name);
@@ -79,14 +83,23 @@ impl Matrix {
                 faults.push((level.at.clone(), format!("`{file}` does not plan this promotion"), suggestion));
             } else if is_due && to.is_some() && to < from {
                 let suggestion = "aim higher; if this wave has closed, choose later ones with `--start-wave`";
-                faults.push((level.at.clone(), format!("`{name}` is already at `{}`", lower(current)), suggestion.into()));
+                faults.push((
+                    level.at.clone(),
+                    format!("`{name}` is already at `{}`", lower(current)),
+                    suggestion.into(),
+                ));
             }
         }
         for (name, component) in self.json.get("components").entries() {
             let (name, Some(target)) = (lower(name), planned(component)) else { continue };
             if !wave.promotions.iter().any(|(id, _)| id.name == name) {
-                let suggestion = format!("add `- {name}: {}` under `## Component promotions`", lower(&target));
-                faults.push((target.span, format!("wave {number} does not declare this promotion"), suggestion));
+                let suggestion =
+                    format!("add `- {name}: {}` under `## Component promotions`", lower(&target));
+                faults.push((
+                    target.span,
+                    format!("wave {number} does not declare this promotion"),
+                    suggestion,
+                ));
             }
         }
         faults.iter().for_each(|(at, message, suggestion)| reader.errors.add(at, message, suggestion));
@@ -94,8 +107,11 @@ impl Matrix {
 
     /// The file as a steward would leave it, if that is a change.
     pub(super) fn promoted(&self, wave: &Document) -> Option<String> {
-        let mut edits: Vec<_> =
-            wave.promotions.iter().map(|(id, level)| (self.component(&id.name).get("currentLevel"), level)).collect();
+        let mut edits: Vec<_> = wave
+            .promotions
+            .iter()
+            .map(|(id, level)| (self.component(&id.name).get("currentLevel"), level))
+            .collect();
         edits.retain(|(current, level)| current.is_set() && lower(current) != level.name);
         edits.sort_by_key(|(current, _)| std::cmp::Reverse(current.span.range.start));
         let mut text = self.source.as_ref().filter(|_| !edits.is_empty())?.text.clone();

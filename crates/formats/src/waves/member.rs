@@ -79,7 +79,12 @@ impl Member {
 }
 
 impl Reader {
-    pub(super) fn member(&mut self, id: Text<'_>, title: Text<'_>, sections: &[Section<'_>]) -> Option<Member> {
+    pub(super) fn member(
+        &mut self,
+        id: Text<'_>,
+        title: Text<'_>,
+        sections: &[Section<'_>],
+    ) -> Option<Member> {
         let at = sections[0].heading.span();
         if id.text.is_empty() || title.text.is_empty() {
             self.errors.add(&at, "an agent needs an id and a title", "write `## Agent A1: Title`");
@@ -96,8 +101,18 @@ impl Reader {
             "Proof artifacts",
             "Exit contract",
         ];
-        let [prompt, roles, executor, context7, skills, components, capabilities, deliverables, proofs, contract] =
-            self.pick(sections, 3, names);
+        let [
+            prompt,
+            roles,
+            executor,
+            context7,
+            skills,
+            components,
+            capabilities,
+            deliverables,
+            proofs,
+            contract,
+        ] = self.pick(sections, 3, names);
         let Some(prompt) = prompt.and_then(Text::fenced).filter(|prompt| !prompt.text.is_empty()) else {
             let suggestion = "add `### Prompt`, and below it the task between lines of three backticks";
             self.errors.add(&at, format!("agent {} has no prompt", id.text), suggestion);
@@ -111,7 +126,8 @@ impl Reader {
         let deliverables = self.list(deliverables, Place::of);
         self.refuse_repeats(deliverables.iter().map(|file| (file.path.as_str(), &file.at)));
         let proofs = self.list(proofs, Ok);
-        let proof_artifacts: Vec<_> = proofs.into_iter().filter_map(|line| self.proof_artifact(line)).collect();
+        let proof_artifacts: Vec<_> =
+            proofs.into_iter().filter_map(|line| self.proof_artifact(line)).collect();
         self.refuse_repeats(proof_artifacts.iter().map(|(file, _)| (file.path.as_str(), &file.at)));
         let owned = ownership(prompt).filter_map(|line| self.errors.keep(Place::of(line))).collect();
         Some(Member {
@@ -139,11 +155,18 @@ impl Reader {
         }
         let fields = self.fields(line, &["path", "kind", "required-for"]);
         let (file, levels) = (fields.get("path"), fields.get("required-for"));
-        let missing = || Diagnostic::new(&line.span(), "this proof artifact has no `path`", "add `path: FILE`");
+        let missing =
+            || Diagnostic::new(&line.span(), "this proof artifact has no `path`", "add `path: FILE`");
         let place = file.text().ok_or_else(missing).and_then(|text| Place::new(text, file.span.clone()));
         let rank = |level: &str| {
             let level = level.trim().to_lowercase();
-            let unknown = || Diagnostic::new(&levels.span, format!("there is no level `{level}`"), suggest(&level, LADDER, ""));
+            let unknown = || {
+                Diagnostic::new(
+                    &levels.span,
+                    format!("there is no level `{level}`"),
+                    suggest(&level, LADDER, ""),
+                )
+            };
             self.errors.keep(rung(&level).ok_or_else(unknown))
         };
         let ranks = levels.text().into_iter().flat_map(|list| list.split(',')).filter_map(rank).collect();
@@ -156,7 +179,11 @@ impl Reader {
             let value = given.get(key).text().unwrap_or_default().to_lowercase();
             if !scale.contains(&&*value) {
                 let suggestion = suggest(&value, scale.iter().copied(), "");
-                self.errors.add(&given.get(key).or(&given).span, format!("the exit contract needs a valid `{key}`"), suggestion);
+                self.errors.add(
+                    &given.get(key).or(&given).span,
+                    format!("the exit contract needs a valid `{key}`"),
+                    suggestion,
+                );
             }
             value
         }))

@@ -159,7 +159,13 @@ struct Reader {
 
 impl Reader {
     fn new(root: &Path) -> Self {
-        Self { files: Files::new(root), errors: Diagnostics::default(), notices: BTreeSet::new(), plan: Plan::default(), skills: BTreeMap::new() }
+        Self {
+            files: Files::new(root),
+            errors: Diagnostics::default(),
+            notices: BTreeSet::new(),
+            plan: Plan::default(),
+            skills: BTreeMap::new(),
+        }
     }
 
     fn notice(&mut self, at: &Span, text: &str) {

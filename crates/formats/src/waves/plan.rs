@@ -36,11 +36,19 @@ pub(super) struct Compiler<'a> {
     pub labels: Vec<AgentLabel>,
 }
 
-pub(super) fn compile(mut reader: Reader, config: &Config, number: u32, file: &RelPath, options: &Options) -> Result<Wave, Diagnostics> {
+pub(super) fn compile(
+    mut reader: Reader,
+    config: &Config,
+    number: u32,
+    file: &RelPath,
+    options: &Options,
+) -> Result<Wave, Diagnostics> {
     let source = reader.read(file, &Span::NOWHERE);
     let wave = source.as_ref().and_then(|source| reader.document(source));
     // The rules would only echo a fault in the text.
-    let (Some(source), Some(mut wave), true) = (source, wave, reader.errors.is_empty()) else { return Err(reader.errors) };
+    let (Some(source), Some(mut wave), true) = (source, wave, reader.errors.is_empty()) else {
+        return Err(reader.errors);
+    };
     roles::assign(&mut wave.members, config);
     wave.members.sort_by_key(|member| member.role);
     Rules { reader: &mut reader, config, wave: &wave, number }.check();
@@ -65,15 +73,20 @@ pub(super) fn compile(mut reader: Reader, config: &Config, number: u32, file: &R
 impl<'a> Compiler<'a> {
     fn choices(&mut self) -> Vec<Choice<'a>> {
         let Self { reader, config, options, wave, .. } = self;
-        let mut choices: Vec<_> = wave.members.iter().map(|member| Choice::new(reader, config, member, options)).collect();
+        let mut choices: Vec<_> =
+            wave.members.iter().map(|member| Choice::new(reader, config, member, options)).collect();
         let mut mix = Mix { targets: config.policy("runtimeMixTargets"), counts: Default::default() };
         for Choice { member, runtimes, selected_by, .. } in &choices {
             let (id, runtime) = (&member.id, runtimes[0]);
             if !mix.admit(runtime, true) {
-                let message = format!("agent {id} is one more on `{runtime}` than `runtimeMixTargets` allows");
+                let message =
+                    format!("agent {id} is one more on `{runtime}` than `runtimeMixTargets` allows");
                 reader.errors.add(&member.at, message, "give it another executor, or raise that target");
             }
-            if runtime == "local" && member.needs_proof(wave) && (options.is_due || *selected_by != "cli-default") {
+            if runtime == "local"
+                && member.needs_proof(wave)
+                && (options.is_due || *selected_by != "cli-default")
+            {
                 let message = format!("agent {id} must prove something live, which `local` cannot");
                 reader.errors.add(&member.at, message, "give it a real executor");
             }
@@ -87,18 +100,25 @@ impl<'a> Compiler<'a> {
     fn add_steps(&mut self) {
         let (choices, suite) = (self.choices(), self.suite());
         let designers = choices.iter().filter(|choice| choice.member.role == Role::Design);
-        let designs: Vec<_> = designers.map(|choice| {
-            let step = self.agent_step(choice, false);
-            self.add(step, Some(choice.member), &[])
-        }).collect();
+        let designs: Vec<_> = designers
+            .map(|choice| {
+                let step = self.agent_step(choice, false);
+                self.add(step, Some(choice.member), &[])
+            })
+            .collect();
 
         let mut workers = Vec::new();
-        for choice in choices.iter().filter(|choice| choice.member.is_worker() && !choice.member.role.closes()) {
+        for choice in
+            choices.iter().filter(|choice| choice.member.is_worker() && !choice.member.role.closes())
+        {
             let (step, delay) = (self.agent_step(choice, true), self.options.stagger * workers.len() as u32);
             let mut needs = designs.clone();
             if !delay.is_zero() {
                 let script = Script { code: format!("sleep {}", delay.as_secs_f64()), values: Vec::new() };
-                let pause = Step { timeout: delay + Step::DEFAULT_TIMEOUT, ..Step::new(format!("{}.pause", step.id), Action::Command(script)) };
+                let pause = Step {
+                    timeout: delay + Step::DEFAULT_TIMEOUT,
+                    ..Step::new(format!("{}.pause", step.id), Action::Command(script))
+                };
                 needs = vec![self.add(pause, None, &designs)];
             }
             workers.push(self.add(step, Some(choice.member), &needs));
@@ -110,8 +130,13 @@ impl<'a> Compiler<'a> {
 
         let mut last = if workers.is_empty() { designs } else { workers.clone() };
         if let Some(suite) = &suite {
-            let (checks, policy, routes) = (vec![suite.clone()], policy::shared(self.config), to_owners(When::Failure));
-            last = vec![self.add(Step { checks, policy, routes, ..Step::new("tests", Action::nothing()) }, None, &last)];
+            let (checks, policy, routes) =
+                (vec![suite.clone()], policy::shared(self.config), to_owners(When::Failure));
+            last = vec![self.add(
+                Step { checks, policy, routes, ..Step::new("tests", Action::nothing()) },
+                None,
+                &last,
+            )];
         }
         for choice in choices.iter().filter(|choice| choice.member.role.closes()) {
             let mut step = self.agent_step(choice, choice.member.is_worker());
@@ -132,7 +157,8 @@ impl<'a> Compiler<'a> {
 
     /// What each agent so far said last.
     fn messages(&self) -> Vec<Injection> {
-        let speakers = self.steps.iter().filter(|(step, _)| step.artifacts.iter().any(|it| it.name == MESSAGE));
+        let speakers =
+            self.steps.iter().filter(|(step, _)| step.artifacts.iter().any(|it| it.name == MESSAGE));
         let injection = |(step, _): &(Step, _)| Injection {
             step: step.id.clone(),
             artifact: MESSAGE.into(),
@@ -178,11 +204,13 @@ impl<'a> Compiler<'a> {
             step.policy.lifted.extend(member.into_iter().flat_map(|member| policy::lifted(member, &guarded)));
             plan.steps.push(Arc::new(step));
         }
-        let title = text.lines().find_map(|line| line.strip_prefix("# ")).map(|title| printable(title.trim()));
+        let title =
+            text.lines().find_map(|line| line.strip_prefix("# ")).map(|title| printable(title.trim()));
         let project = config.project.as_ref().map(|id| format!("{id}-")).unwrap_or_default();
         plan.name = format!("{project}{}-wave-{number}", config.lane);
         plan.description = title.unwrap_or(format!("Wave {number}"));
-        plan.setup.network = policy::shared(config).network.into_iter().filter(|it| it.local_port().is_none()).collect();
+        plan.setup.network =
+            policy::shared(config).network.into_iter().filter(|it| it.local_port().is_none()).collect();
         plan.setup.command = config.get("sandbox.setupCommand").text().map(String::from);
         (plan.max_parallel, plan.protected) = (plan.steps.len(), protected);
         let label = Label {

@@ -23,7 +23,9 @@ pub(super) fn shared(config: &Config) -> Policy {
     for host in config.get("sandbox.allowedDomains").items() {
         reach(&mut policy, host.text().unwrap_or_default(), host, "sandbox.allowedDomains");
     }
-    for (name, node) in config.get("sandbox.envPassthrough").items().iter().filter_map(|it| Some((it.text()?, it))) {
+    for (name, node) in
+        config.get("sandbox.envPassthrough").items().iter().filter_map(|it| Some((it.text()?, it)))
+    {
         explain(&mut policy, Topic::Environment, name, &node.span, "sandbox.envPassthrough");
         policy.env.push(name.into());
     }
@@ -44,14 +46,23 @@ pub(super) fn artifact(path: &RelPath) -> Artifact {
 
 impl Reader {
     /// An agent's policy, and the files that it may write as artifacts alone.
-    pub(super) fn policy(&mut self, config: &Config, choice: &Choice<'_>, builds: bool) -> (Policy, Vec<Artifact>) {
+    pub(super) fn policy(
+        &mut self,
+        config: &Config,
+        choice: &Choice<'_>,
+        builds: bool,
+    ) -> (Policy, Vec<Artifact>) {
         let (mut policy, member) = (shared(config), choice.member);
         let owner = format!("agent {}", member.id);
         let is_state = |place: &Place| place.path.below(&config.state_root).is_some();
-        let is_report = |place: &Place| member.report().is_some_and(|report| report.path == place.path) || member.is_report(place);
+        let is_report = |place: &Place| {
+            member.report().is_some_and(|report| report.path == place.path) || member.is_report(place)
+        };
         let only_reports = match member.role {
             Role::Documentation => false,
-            Role::Integration => member.owned.iter().all(|place| place.is_text() || !place.is_dir && is_state(place)),
+            Role::Integration => {
+                member.owned.iter().all(|place| place.is_text() || !place.is_dir && is_state(place))
+            }
             _ => !builds,
         };
         let mut artifacts = Vec::new();
@@ -61,15 +72,27 @@ impl Reader {
                 artifacts.push(artifact(&place.path));
             } else if !only_reports || is_state(place) {
                 explain(&mut policy, Topic::Write, &place.path.to_string(), &place.at, &owner);
-                policy.write.push(if place.path.is_root() { Pattern::everything() } else { Pattern::literal(&place.path) });
+                policy.write.push(if place.path.is_root() {
+                    Pattern::everything()
+                } else {
+                    Pattern::literal(&place.path)
+                });
             } else if !member.is_worker() {
                 self.notice(&place.at, &format!("{owner} only reports, and cannot write `{}`", place.path));
             }
         }
-        for url in choice.list("claude.allowedHttpHookUrls").into_iter().filter(|_| choice.runtimes.contains(&"claude")) {
+        for url in choice
+            .list("claude.allowedHttpHookUrls")
+            .into_iter()
+            .filter(|_| choice.runtimes.contains(&"claude"))
+        {
             let host = url.text().and_then(|url| url.split_once("://")?.1.split('/').next());
             if !host.is_some_and(|host| reach(&mut policy, host, url, "allowed_http_hook_urls")) {
-                self.errors.add(&url.span, "this URL names no host", "write one such as `https://hooks.example.com/*`");
+                self.errors.add(
+                    &url.span,
+                    "this URL names no host",
+                    "write one such as `https://hooks.example.com/*`",
+                );
             }
         }
         (policy, artifacts)
@@ -81,10 +104,15 @@ impl Reader {
             let dir = Pattern::literal(dir);
             Pattern::new(format!("{}/{glob}", dir.as_str()).trim_start_matches('/')).expect("an escaped path")
         };
-        let waves = (1..=6).map(|digits| below(&config.waves_dir, &format!("wave-{}.md", "[0-9]".repeat(digits))));
+        let waves =
+            (1..=6).map(|digits| below(&config.waves_dir, &format!("wave-{}.md", "[0-9]".repeat(digits))));
         let skills = self.skills.values().map(|skill| skill.dir.clone());
-        let files = [path_of(CONFIG_FILE), config.catalog(), config.context7_index()].into_iter().chain(skills);
-        waves.chain([below(&config.role_dir(), "*-role.md")]).chain(files.map(|path| Pattern::literal(&path))).collect()
+        let files =
+            [path_of(CONFIG_FILE), config.catalog(), config.context7_index()].into_iter().chain(skills);
+        waves
+            .chain([below(&config.role_dir(), "*-role.md")])
+            .chain(files.map(|path| Pattern::literal(&path)))
+            .collect()
     }
 
     pub(super) fn protected(&self, config: &Config) -> Vec<Pattern> {
@@ -100,7 +128,11 @@ impl Reader {
 /// The protected paths that an agent's ownership list names. A change to one is held.
 pub(super) fn lifted(member: &Member, protected: &WriteRules) -> Vec<Pattern> {
     // Asking about a file below it leaves out the directories that only hold something protected.
-    let is_protected = |path: &RelPath| protected.judge(&[path.join(&path_of("-")).as_ref()]) == Some(Breach::Protected);
+    let is_protected =
+        |path: &RelPath| protected.judge(&[path.join(&path_of("-")).as_ref()]) == Some(Breach::Protected);
     let named = member.owned.iter().map(|place| &place.path);
-    named.filter(|path| is_protected(path) && !protected::is_never_lifted(path)).map(Pattern::literal).collect()
+    named
+        .filter(|path| is_protected(path) && !protected::is_never_lifted(path))
+        .map(Pattern::literal)
+        .collect()
 }

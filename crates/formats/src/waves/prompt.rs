@@ -78,16 +78,23 @@ pub(super) fn terms(member: &Member, claims: &[Claims], wave: &Document) -> Vec<
         match claims {
             Claims::Work(Undertaking { components, deliverables, proof_artifacts, .. }) => terms.extend([
                 listed("Your exit contract, at the least", contract(member)),
-                listed("Your components", components.iter().map(|it| format!("{} at level {}", it.id, it.level))),
+                listed(
+                    "Your components",
+                    components.iter().map(|it| format!("{} at level {}", it.id, it.level)),
+                ),
                 listed("Your deliverables", deliverables),
                 listed("Your proof artifacts", proof_artifacts),
             ]),
             Claims::Design { .. } => terms.push(Some("Write only the design now.".into())),
             Claims::Evaluation(evaluation) => {
                 for (target, fields) in evaluation.targets.iter().zip(&wave.eval_targets) {
-                    let [objective, threshold] = ["objective", "threshold"].map(|key| fields.get(key).text().unwrap_or_default());
+                    let [objective, threshold] =
+                        ["objective", "threshold"].map(|key| fields.get(key).text().unwrap_or_default());
                     let which = if target.is_pinned { "all" } else { "one or more" };
-                    let label = format!("Eval target {} ({objective}; threshold: {threshold}). Run {which} of", target.id);
+                    let label = format!(
+                        "Eval target {} ({objective}; threshold: {threshold}). Run {which} of",
+                        target.id
+                    );
                     terms.push(listed(&label, target.benchmarks.iter().map(|benchmark| &benchmark.id)));
                 }
             }
@@ -99,7 +106,10 @@ pub(super) fn terms(member: &Member, claims: &[Claims], wave: &Document) -> Vec<
         }
     }
     let designers = wave.members.iter().filter(|other| other.role == Role::Design && other.id != member.id);
-    terms.push(listed("The design to follow is in", designers.filter_map(Member::report).map(|it| &it.path)).filter(|_| member.role != Role::Design));
+    terms.push(
+        listed("The design to follow is in", designers.filter_map(Member::report).map(|it| &it.path))
+            .filter(|_| member.role != Role::Design),
+    );
     terms.push(listed("Deploy environments", &wave.environments));
     if member.role.closes() {
         let promotions = wave.promotions.iter().map(|(id, level)| format!("{} to {}", id.name, level.name));
@@ -107,7 +117,12 @@ pub(super) fn terms(member: &Member, claims: &[Claims], wave: &Document) -> Vec<
         for other in wave.members.iter().filter(|other| other.role < member.role) {
             let owned = other.owned.iter().map(|place| place.path.to_string());
             let facts = [listed("owns", owned), listed("Exit contract", contract(other))];
-            terms.push(Some(format!("{} ({}) {}", other.id, other.title, facts.into_iter().flatten().collect::<Vec<_>>().join(" "))));
+            terms.push(Some(format!(
+                "{} ({}) {}",
+                other.id,
+                other.title,
+                facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+            )));
         }
     }
     terms.into_iter().flatten().map(|term| format!("- {term}")).collect()
@@ -116,13 +131,19 @@ pub(super) fn terms(member: &Member, claims: &[Claims], wave: &Document) -> Vec<
 impl Reader {
     /// The standing prompts of an agent's roles, then its own.
     pub(super) fn resolved_prompt(&mut self, config: &Config, member: &Member) -> String {
-        let mut parts: Vec<_> = member.role_prompts.iter().map(|place| self.standing_prompt(config, place)).collect();
+        let mut parts: Vec<_> =
+            member.role_prompts.iter().map(|place| self.standing_prompt(config, place)).collect();
         parts.push(Some(member.prompt.clone()));
         let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else { return String::new() };
         let prompt = parts.join("\n\n");
         for reference in config.required_references().into_iter().filter(|it| !prompt.contains(it)) {
-            let suggestion = format!("add `Read {reference}.` to it, or change `validation.requiredPromptReferences`");
-            self.errors.add(&member.at, format!("the prompt of agent {} must cite `{reference}`", member.id), suggestion);
+            let suggestion =
+                format!("add `Read {reference}.` to it, or change `validation.requiredPromptReferences`");
+            self.errors.add(
+                &member.at,
+                format!("the prompt of agent {} must cite `{reference}`", member.id),
+                suggestion,
+            );
         }
         prompt
     }
@@ -136,9 +157,11 @@ impl Reader {
         }
         let source = self.read(path, at)?;
         let sections = self.errors.keep(Text::of(&source).sections())?;
-        let from_heading = sections.iter().skip_while(|it| !it.heading.text.eq_ignore_ascii_case("Standing prompt"));
+        let from_heading =
+            sections.iter().skip_while(|it| !it.heading.text.eq_ignore_ascii_case("Standing prompt"));
         let block = from_heading.filter_map(|section| section.body.fenced()).next().ok_or_else(|| {
-            let suggestion = "add `## Standing prompt` there, and below it the prompt between lines of three backticks";
+            let suggestion =
+                "add `## Standing prompt` there, and below it the prompt between lines of three backticks";
             Diagnostic::new(at, format!("`{path}` holds no prompt"), suggestion)
         });
         Some(self.errors.keep(block)?.text.into())

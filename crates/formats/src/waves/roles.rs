@@ -22,7 +22,9 @@ pub enum Role {
     ContQa,
 }
 
-use Role::{ContEval, ContQa, Deploy, Design, Documentation, Implementation, Infra, Integration, Research, Security};
+use Role::{
+    ContEval, ContQa, Deploy, Design, Documentation, Implementation, Infra, Integration, Research, Security,
+};
 
 /// The roles that one agent holds, each with the start of its keys and its usual id.
 pub(super) const SINGLE: [(Role, &str, &str); 4] = [
@@ -33,8 +35,18 @@ pub(super) const SINGLE: [(Role, &str, &str); 4] = [
 ];
 
 impl Role {
-    pub(super) const ALL: [Self; 10] =
-        [Design, Implementation, Infra, Deploy, Research, ContEval, Security, Integration, Documentation, ContQa];
+    pub(super) const ALL: [Self; 10] = [
+        Design,
+        Implementation,
+        Infra,
+        Deploy,
+        Research,
+        ContEval,
+        Security,
+        Integration,
+        Documentation,
+        ContQa,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -79,16 +91,21 @@ pub(super) fn assign(members: &mut [Member], config: &Config) {
         member.role = member.own_role(config);
     }
     for (role, key, usual) in SINGLE.into_iter().rev() {
-        let (prompt, id) = (role.prompt(config), config.get(&format!("roles.{key}AgentId")).text().unwrap_or(usual));
+        let (prompt, id) =
+            (role.prompt(config), config.get(&format!("roles.{key}AgentId")).text().unwrap_or(usual));
         let fit = |member: &Member| (member.imports(&prompt), member.id.eq_ignore_ascii_case(id));
-        let best = members.iter_mut().filter(|member| fit(member) != (false, false)).max_by_key(|member| fit(member));
+        let best = members
+            .iter_mut()
+            .filter(|member| fit(member) != (false, false))
+            .max_by_key(|member| fit(member));
         best.into_iter().for_each(|member| member.role = role);
     }
 }
 
 impl Member {
     fn own_role(&self, config: &Config) -> Role {
-        let has = |test: &dyn Fn(&str) -> bool| self.capabilities.iter().any(|capability| test(&capability.name));
+        let has =
+            |test: &dyn Fn(&str) -> bool| self.capabilities.iter().any(|capability| test(&capability.name));
         let title = self.title.to_lowercase();
         let is = |role: &Role| match role {
             Design => self.imports(&role.prompt(config)) || has(&|name| name == "design"),
@@ -112,7 +129,8 @@ impl Member {
     }
 
     pub(super) fn report(&self) -> Option<&Place> {
-        let first = self.owned.first().filter(|place| matches!(self.role, ContQa | ContEval) && !place.is_dir);
+        let first =
+            self.owned.first().filter(|place| matches!(self.role, ContQa | ContEval) && !place.is_dir);
         self.owned.iter().find(|place| self.is_report(place)).or(first)
     }
 

@@ -19,7 +19,8 @@ pub(super) struct Rules<'a> {
 impl Member {
     /// The highest standard level that it must take a component to.
     pub(super) fn highest_target(&self, wave: &Document) -> Option<usize> {
-        let own = wave.promotions.iter().filter(|(id, _)| self.components.iter().any(|own| own.name == id.name));
+        let own =
+            wave.promotions.iter().filter(|(id, _)| self.components.iter().any(|own| own.name == id.name));
         own.filter_map(|(_, level)| rung(&level.name)).max()
     }
 
@@ -27,7 +28,10 @@ impl Member {
     pub(super) fn needs_proof(&self, wave: &Document) -> bool {
         let live = rung("pilot-live");
         self.highest_target(wave) >= live
-            || self.proof_artifacts.iter().any(|(_, levels)| levels.is_empty() || levels.iter().max().copied() >= live)
+            || self
+                .proof_artifacts
+                .iter()
+                .any(|(_, levels)| levels.is_empty() || levels.iter().max().copied() >= live)
     }
 }
 
@@ -37,12 +41,20 @@ impl Rules<'_> {
         self.stewards();
         self.components();
         if self.requires("Context7Declarations") && !wave.context7.is_set() {
-            self.fault(&wave.at, "this wave has no `## Context7 defaults`", "add that section, with `- bundle: none`");
+            self.fault(
+                &wave.at,
+                "this wave has no `## Context7 defaults`",
+                "add that section, with `- bundle: none`",
+            );
         }
         let has_evaluator = wave.members.iter().find(|member| member.role == Role::ContEval);
         match (has_evaluator, wave.eval_targets.first()) {
-            (Some(member), None) => self.fault(&member.at, "cont-EVAL has nothing to evaluate", "add `## Eval targets`"),
-            (None, Some(target)) => self.fault(&target.span, "no agent evaluates these targets", &self.hire(Role::ContEval)),
+            (Some(member), None) => {
+                self.fault(&member.at, "cont-EVAL has nothing to evaluate", "add `## Eval targets`")
+            }
+            (None, Some(target)) => {
+                self.fault(&target.span, "no agent evaluates these targets", &self.hire(Role::ContEval))
+            }
             _ => {}
         }
         for (index, member) in wave.members.iter().enumerate() {
@@ -50,13 +62,26 @@ impl Rules<'_> {
             self.files(member);
             self.overlaps(member, &wave.members[..index]);
             let lacks = [
-                (member.is_worker() && member.contract.is_none() && self.requires("ExitContracts"), "Exit contract"),
-                (member.is_worker() && member.components.is_empty() && self.requires("AgentComponents"), "Components"),
-                (member.is_worker() && member.proof_artifacts.is_empty() && member.needs_proof(wave), "Proof artifacts"),
+                (
+                    member.is_worker() && member.contract.is_none() && self.requires("ExitContracts"),
+                    "Exit contract",
+                ),
+                (
+                    member.is_worker() && member.components.is_empty() && self.requires("AgentComponents"),
+                    "Components",
+                ),
+                (
+                    member.is_worker() && member.proof_artifacts.is_empty() && member.needs_proof(wave),
+                    "Proof artifacts",
+                ),
                 (!member.context7.is_set() && self.requires("Context7Declarations"), "Context7"),
             ];
             for (_, section) in lacks.into_iter().filter(|(is_lacking, _)| *is_lacking) {
-                self.fault(&member.at, &format!("agent {} needs `### {section}`", member.id), "add that section");
+                self.fault(
+                    &member.at,
+                    &format!("agent {} needs `### {section}`", member.id),
+                    "add that section",
+                );
             }
         }
     }
@@ -77,7 +102,11 @@ impl Rules<'_> {
         let (wave, config) = (self.wave, self.config);
         let promotes = self.requires("ComponentPromotions");
         let is_documented = promotes || self.requires("DocumentationSteward");
-        let needed = [(Role::ContQa, true), (Role::Integration, self.requires("IntegrationSteward")), (Role::Documentation, is_documented)];
+        let needed = [
+            (Role::ContQa, true),
+            (Role::Integration, self.requires("IntegrationSteward")),
+            (Role::Documentation, is_documented),
+        ];
         for (role, _) in needed.into_iter().filter(|(_, is_needed)| *is_needed) {
             if !wave.members.iter().any(|member| member.imports(&role.prompt(config))) {
                 let holder = wave.members.iter().find(|member| member.role == role);
@@ -88,9 +117,20 @@ impl Rules<'_> {
         let shared = config.shared_plans.iter().chain(config.matrix.iter().filter(|_| promotes));
         for path in shared.filter(|_| is_documented) {
             for member in &wave.members {
-                match (member.owned.iter().find(|place| place.path == *path), member.role == Role::Documentation) {
-                    (None, true) => self.fault(&member.at, &format!("the documentation steward must own `{path}`"), "add it under `File ownership`"),
-                    (Some(place), false) => self.fault(&place.at, "only the documentation steward may own this file", "remove this line"),
+                match (
+                    member.owned.iter().find(|place| place.path == *path),
+                    member.role == Role::Documentation,
+                ) {
+                    (None, true) => self.fault(
+                        &member.at,
+                        &format!("the documentation steward must own `{path}`"),
+                        "add it under `File ownership`",
+                    ),
+                    (Some(place), false) => self.fault(
+                        &place.at,
+                        "only the documentation steward may own this file",
+                        "remove this line",
+                    ),
                     _ => {}
                 }
             }
@@ -99,21 +139,36 @@ impl Rules<'_> {
 
     fn components(&mut self) {
         let wave = self.wave;
-        if self.requires("ComponentPromotions") && wave.promotions.is_empty() && wave.members.iter().any(Member::is_worker) {
+        if self.requires("ComponentPromotions")
+            && wave.promotions.is_empty()
+            && wave.members.iter().any(Member::is_worker)
+        {
             let suggestion = "add `## Component promotions`, or set `validation.requireComponentPromotionsFromWave` to null";
             self.fault(&wave.at, "this wave promotes no component", suggestion);
         }
         for (id, _) in &wave.promotions {
             if !wave.members.iter().flat_map(|member| &member.components).any(|own| own.name == id.name) {
-                self.fault(&id.at, &format!("no worker owns `{}`", id.name), "list it under a worker's `### Components`");
+                self.fault(
+                    &id.at,
+                    &format!("no worker owns `{}`", id.name),
+                    "list it under a worker's `### Components`",
+                );
             }
         }
         for member in &wave.members {
             for own in &member.components {
                 if !member.is_worker() {
-                    self.fault(&own.at, &format!("agent {} builds nothing", member.id), "give the component to a worker");
+                    self.fault(
+                        &own.at,
+                        &format!("agent {} builds nothing", member.id),
+                        "give the component to a worker",
+                    );
                 } else if !wave.promotions.iter().any(|(id, _)| id.name == own.name) {
-                    self.fault(&own.at, &format!("this wave does not promote `{}`", own.name), "add it under `## Component promotions`");
+                    self.fault(
+                        &own.at,
+                        &format!("this wave does not promote `{}`", own.name),
+                        "add it under `## Component promotions`",
+                    );
                 }
             }
         }
@@ -121,7 +176,9 @@ impl Rules<'_> {
 
     fn role(&mut self, member: &Member) {
         let (config, Member { id, role, at, .. }) = (self.config, member);
-        let imports = |role: Role| member.imports(&role.prompt(config)) || role == Role::Security && member.imports_security(config);
+        let imports = |role: Role| {
+            member.imports(&role.prompt(config)) || role == Role::Security && member.imports_security(config)
+        };
         for other in SINGLE.map(|(role, ..)| role).into_iter().chain([Role::Security, Role::Design]) {
             if other != *role && imports(other) {
                 let message = format!("agent {id} cannot also have the {} role", other.name());
@@ -130,14 +187,22 @@ impl Rules<'_> {
         }
         if matches!(role, Role::ContEval | Role::Security | Role::Design) && !imports(*role) {
             let suggestion = format!("add `- {}` under `### Role prompts`", role.prompt(config));
-            self.fault(at, &format!("agent {id} has the {} role without its prompt", role.name()), &suggestion);
+            self.fault(
+                at,
+                &format!("agent {id} has the {} role without its prompt", role.name()),
+                &suggestion,
+            );
         }
-        if let (Some(word), None) = (role.report_words().iter().find(|word| !word.starts_with('/')), member.report()) {
+        if let (Some(word), None) =
+            (role.report_words().iter().find(|word| !word.starts_with('/')), member.report())
+        {
             let suggestion = format!("under `File ownership`, list a `.md` file with `{word}` in its path");
             self.fault(at, &format!("agent {id} owns no report"), &suggestion);
         }
         for place in &member.role_prompts {
-            if place.path.as_str().ends_with("wave-evaluator-role.md") && place.path != Role::ContQa.prompt(config) {
+            if place.path.as_str().ends_with("wave-evaluator-role.md")
+                && place.path != Role::ContQa.prompt(config)
+            {
                 let suggestion = format!("rename the file to `{}`", Role::ContQa.prompt(config));
                 self.fault(&place.at, "the evaluator is now called cont-QA", &suggestion);
             }
@@ -146,18 +211,26 @@ impl Rules<'_> {
 
     fn files(&mut self, member: &Member) {
         if member.owned.is_empty() {
-            let suggestion = "in its prompt, add a line `File ownership:` and below it a `- path` for each file";
+            let suggestion =
+                "in its prompt, add a line `File ownership:` and below it a `- path` for each file";
             self.fault(&member.at, &format!("agent {} owns no path", member.id), suggestion);
         }
         for place in member.owned.iter().filter(|place| place.path.as_str().contains('*')) {
-            self.reader.notice(&place.at, "ownership has no globs, so `*` is only a letter; end a directory with `/`");
+            self.reader.notice(
+                &place.at,
+                "ownership has no globs, so `*` is only a letter; end a directory with `/`",
+            );
         }
         for file in member.deliverables.iter().chain(member.proof_artifacts.iter().map(|(file, _)| file)) {
             if file.is_dir {
                 self.fault(&file.at, "this is a directory", "name a file");
             } else if !member.owned.iter().any(|place| place.covers(&file.path)) {
                 let suggestion = "add it, or its directory with a final `/`, under `File ownership`";
-                self.fault(&file.at, &format!("agent {} does not own `{}`", member.id, file.path), suggestion);
+                self.fault(
+                    &file.at,
+                    &format!("agent {} does not own `{}`", member.id, file.path),
+                    suggestion,
+                );
             }
         }
     }
@@ -166,9 +239,13 @@ impl Rules<'_> {
         let in_parallel = |member: &Member| member.is_worker() && !member.role.closes();
         let meet = |a: &RelPath, b: &RelPath| a.below(b).is_some() || b.below(a).is_some();
         for other in earlier.iter().filter(|other| in_parallel(member) && in_parallel(other)) {
-            let mut shared = member.owned.iter().filter(|a| other.owned.iter().any(|b| meet(&a.path, &b.path)));
+            let mut shared =
+                member.owned.iter().filter(|a| other.owned.iter().any(|b| meet(&a.path, &b.path)));
             if let Some(place) = shared.next() {
-                let text = format!("agents {} and {} both own `{}`; their changes will be merged", other.id, member.id, place.path);
+                let text = format!(
+                    "agents {} and {} both own `{}`; their changes will be merged",
+                    other.id, member.id, place.path
+                );
                 self.reader.notice(&place.at, &text);
             }
         }

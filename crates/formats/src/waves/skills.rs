@@ -24,7 +24,13 @@ impl Reader {
     }
 
     /// Those that the configuration selects and that are active, then the agent's own.
-    pub(super) fn skills_for(&mut self, config: &Config, member: &Member, runtime: &str, deploy_kind: Option<&str>) -> Vec<Skill> {
+    pub(super) fn skills_for(
+        &mut self,
+        config: &Config,
+        member: &Member,
+        runtime: &str,
+        deploy_kind: Option<&str>,
+    ) -> Vec<Skill> {
         let role = member.role.name();
         let selectors = [("byRole", Some(role)), ("byRuntime", Some(runtime)), ("byDeployKind", deploy_kind)];
         let mut lists: Vec<_> = config.all("skills.base").collect();
@@ -32,7 +38,8 @@ impl Reader {
             lists.extend(config.all(&format!("skills.{map}")).filter_map(|map| Some(named(map, key?))));
         }
         let selected = lists.into_iter().flat_map(Node::items);
-        let mut skills: Vec<_> = selected.filter_map(|name| self.skill(config, name.text()?, &name.span)).collect();
+        let mut skills: Vec<_> =
+            selected.filter_map(|name| self.skill(config, name.text()?, &name.span)).collect();
         skills.retain(|skill| skill.is_active(role, runtime, deploy_kind));
         skills.extend(member.skills.iter().filter_map(|id| self.skill(config, &id.name, &id.at)));
         skills.into_iter().map(|skill| Skill { only_for: Some(runtime.into()), ..skill }).collect()
@@ -55,7 +62,11 @@ pub(super) fn check(reader: &mut Reader, config: &Config) {
                 let admitted = &[bundle.roles, bundle.runtimes, bundle.deploy_kinds][index];
                 if !admitted.is_empty() && !admitted.iter().any(|it| it.eq_ignore_ascii_case(key)) {
                     let message = format!("this skill is never active for `{key}`");
-                    reader.errors.add(&name.span, message, "take it off this list, or widen its `activation`");
+                    reader.errors.add(
+                        &name.span,
+                        message,
+                        "take it off this list, or widen its `activation`",
+                    );
                 }
             }
         }

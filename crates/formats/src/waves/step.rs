@@ -6,7 +6,9 @@ use serde_json::json;
 use wavelock_core::claims::{Claims, Component, Evaluation, Undertaking};
 use wavelock_core::kit::{Kit, Skill};
 use wavelock_core::library::Docs;
-use wavelock_core::plan::{Action, Agent, Artifact, Check, CheckKind, Executor, Exhausted, OnCheckFailure, Retry, Runtime, Step};
+use wavelock_core::plan::{
+    Action, Agent, Artifact, Check, CheckKind, Executor, Exhausted, OnCheckFailure, Retry, Runtime, Step,
+};
 use wavelock_core::{Digest, Part, Template, Topic};
 
 use super::config::named;
@@ -37,11 +39,21 @@ impl Compiler<'_> {
 
         let (mut executors, mut kit) = (Vec::new(), Kit { spells_out_skills: true, ..Kit::default() });
         for runtime in &choice.runtimes {
-            kit.skills.extend(self.reader.skills_for(config, member, runtime, self.wave.deploy_kind.as_deref()));
+            kit.skills.extend(self.reader.skills_for(
+                config,
+                member,
+                runtime,
+                self.wave.deploy_kind.as_deref(),
+            ));
             executors.push(match *runtime {
                 "local" => {
                     let scene = local::scene(member, &claims, self.matrix.promoted(self.wave).as_deref());
-                    Executor { runtime: Runtime::Local(vec![scene]), model: None, account: None, tuning: Default::default() }
+                    Executor {
+                        runtime: Runtime::Local(vec![scene]),
+                        model: None,
+                        account: None,
+                        tuning: Default::default(),
+                    }
                 }
                 _ => self.reader.executor(choice, runtime, options),
             });
@@ -50,12 +62,25 @@ impl Compiler<'_> {
         let text = format!(
             "{}\n\n## You are agent {} ({}) in wave {} of lane {}\n\n{}",
             self.reader.resolved_prompt(config, member),
-            member.id, member.title, self.number, config.lane,
+            member.id,
+            member.title,
+            self.number,
+            config.lane,
             prompt::terms(member, &claims, self.wave).join("\n"),
         );
         let docs = self.docs(member).filter(|_| choice.runtimes[0] != "local");
         let skills: Vec<_> = kit.skills_for(choice.runtimes[0]).map(Skill::digest).collect();
-        let basis = json!([system, text, docs, claims, executors[0], skills, policy.write, policy.network, policy.env]);
+        let basis = json!([
+            system,
+            text,
+            docs,
+            claims,
+            executors[0],
+            skills,
+            policy.write,
+            policy.network,
+            policy.env
+        ]);
         self.labels.push(AgentLabel {
             agent_id: member.id.clone(),
             step: id.clone(),
@@ -72,7 +97,9 @@ impl Compiler<'_> {
         let plan = &mut self.reader.plan;
         let agent = Agent {
             persona: member.role.name().into(),
-            prompt: Template([Part::Text(text)].into_iter().chain(docs.map(|docs| context7::place(plan, docs))).collect()),
+            prompt: Template(
+                [Part::Text(text)].into_iter().chain(docs.map(|docs| context7::place(plan, docs))).collect(),
+            ),
             system_prompt: plan.add_text(system),
             stall_timeout: Agent::DEFAULT_STALL_TIMEOUT,
             escalates: false,
@@ -81,14 +108,24 @@ impl Compiler<'_> {
             kit,
         };
         let (timeout, budget) = (choice.timeout(options.timeout), choice.own("budget.minutes"));
-        let source = if timeout < options.timeout { budget.span.cite("budget.minutes") } else { "--timeout-minutes".into() };
+        let source = if timeout < options.timeout {
+            budget.span.cite("budget.minutes")
+        } else {
+            "--timeout-minutes".into()
+        };
         let rule = format!("{} minutes for each attempt", timeout.as_secs_f64() / 60.0);
         policy.reasons.push(wavelock_core::Reason { topic: Topic::Spending, rule, source });
-        let check = |claims| Check { kind: CheckKind::Claims(Box::new(claims)), on_failure: OnCheckFailure::Fail };
+        let check =
+            |claims| Check { kind: CheckKind::Claims(Box::new(claims)), on_failure: OnCheckFailure::Fail };
         Step {
             checks: claims.into_iter().map(check).collect(),
             // The others finish, so that a relaunch can reuse them.
-            retry: Retry { max_attempts: options.retries + 1, base_delay: Duration::ZERO, exhausted: Exhausted::Continue, ..Retry::default() },
+            retry: Retry {
+                max_attempts: options.retries + 1,
+                base_delay: Duration::ZERO,
+                exhausted: Exhausted::Continue,
+                ..Retry::default()
+            },
             policy,
             artifacts,
             timeout,
@@ -97,16 +134,27 @@ impl Compiler<'_> {
     }
 
     fn undertaking(&self, member: &Member) -> Undertaking {
-        let owners = |id: &str| self.wave.members.iter().flat_map(|it| &it.components).filter(|it| it.name == id).count();
-        let must_report = member.contract.is_some() || self.config.requires("ComponentPromotions", self.number);
-        let own = self.wave.promotions.iter().filter(|(id, _)| must_report && member.components.iter().any(|own| own.name == id.name));
+        let owners = |id: &str| {
+            self.wave.members.iter().flat_map(|it| &it.components).filter(|it| it.name == id).count()
+        };
+        let must_report =
+            member.contract.is_some() || self.config.requires("ComponentPromotions", self.number);
+        let own = self
+            .wave
+            .promotions
+            .iter()
+            .filter(|(id, _)| must_report && member.components.iter().any(|own| own.name == id.name));
         let highest = member.highest_target(self.wave);
         let is_needed = |levels: &[usize]| highest.is_none() || levels.iter().min().copied() <= highest;
         let proofs = member.proof_artifacts.iter().filter(|(_, levels)| is_needed(levels));
         Undertaking {
             contract: member.contract.clone(),
             components: own
-                .map(|(id, level)| Component { id: id.name.clone(), level: level.name.clone(), is_shared: owners(&id.name) > 1 })
+                .map(|(id, level)| Component {
+                    id: id.name.clone(),
+                    level: level.name.clone(),
+                    is_shared: owners(&id.name) > 1,
+                })
                 .collect(),
             deliverables: member.deliverables.iter().map(|file| file.path.clone()).collect(),
             proof_artifacts: proofs.map(|(file, _)| file.path.clone()).collect(),
@@ -118,7 +166,9 @@ impl Compiler<'_> {
         let report = member.report().map(|place| place.path.clone());
         Some(match member.role {
             Role::Design => Claims::Design { report: report? },
-            Role::ContEval => Claims::Evaluation(Evaluation { report: report?, targets: self.targets.clone() }),
+            Role::ContEval => {
+                Claims::Evaluation(Evaluation { report: report?, targets: self.targets.clone() })
+            }
             Role::Security => Claims::Security { report: report? },
             Role::Integration => {
                 let notes = member.owned.iter().filter(|place| place.is_text());
@@ -128,7 +178,10 @@ impl Compiler<'_> {
                 let matrix = self.config.matrix[1].clone();
                 let owns_matrix = member.owned.iter().any(|place| place.covers(&matrix));
                 let promotions = self.wave.promotions.iter().filter(|_| owns_matrix);
-                Claims::Documentation { matrix, levels: promotions.map(|(id, level)| (id.name.clone(), level.name.clone())).collect() }
+                Claims::Documentation {
+                    matrix,
+                    levels: promotions.map(|(id, level)| (id.name.clone(), level.name.clone())).collect(),
+                }
             }
             Role::ContQa => Claims::FinalReview { report: report? },
             _ => return None,

@@ -26,14 +26,17 @@ impl Reader {
             let limit = choice.own(key).or(choice.own("budget.turns")).or(choice.value(key));
             limit.number().map(|turns| turns as u32)
         };
-        let mut tuning = Tuning { command: self.command(choice.value(&format!("{id}.command")), id), ..Tuning::default() };
+        let mut tuning =
+            Tuning { command: self.command(choice.value(&format!("{id}.command")), id), ..Tuning::default() };
         let runtime = match id {
             "claude" => {
-                (tuning.claude, tuning.max_turns) = (Some(Box::new(self.claude(choice))), turns("claude.maxTurns"));
+                (tuning.claude, tuning.max_turns) =
+                    (Some(Box::new(self.claude(choice))), turns("claude.maxTurns"));
                 Runtime::Claude
             }
             "opencode" => {
-                (tuning.opencode, tuning.max_turns) = (Some(Box::new(self.opencode(choice))), turns("opencode.steps"));
+                (tuning.opencode, tuning.max_turns) =
+                    (Some(Box::new(self.opencode(choice))), turns("opencode.steps"));
                 Runtime::Opencode { program: id.into() }
             }
             _ => {
@@ -60,9 +63,11 @@ impl Reader {
     }
 
     fn command(&mut self, node: &Node, id: &str) -> Vec<String> {
-        static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""([^"]*)"|'([^']*)'|(\S+)"#).expect("valid"));
+        static WORD: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#""([^"]*)"|'([^']*)'|(\S+)"#).expect("valid"));
         let Some(code) = node.text().filter(|code| *code != id) else { return Vec::new() };
-        let words: Vec<String> = WORD.captures_iter(code).map(|word| word.extract::<1>().1[0].into()).collect();
+        let words: Vec<String> =
+            WORD.captures_iter(code).map(|word| word.extract::<1>().1[0].into()).collect();
         if code.contains(['$', '|', '&', ';', '<', '>', '`', '~']) || words[0].contains('=') {
             let suggestion = "name a program and its arguments; put anything more in a script";
             self.errors.add(&node.span, "`command` is not run by a shell", suggestion);
@@ -79,13 +84,17 @@ impl Reader {
     fn json_at(&mut self, node: &Node) -> Option<Span> {
         match node.text()? {
             text if text.starts_with('{') => Some(Source::new(&node.span.cite("JSON"), text).whole()),
-            text => self.errors.keep(path(text, &node.span)).and_then(|path| Some(self.read(&path, &node.span)?.whole())),
+            text => self
+                .errors
+                .keep(path(text, &node.span))
+                .and_then(|path| Some(self.read(&path, &node.span)?.whole())),
         }
     }
 
     fn claude(&mut self, choice: &Choice<'_>) -> Claude {
         let value = |key: &str| choice.value(&format!("claude.{key}"));
-        let configs: Vec<_> = choice.list("claude.mcpConfig").into_iter().filter_map(|it| self.json_at(it)).collect();
+        let configs: Vec<_> =
+            choice.list("claude.mcpConfig").into_iter().filter_map(|it| self.json_at(it)).collect();
         Claude {
             agent: self.word(value("agent")),
             permission_mode: self.word(value("permissionMode")),
@@ -105,7 +114,9 @@ impl Reader {
 
     fn codex(&mut self, choice: &Choice<'_>, options: &Options) -> Codex {
         let value = |key: &str| choice.value(&format!("codex.{key}"));
-        for entry in choice.list("codex.config").into_iter().filter(|it| !it.text().is_some_and(|it| it.contains('='))) {
+        for entry in
+            choice.list("codex.config").into_iter().filter(|it| !it.text().is_some_and(|it| it.contains('=')))
+        {
             self.errors.add(&entry.span, "this setting has no value", "write `key=value`");
         }
         let sandbox = choice.own("codex.sandbox").text().or(options.codex_sandbox.as_deref());
@@ -130,7 +141,8 @@ impl Reader {
         let config_json = self.object(value("configJson"));
         let instructions = choice.texts("opencode.instructions");
         let inherited = config_json.iter().filter_map(|base| base.get("instructions")?.as_array()).flatten();
-        let named = inherited.filter_map(|entry| entry.as_str()).chain(instructions.iter().map(String::as_str));
+        let named =
+            inherited.filter_map(|entry| entry.as_str()).chain(instructions.iter().map(String::as_str));
         let freeze = |entry: &str| {
             let path = RelPath::new(entry).ok().filter(|path| self.files.on_disk(path).is_file())?;
             let source = self.unprotected(|reader| reader.read(&path, &choice.member.at))?;

@@ -1,1 +1,0 @@
-//! What `wave init --waves` writes.
