@@ -108,7 +108,8 @@ impl ClaimsCheck {
         let committed = if paths.is_empty() { Vec::new() } else { git.read_files(&Vec::from_iter(names))? };
         let mut committed = committed.into_iter();
 
-        let speech = text(stored(output.speech.as_ref())?.unwrap_or_default());
+        let speech = stored(output.speech.as_ref())?.filter(|speech| !speech.is_empty());
+        let speech = speech.map_or_else(|| output.message.clone(), text);
         let mut facts = Facts { speech: speech.replace(self.prompt.trim(), ""), ..Facts::default() };
         for path in paths {
             let (before, after) = (committed.next().flatten(), committed.next().flatten());
