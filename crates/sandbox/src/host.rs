@@ -123,7 +123,8 @@ impl HostView {
             }
             let sdks = entries(&home.join("sdk")).map(|entry| entry.path());
             sdks.filter(|sdk| sdk.join("pkg/tool").is_dir()).for_each(|sdk| drop(survey.show(&sdk)));
-            mounts.extend(choices(home, &inner_home));
+            let is_shown = |file: &Mount| file.target().ancestors().any(|dir| survey.shown.contains(dir));
+            mounts.extend(choices(home, &inner_home).into_iter().filter(|file| !is_shown(file)));
         }
         inner_env.extend(
             survey
@@ -206,4 +207,45 @@ fn choices(home: &Path, inner_home: &Path) -> Vec<Mount> {
 
 fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_managers_are_shown_without_the_rest_of_home() {
+        let dir = tempfile::tempdir().unwrap();
+        let home = dir.path().canonicalize().unwrap();
+        let shown = [
+            ".asdf/shims/node",
+            ".asdf/installs/nodejs/22/bin/node",
+            ".volta/bin/node",
+            ".volta/tools/image/node/22/bin/node",
+            ".local/share/mise/installs/go/1/bin/go",
+            ".cache/node/corepack/v1/pnpm/10/package.json",
+            ".fnm/v22/bin/node",
+            ".fnm/v22/lib/node_modules/npm/package.json",
+        ];
+        let hidden = [".ssh/key", ".cache/other/file", "sdk/notes/file", ".config/mise/config.toml"];
+        for path in shown.iter().chain(&hidden).map(|path| home.join(path)) {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "[tools]\r\ngo = '1'\r\n[env]\r\nTOKEN = 'private'\r\n").unwrap();
+        }
+        std::os::unix::fs::symlink(".fnm/v22", home.join("this-shell")).unwrap();
+        let path =
+            [".asdf/shims", ".volta/bin", "this-shell/bin"].map(|dir| home.join(dir).display().to_string());
+        let env =
+            BTreeMap::from([("HOME".into(), home.display().to_string()), ("PATH".into(), path.join(":"))]);
+        let view = HostView::discover(&env, &home.join("project"), &[]);
+        let is_shown = |path: &&str| {
+            view.mounts.iter().any(
+                |mount| matches!(mount, Mount::Bind { source, .. } if home.join(path).starts_with(source)),
+            )
+        };
+        assert!(shown.iter().all(is_shown) && !hidden.iter().any(is_shown), "{:?}", view.mounts);
+        assert!(
+            view.mounts.contains(&Mount::file(home.join(".config/mise/config.toml"), "[tools]\ngo = '1'\n"))
+        );
+    }
 }

@@ -8,7 +8,7 @@ use crate::support::{agent, as_each_user, attempts, only, project, seen_inside, 
 /// Each run of it leaves another `deps/id`. Like a build tool, `build.sh` goes by times.
 const INSTALL: &str = "grep -qv broken package.json || { echo cannot parse it >&2; exit 3; }
     mkdir -p deps/pkg ~/store; cat /proc/sys/kernel/random/uuid > deps/id; cp package.json notes.* deps/pkg
-    echo kept > ~/store/x; echo stray > stray; echo patched > patched.c; rm -f removed.c; sh build.sh";
+    echo kept > ~/store/x; chmod 500 ~/store; echo stray > stray; echo patched > patched.c; rm -f removed.c; sh build.sh";
 const BUILD: &str =
     "for f in *.c; do [ -e deps/$f ] && [ ! $f -nt deps/$f ] || { cp $f deps/$f; echo built $f; }; done";
 
@@ -67,6 +67,7 @@ fn one_install_serves_parallel_steps_and_later_runs_and_none_can_spoil_it() {
         project.wave(&["clean", "--all"]).exits(0);
         assert_eq!(project.sh("find ~/.cache -name id"), "");
         assert_ne!(id(), second);
+        project.sh("rm -r ~/.cache");
     };
     with_each_kind(test);
     test(&installing(crate::support::project_of(wavelock_testkit::User::Root)));

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checkout, remove_all};
+use super::{Checkout, remove_all, unlock};
 
 /// Beyond either, the layers that were used longest ago are removed.
 const MAX_BYTES: u64 = 20 << 30;
@@ -124,6 +124,8 @@ impl Layers {
     }
 
     pub fn publish(&self, layer: &Layer) -> io::Result<()> {
+        // Go makes its downloads read-only, which would keep `rm -r` from emptying the cache.
+        unlock(&layer.dir.join("home")).ok();
         let record = Record { commit: layer.commit.clone(), bytes: size(&layer.dir), boot: boot() };
         fs_err::write(layer.dir.join("record"), postcard::to_stdvec(&record).map_err(io::Error::other)?)?;
         self.trim(MAX_LAYERS, MAX_BYTES)

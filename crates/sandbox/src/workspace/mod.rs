@@ -139,16 +139,6 @@ fn outwait(time: Option<(i64, i64)>, probe: &Path) -> io::Result<()> {
 
 /// Removes a file or a whole tree, whatever permissions were left on it. It need not exist.
 pub fn remove_all(path: &Path) -> io::Result<()> {
-    fn unlock(dir: &Path) -> io::Result<()> {
-        fs_err::set_permissions(dir, PermissionsExt::from_mode(0o700))?;
-        for entry in fs_err::read_dir(dir)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                unlock(&entry.path())?;
-            }
-        }
-        Ok(())
-    }
     match path.symlink_metadata() {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(())
@@ -158,4 +148,16 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
         }
         _ => fs_err::remove_file(path),
     }
+}
+
+/// Gives the owner every right to a directory and those below it.
+fn unlock(dir: &Path) -> io::Result<()> {
+    fs_err::set_permissions(dir, PermissionsExt::from_mode(0o700))?;
+    for entry in fs_err::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            unlock(&entry.path())?;
+        }
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use rustix::fs::{XattrFlags, setxattr};
 
 use super::layer::{Layer, Layers, fresh_dir};
 use super::upper::Views;
-use super::{Change, Checkout, Workspace, Workspaces, delta, outwait_clock, remove_all};
+use super::{Change, Checkout, Workspace, Workspaces, delta, outwait_clock, remove_all, unlock};
 use crate::launcher::keeper::Keeper;
 
 /// The key of a layer with no install.
@@ -115,6 +115,10 @@ impl Overlays {
         let mut overlays = vec![writable("tree", &["files", "made"]), ["tracked".into(), lower(&["files"])]];
         overlays.extend(has_home.then(|| writable("home", &["home"])));
         let keeper = Keeper::start(&self.launcher, &dir, &overlays)?;
+        // The kernel gives these no permissions, so after a crash `rm -r` could not empty the cache.
+        for name in ["tree.work", "home.work"] {
+            unlock(&dir.join(name)).ok();
+        }
         Ok(Overlay {
             root: keeper.reach(&dir.join("tree")),
             home: has_home.then(|| keeper.reach(&dir.join("home"))),
