@@ -61,10 +61,17 @@ impl Args {
             "warning",
             (!accounts.is_empty()).then(|| accounts.join("; ")).ok_or_else(none),
         ));
-        findings.push(match engine {
-            Ok(engine) => check_project(context, &engine),
-            Err(error) => finding("project", "warning", Err(error)),
-        });
+        match engine {
+            Ok(engine) => {
+                let waves = crate::lanes::health(&engine)
+                    .map(|(severity, result)| finding("waves", severity, result));
+                // A project with waves needs no pipelines.
+                let project = Some(check_project(context, &engine))
+                    .filter(|found| waves.is_none() || found.status != "warning");
+                findings.extend(project.into_iter().chain(waves));
+            }
+            Err(error) => findings.push(finding("project", "warning", Err(error))),
+        }
         if self.project {
             findings.extend(
                 rehearse(context).unwrap_or_else(|error| vec![finding("tests", "error", Err(error))]),
