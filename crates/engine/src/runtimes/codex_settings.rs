@@ -27,7 +27,19 @@ impl Settings {
     pub(super) fn of(own: &Codex, host: &Host) -> Result<Self> {
         let mut settings = Self::default();
         if let Some(name) = &own.profile_name {
-            for (key, value) in profile(name, host)? {
+            if !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+                return Err(refuse(
+                    format!("{name:?} is no name for a codex profile"),
+                    "use letters, digits, `-` and `_`",
+                ));
+            }
+            let found = profile(name, host)?;
+            if found.is_none() {
+                settings
+                    .left_out
+                    .push(format!("the codex profile `{name}` (write it in ~/.codex/{name}.config.toml)"));
+            }
+            for (key, value) in found.unwrap_or_default() {
                 // A table may hold the user's credentials, as a server's variables do.
                 if value.is_table() || value.is_array() || key == "web_search" {
                     settings.left_out.push(format!(
@@ -77,7 +89,7 @@ impl Settings {
 }
 
 /// The user's own: a file of that name, or a table in their configuration.
-fn profile(name: &str, host: &Host) -> Result<Table> {
+fn profile(name: &str, host: &Host) -> Result<Option<Table>> {
     let dir = config_dir(host, "CODEX_HOME", ".codex");
     let read = |file: &str| {
         let path = dir.join(file);
@@ -87,17 +99,8 @@ fn profile(name: &str, host: &Host) -> Result<Table> {
         table.map(Some).with_context(|| format!("{} is not valid TOML", path.display()))
     };
     let file = format!("{name}.config.toml");
-    let found = match name.contains('/') {
-        true => None,
-        false => match read(&file)? {
-            None => read("config.toml")?.and_then(|all| all.get("profiles")?.get(name)?.as_table().cloned()),
-            own_file => own_file,
-        },
-    };
-    found.ok_or_else(|| {
-        refuse(
-            format!("there is no codex profile {name:?}"),
-            format!("write {:?}, or remove `profile_name`", dir.join(file)),
-        )
+    Ok(match read(&file)? {
+        None => read("config.toml")?.and_then(|all| all.get("profiles")?.get(name)?.as_table().cloned()),
+        own_file => own_file,
     })
 }

@@ -41,20 +41,18 @@ impl Conclusion {
             return Ok(());
         }
         let file = |name: &str| format!("{}{name}", start.display());
-        let stream = |name: &str| std::fs::read(file(name)).unwrap_or_default();
+        let events = || std::fs::read(file("stdout")).unwrap_or_default();
         let is_result =
             |line: &&[u8]| serde_json::from_slice::<Value>(line).is_ok_and(|it| it["type"] == "result");
         let output = match tuning.log {
             LogFormat::Text => secrets.mask(&self.speech).into_owned(),
-            LogFormat::Result => stream("stdout")
-                .split_inclusive(|&byte| byte == b'\n')
-                .rfind(is_result)
-                .unwrap_or_default()
-                .into(),
-            LogFormat::Events => stream("stdout"),
+            LogFormat::Result => {
+                events().split_inclusive(|&byte| byte == b'\n').rfind(is_result).unwrap_or_default().into()
+            }
+            LogFormat::Events => events(),
         };
         Path::new(&file("log")).parent().map_or(Ok(()), fs_err::create_dir_all)?;
-        Ok(fs_err::write(file("log"), [stream("stderr"), output].concat())?)
+        Ok(fs_err::write(file("log"), output)?)
     }
     pub(super) fn said(&mut self, text: &str) {
         self.message = text.into();
