@@ -127,11 +127,10 @@ fn a_pull_requests_own_changes_are_not_charged_to_the_agent() {
         .git(&["push", "-q", "origin", "main"]);
     forge.pull(&project, "theirs", "echo new > .github/workflows/ci.yml; echo x > added.txt; rm gone.txt");
     let theirs = forge.git(&["rev-parse", "theirs"]);
-    let answer = format!(
-        "t checkout gh pr checkout 1\necho two > notes.txt; git commit -qm Fix notes.txt\nt push git push"
-    );
+    let answer =
+        "t checkout gh pr checkout 1\necho two > notes.txt; git commit -qm Fix notes.txt\nt push git push";
     project.pipeline(json!([
-        logging("a", &answer, json!({"write": ["notes.txt"]})),
+        logging("a", answer, json!({"write": ["notes.txt"]})),
         logging("b", "t later cat added.txt .github/workflows/ci.yml", json!({"dependencies": ["a"]})),
     ]));
 
@@ -229,4 +228,52 @@ fn land_pr_proposes_the_result_with_its_request_and_evidence() {
     assert_eq!(project.sh("git rev-parse HEAD; git status --porcelain"), before);
     project.wave(&["run", "p", "x", "--mock"]);
     project.wave(&["land", "--pr"]).exits(2);
+}
+
+#[test]
+fn the_record_joins_a_branch_that_moved_while_a_gate_was_open() {
+    let (project, forge) = hosted();
+    let push =
+        logging("a", &format!("{FIX}; t push git push origin HEAD:fix"), json!({"outcomes": outcome("pr")}));
+    let gate = json!({"id": "ship", "dependencies": ["a"], "gate": {"type": "approval"}});
+    project.pipeline(json!([push, gate])).run().exits(43);
+    project
+        .sh("git push -q origin $(git commit-tree -p origin/fix -m Later origin/fix^{tree}):refs/heads/fix");
+    let later = forge.git(&["rev-parse", "fix"]);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    assert_eq!(forge.git(&["rev-parse", "fix~"]), later);
+    assert!(forge.git(&["diff", "--name-only", "fix~", "fix"]).starts_with(".wave/records/"));
+}
+
+#[test]
+fn copies_of_a_called_pipeline_each_add_to_the_given_pull_request() {
+    let (project, forge) = hosted();
+    let code =
+        "git fetch origin theirs; git checkout -B theirs origin/theirs; echo x > {{ input }}; git add -A
+        git commit -qm {{ input }}; git push origin HEAD:theirs || FAILED=true";
+    let code = code.replace("\n        ", "; ");
+    let fix = agent("fix", &code, json!({"workspace": {"type": "worktree", "branch": "{{ pipeline_id }}"}}));
+    project.write(".wave/pipelines/fix.yaml", &json!({"steps": [fix]}).to_string());
+    let iterate = json!({"over": r#"["one", "two"]"#, "mode": "sequential"});
+    project.pipeline(json!([{"id": "each", "pipeline": "fix", "input": "{{ item }}", "iterate": iterate}]));
+    project.git(&["push", "-q", "origin", "main"]);
+    forge.pull(&project, "theirs", "echo x > added.txt");
+    project.wave(&["run", "p", "#1"]).exits(0);
+    let log = forge.git(&["log", "--format=%s", "main..theirs"]);
+    assert!(log.contains("Record run") && log.ends_with("two\none\nChange by a colleague"), "{log}");
+}
+
+#[test]
+fn a_push_never_overwrites_the_given_pull_request() {
+    let (project, forge) = hosted();
+    let code = format!(
+        "{FIX}; t force git push -f origin HEAD:theirs; git pull -q --rebase origin theirs; t rebased git push origin HEAD:theirs"
+    );
+    project.pipeline(json!([logging("a", &code, json!({}))])).git(&["push", "-q", "origin", "main"]);
+    forge.pull(&project, "theirs", "echo x > added.txt");
+    let theirs = forge.git(&["rev-parse", "theirs"]);
+    project.wave(&["run", "p", "1"]).exits(0);
+    logged(&project, "a", &[("force: 1", "never forced"), ("rebased: 0", "")]);
+    assert_eq!(forge.git(&["rev-parse", "theirs~2"]), theirs);
 }

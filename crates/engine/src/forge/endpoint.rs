@@ -123,7 +123,10 @@ fn graphql(words: &Words, forge: &Forge) -> Result<Effect> {
             arguments.split([',', ':', ' ', '\n', '\t', '\r']).filter(|word| !word.is_empty()).collect();
         let is = |key: &str, wanted: &str, placeholder: &str| {
             let given = pairs.chunks_exact(2).find(|pair| pair[0] == key).map_or("", |pair| pair[1]);
-            let value = given.strip_prefix('$').map_or(Some(given.trim_matches('"')), |name| field(name));
+            let value = match given.strip_prefix('$') {
+                Some(variable) => field(variable),
+                None => Some(given.trim_matches('"')),
+            };
             value.is_some_and(|value| value.eq_ignore_ascii_case(wanted) || value == placeholder)
         };
         pairs.len() == 4 && is("owner", &forge.owner, "{owner}") && is("name", &forge.repo, "{repo}")

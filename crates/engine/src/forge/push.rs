@@ -99,7 +99,15 @@ impl Clerk<'_> {
         let policy = Policy { lifted: Vec::new(), ..attempt.policy.clone() };
         let rules = WriteRules::new(&policy, &attempt.setting.protected, attempt.artifact_paths())?;
         let commits = Commits { workshop, attempt: &attempt, root: self.root };
-        commits.admit(&held, tip, &rules).context("these commits cannot be pushed")?;
+        let advice = match attempt.setting.work.line.is_fetched {
+            true => {
+                " (a checkout leaves protected files as they were, so commit only the files that you changed)"
+            }
+            false => "",
+        };
+        commits
+            .admit(&held, tip, &rules)
+            .with_context(|| format!("these commits cannot be pushed{advice}"))?;
         Ok(Work { commit: tip.into(), ..attempt.setting.work })
     }
 
