@@ -86,7 +86,14 @@ impl Args {
         let origin = &run.start().line.origin;
         let (from, to) = result.or(range).unwrap_or((origin.clone(), origin.clone()));
         let git_diff = |form: &[&str]| {
-            engine.read_git(&[&["diff-tree", "-r", "--find-renames"], form, &[&from, &to]].concat())
+            engine.read_git(
+                &[
+                    &["diff-tree", "-r", "--find-renames"],
+                    form,
+                    &[&from, &to, "--", ":(exclude).wave/records"],
+                ]
+                .concat(),
+            )
         };
         let patch = git_diff(if self.stat { &["--stat"] } else { &["--patch", "--binary"] })?;
 

@@ -33,7 +33,7 @@ fn it_picks_up_a_persons_commits_and_a_moved_base_and_asks_again() {
     let (branch, id) = (project.branch(), project.status()["run_id"].as_str().unwrap().to_string());
     commit_on(&project, &branch, "echo mine > own.txt");
     let own = project.git(&["rev-parse", &branch]);
-    commit_on(&project, "main", "echo later > notes.txt");
+    commit_on(&project, "main", "echo later > notes.txt; wave trust add");
 
     project
         .wave(&["continue", &id, "say it twice"])
@@ -53,8 +53,7 @@ fn it_picks_up_a_persons_commits_and_a_moved_base_and_asks_again() {
     let before = project.git(&["rev-parse", "main"]);
     project.wave(&["land"]).exits(0);
     project.wave(&["why", "made.txt"]).exits(0).says("the request").says("say it twice");
-    project.wave(&["trust", "add"]).exits(0);
-    project.wave(&["verify", &format!("{before}..main")]).never_says("does not match");
+    project.wave(&["verify", &format!("{before}..main")]).exits(0);
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde_json::Value;
-use wavelock_testkit::Project;
 use wavelock_testkit::forge::MockForge;
+use wavelock_testkit::{Outcome, Project};
 
 use crate::support::project;
 
@@ -74,7 +74,12 @@ fn try_all(collection: &Collection) {
         let listed = |list: &[(&str, &'static str)]| {
             list.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
         };
-        let outcome = project.wave(&["run", name, "1", "--mock", "-q"]);
+        let outcome: Outcome = project
+            .command("timeout")
+            .args(["120", "wave", "run", name, "1", "--mock", "-q"])
+            .output()
+            .unwrap()
+            .into();
         let is_expected = match (listed(collection.faulty), listed(collection.unfinished)) {
             (Some(error), _) => outcome.code == Some(2) && outcome.stderr.contains(error),
             (_, Some(failure)) => outcome.code == Some(1) && outcome.stdout.contains(failure),
