@@ -39,6 +39,7 @@ impl Engine {
     pub fn start(&self, mut plan: Plan, request: Request) -> Result<Driver> {
         let preparation = self.prepare_for(&plan, &[])?;
         let settings = preparation.settings.clone();
+        self.fetch_docs(&mut plan);
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
         settings.plan_commit_hook(&mut plan)?;
         let programs = plan.executors().map(Executor::program).filter(|name| name.contains('/'));

@@ -66,6 +66,16 @@ impl<'a> Compiler<'a> {
         ) {
             prompt.iter_mut().for_each(|prompt| prompt.0.insert(0, Part::Text(BROWSER.into())));
         }
+        if let Some(Template(parts)) = &mut prompt {
+            let docs = crate::waves::context7::for_step(
+                step.get("context7"),
+                parts,
+                self.files,
+                self.plan,
+                self.errors,
+            );
+            parts.extend(docs);
+        }
         let escalates = executors.len() > adapters.len();
         let bytes_each = match step.get("fidelity").text() {
             Some("fresh") => 0,

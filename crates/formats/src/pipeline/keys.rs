@@ -267,6 +267,7 @@ pub(super) const STEP: Shape = keys! {
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "mcp": kit::SERVERS, "added to the persona's";
     Optional "outcomes": List(&flow_keys::OUTCOME), "links for the run's summary; they also give rights on the forge";
+    Optional "context7": crate::waves::context7::CONTEXT7, "library documentation that the engine fetches into the prompt";
     Optional "thread": Text, "its agent is told what earlier steps in this thread answered";
     Optional "fidelity": Choice(&["full", "compact", "summary", "fresh"], &[]), "how much of that it is told";
     Optional "optional": Flag, "if it fails, it and its dependents are skipped and the run can succeed";
