@@ -13,7 +13,7 @@ use crate::terminal::table;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A pipeline's name, or the path of its file
+    /// A pipeline's name or file, or a wave such as wave-3
     pipeline: String,
 }
 
@@ -37,7 +37,10 @@ fn rule(topic: &'static str, rule: impl ToString, why: impl ToString) -> Rule {
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
-        let plan = context.project(&engine)?.compile(&self.pipeline, &Options::default())?;
+        let plan = match crate::lanes::plan_named(&engine, &self.pipeline)? {
+            Some(plan) => plan,
+            None => context.project(&engine)?.compile(&self.pipeline, &Options::default())?,
+        };
         let downloads = engine.registries(&plan)?;
         let explain = |(id, step): (String, &Step)| Explained {
             id,

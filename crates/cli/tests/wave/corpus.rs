@@ -50,7 +50,8 @@ fn the_corpus_under_dot_wave_runs() {
             ("wave-ontology-inherit", "unknown value `ontology_inject`"),
             ("wave-ontology-warn", "unknown value `ontology_warn`"),
         ],
-        unfinished: &[],
+        // It starts a second run from inside a step, of a pipeline that only a model could name.
+        unfinished: &[("wave-orchestrate", "Step execute failed")],
     });
 }
 
@@ -76,7 +77,7 @@ fn try_all(collection: &Collection) {
         };
         let outcome: Outcome = project
             .command("timeout")
-            .args(["120", "wave", "run", name, "1", "--mock", "-q"])
+            .args(["120", "wave", "run", name, "1", "--mock"])
             .output()
             .unwrap()
             .into();
@@ -85,7 +86,13 @@ fn try_all(collection: &Collection) {
             (_, Some(failure)) => outcome.code == Some(1) && outcome.stdout.contains(failure),
             _ => outcome.code == Some(0) || outcome.code == Some(43) && outcome.stdout.contains("\nGate "),
         };
-        surprises.extend((!is_expected).then(|| format!("{name}: {outcome}")));
+        surprises.extend((!is_expected).then(|| {
+            format!(
+                "{name}: {}{}",
+                outcome.stdout,
+                outcome.stderr.lines().rev().take(12).collect::<Vec<_>>().join("\n")
+            )
+        }));
     }
     assert!(surprises.is_empty(), "{}", surprises.join("\n"));
 }

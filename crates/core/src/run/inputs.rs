@@ -16,7 +16,12 @@ impl Run {
         let heads = self.heads(node);
         let line = node.line.as_ref().unwrap_or_else(|| {
             let rank = |work: &&&Work| (work.line.name != self.start.line.name, work.has_changes());
-            heads.iter().max_by_key(rank).map_or(&self.start.line, |work| &work.line)
+            match heads.iter().max_by_key(rank).map(|work| &work.line) {
+                // Carried work starts where its own run did, and is made again on this one's line.
+                Some(line) if !self.start.carried.values().any(|old| old.output.work.line == *line) => line,
+                Some(line) if line.name != self.start.line.name => self.lines.get(&line.name).unwrap_or(line),
+                _ => &self.start.line,
+            }
         });
         // A line's origin moves when a step checks out a fetched commit, and when the run is taken further.
         let continued = self.continuations.iter().rev().map(|more| &more.work.line);

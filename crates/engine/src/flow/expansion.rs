@@ -3,12 +3,13 @@
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use wavelock_core::event::Activity;
-use wavelock_core::plan::{Call, Expansion, Item, Loop};
+use wavelock_core::plan::{Call, Each, Expansion, Item, Loop};
 use wavelock_core::{Node, Output, StoredArtifact, Value, Work};
 use wavelock_formats::schema::json_in;
 
 use super::derive::stored;
 use super::items::items;
+use super::values::MADE_UP;
 use crate::attempt::Resolver;
 use crate::text::head;
 
@@ -26,6 +27,16 @@ pub(crate) fn unfold(
     let into = |case, items| Ok((Unfolded::Into { case, items }, None));
     let mut notice = None;
     match (expansion, resolver.node.is_expanded()) {
+        (Expansion::Call(Call { choice: text, .. }) | Expansion::Each(Each { over: text, .. }), false)
+            if resolver.text(text).is_ok_and(|text| text == MADE_UP) =>
+        {
+            let notice =
+                "warning: no schema requires the value that this step goes by, so the placeholders lack it";
+            return Ok((
+                Unfolded::Into { case: 0, items: Vec::new() },
+                Some(Activity::Notice(notice.into())),
+            ));
+        }
         (Expansion::Call(call), false) => return into(case(resolver, call)?, Vec::new()),
         (Expansion::Each(each), false) => return into(0, items(resolver, each)?),
         (Expansion::Loop(_), false) => return into(0, Vec::new()),
@@ -57,7 +68,10 @@ pub(crate) fn unfold(
 fn case(resolver: &Resolver, call: &Call) -> Result<usize> {
     // Found now, a fault in the input costs no agent's time.
     call.input.as_ref().map(|input| resolver.text(input)).transpose()?;
-    let choice = resolver.text(&call.choice)?;
+    let choice = match (resolver.text(&call.choice), call.otherwise) {
+        (Err(_), Some(otherwise)) => return Ok(otherwise),
+        (choice, _) => choice?,
+    };
     let keys = || call.cases.iter().map(|(key, _)| key.as_str());
     keys().position(|key| key == choice.trim()).or(call.otherwise).with_context(|| {
         format!(

@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use wavelock_core::approval::{Answer, Leads};
-use wavelock_core::plan::{Action, Expansion};
+use wavelock_core::plan::{Action, Expansion, Runtime};
 use wavelock_core::{AnswerPart, Digest, Node, RelPath, Run, Value};
 use wavelock_formats::schema::json_in;
 
 use crate::journal::RunFiles;
 use crate::repo::git::Git;
 use crate::text::slug;
+
+/// Stands for a part that a placeholder lacks, because no schema requires it.
+pub(super) const MADE_UP: &str = "(simulated)";
 
 pub(crate) struct Values<'a> {
     pub(crate) run: &'a Run,
@@ -93,7 +96,12 @@ impl Values<'_> {
         let found = wanted
             .map(|(_, artifact)| read(&artifact.digest))
             .reduce(|first, next| first.or_else(|error| next.or(Err(error))));
-        found.with_context(|| format!("{described} was not produced"))?
+        let is_made_up =
+            || self.run.plan().executors().all(|executor| executor.runtime == Runtime::Local(Vec::new()));
+        match found.with_context(|| format!("{described} was not produced"))? {
+            Err(_) if self.run.start().simulated && is_made_up() => Ok(MADE_UP.into()),
+            found => found,
+        }
     }
 
     /// After a round, a loop knows the steps that it ran, and by its own name all of them, the latest first.

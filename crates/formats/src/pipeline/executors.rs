@@ -10,7 +10,7 @@ use super::personas::Persona;
 use super::{Options, retry, scenes};
 use crate::budget;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
-use crate::suggestion::{closest, one_of, suggest};
+use crate::suggestion::{closest, suggest};
 use crate::yaml::{ABSENT, Node};
 
 pub(super) const DEFAULT_ADAPTER: &str = "claude";

@@ -164,6 +164,10 @@ impl Compiler<'_> {
             // On the same line, so that the shell's messages give the author's line numbers.
             script.code.insert_str(0, &format!("export WAVE_DEPS_DIR=\"$PWD/{}/artifacts\"; ", self.layout));
         }
+        if script.code.contains("pipefail") {
+            // Its author's `sh` has that option, and Debian's does not.
+            script.code.insert_str(0, r#"(set -o pipefail) 2>/dev/null || exec bash "$0"; "#);
+        }
         Some(script)
     }
 }
