@@ -30,7 +30,8 @@ fn the_corpus_under_dot_agents_runs() {
         missing_skills: &["software-architecture", "software-design"],
         missing_files: &[".agents/contracts/impl-review-criteria.md"],
         faulty: &[],
-        unfinished: &[],
+        // A script reads the repository's name from an artifact that no schema describes.
+        unfinished: &[("audit-issue", "Step file-each-followup failed")],
     });
 }
 
