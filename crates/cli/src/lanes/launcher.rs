@@ -187,6 +187,7 @@ impl<'a> Launcher<'a> {
         }
         let Some(_lock) = self.state().lock()? else { return Ok(self.locked("another launch")) };
         self.write_manifest(&self.state())?;
+        self.save_progress()?;
         for number in numbers {
             for left in (0..launches).rev() {
                 match self.launch(*number)? {

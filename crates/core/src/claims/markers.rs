@@ -52,7 +52,7 @@ impl Marker {
                 || word.strip_suffix('.').is_some_and(|number| number.parse::<u32>().is_ok())
         };
         let line = line.split_once(' ').filter(|(first, _)| is_bullet(first)).map_or(line, |(_, rest)| rest);
-        let line = line.trim().trim_matches('`').trim();
+        let line = line.trim_matches([' ', '`', '*']).trim_end_matches('.');
         let (kind, rest) = line.strip_prefix('[')?.split_once(']')?;
         let kind = kind.to_lowercase();
         if !kind.starts_with("wave-") && !matches!(&*kind, "infra-status" | "deploy-status") {

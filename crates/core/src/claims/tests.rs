@@ -108,7 +108,7 @@ fn markers_are_read_as_agents_write_them_but_not_where_they_quote() {
     let (missing, refused) = ("missing-wave-integration", "!integration-needs-more-work");
     let spellings = [
         (format!("  `{READY}`\r\n"), "pass"),
-        (format!("1. {}", READY.to_uppercase()), "pass"),
+        (format!("1. **{}.**", READY.to_uppercase()), "pass"),
         ("- [wave-integration] blockers=0 x=y conflicts=0 state=ready-for-doc-closure".into(), "pass"),
         (format!("```text\n{READY}\n\n```"), "pass"),
         (format!("```\nleft open\n{READY}"), "pass"),

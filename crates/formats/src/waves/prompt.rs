@@ -39,8 +39,8 @@ fn syntax(claims: &Claims) -> String {
             format!(
                 "[wave-proof] completion=<{}> durability=<{}> proof=<{}> state=<met|gap>\n\
                  [wave-doc-delta] state=<{}> paths=<a,b>\n\
-                 For each of your components: [wave-component] component=<id> level=<level> state=<met|gap>\n\
-                 For each gap that you leave: [wave-gap] kind=<architecture|integration|durability|ops|docs>",
+                 One for each of your components:\n[wave-component] component=<id> level=<level> state=<met|gap>\n\
+                 One for each gap that you leave:\n[wave-gap] kind=<architecture|integration|durability|ops|docs>",
                 scale(0), scale(1), scale(2), scale(3),
             )
         }
