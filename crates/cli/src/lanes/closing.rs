@@ -54,7 +54,11 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
     let landing = landing?;
     let outputs = history.run.steps().flat_map(|node| &node.output);
     for (path, digest) in outputs.flat_map(|output| &output.files) {
-        if path.below(&label.state_root).is_some() {
+        // Owning a directory must not let an agent mark waves as closed, or have git take state in.
+        let is_ours =
+            ["run-state.json", "launcher.lock"].iter().any(|name| path.as_ref() == state.dir.join(name))
+                || path.as_str().ends_with("/.gitignore");
+        if path.below(&label.state_root).is_some() && !is_ours {
             state.put(path.as_ref(), engine.files(history.id()).read(digest)?)?;
         }
     }
