@@ -133,7 +133,9 @@ impl Violation {
         let path = &self.path;
         match self.breach {
             Breach::OutOfScope => {
-                format!("to allow it, add `{path}` to the step's `write` list")
+                format!(
+                    "to allow it, add `{path}` to the step's `write` list, or to the agent's `File ownership` in a wave"
+                )
             }
             Breach::Secret => {
                 format!("if it is a reviewed fixture, add `{path}` to `runtime.secrets.allowed_files`")

@@ -78,7 +78,8 @@ fn installs_are_detected() {
     let member = ("packages/a/package.json", node.1);
     let project = "[build-system]\r\n[project.optional-dependencies]\r\ndocs = []\r\ntest = [\"pytest\"]\r\n";
     let venv = "python3 -m venv .venv && .venv/bin/pip install";
-    let cases: &[(&[(&str, &str)], &str, &str)] = &[
+    type Files<'a> = &'a [(&'a str, &'a str)];
+    let cases: &[(Files, &str, &str)] = &[
         (
             &[("Cargo.toml", "[workspace]")],
             "cargo fetch && (cargo test --workspace --no-run || true)",
