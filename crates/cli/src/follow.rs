@@ -7,6 +7,7 @@ use anyhow::Result;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use wavelock_core::Run;
+use wavelock_core::event::Status;
 use wavelock_engine::{Driver, Engine, Entry, History};
 
 use crate::context::Context;
@@ -23,7 +24,9 @@ pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Dri
             history = drive(context, driver)?;
         }
     }
-    if !context.json {
+    // A closed wave lands by itself, so the advice to land it would mislead.
+    let lands_next = !history.run.plan().label.is_null() && history.run.status() == Some(Status::Completed);
+    if !context.json && !lands_next {
         context.tell("");
         print(RunView::new(engine, &history).conclusion()).ok();
     }

@@ -19,6 +19,12 @@ pub(crate) struct Args {
     /// Write the editor's schemas anew, as after an upgrade. Your own files are never overwritten
     #[arg(long, alias = "reconfigure")]
     force: bool,
+    /// Write a starter for Markdown waves instead
+    #[arg(long)]
+    waves: bool,
+    /// Keep a project's existing wave files, and write none
+    #[arg(long)]
+    adopt_existing: bool,
     /// The same as `--manifest`
     #[arg(long, hide = true)]
     manifest_path: Option<PathBuf>,
@@ -32,6 +38,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        if self.waves || self.adopt_existing {
+            return crate::lanes::init(context, self.adopt_existing);
+        }
         let engine = context.engine()?;
         let root = engine.root();
         let detected = starter::detect(root);

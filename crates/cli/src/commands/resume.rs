@@ -50,6 +50,6 @@ impl Args {
                 history
             }
         };
-        Ok(history.run.status().into())
+        crate::lanes::conclude(context, &engine, history)
     }
 }

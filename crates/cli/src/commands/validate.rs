@@ -23,8 +23,19 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let project = context.project(&context.engine()?)?;
+        let engine = context.engine()?;
+        let project = context.project(&engine)?;
         let mut pipelines = [self.pipelines, self.pipeline].concat();
+        let is_named = !pipelines.is_empty();
+        if let Some(waves) = crate::lanes::validate(context, &engine, &mut pipelines)? {
+            if pipelines.is_empty() && (is_named || !project.has_manifest() && project.pipelines().is_empty())
+            {
+                return context
+                    .answer(json!({"valid": true, "pipelines": pipelines}), || waves)
+                    .map(|()| Exit::Done);
+            }
+            context.tell(waves);
+        }
         if self.all || pipelines.is_empty() && !project.has_manifest() {
             pipelines.extend(project.pipelines().into_iter().map(|pipeline| pipeline.path));
         }
