@@ -109,7 +109,7 @@ pub enum McpServer {
         /// The program and its arguments.
         command: Vec<String>,
         env: BTreeMap<String, String>,
-        /// The project's files that the command names, as they were when the plan was made.
+        /// The project's scripts that the command names, as they were when the plan was made.
         files: BTreeMap<RelPath, Digest>,
     },
     Remote {

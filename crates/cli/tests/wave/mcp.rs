@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 
 use serde_json::{Value, json};
-use wavelock_testkit::{MockModel, Project, Reply, Request, eventually, is_running};
+use wavelock_testkit::{MockModel, Outcome, Project, Reply, Request, eventually, is_running};
 
 use crate::support::{BROKER, agent, http, project, seen_inside, unique_nap, with_real_agents};
 
@@ -89,10 +89,14 @@ pub(crate) fn calls(project: &Project) -> String {
     std::fs::read_to_string(project.outside("home/calls")).unwrap_or_default()
 }
 
-/// Sees a run refused, and then consents, until all of these are allowed.
 pub(crate) fn consent(project: &Project, names: &[&str]) {
+    consent_to(project, names, Project::run);
+}
+
+/// Sees a run refused, and then consents, until all of these are allowed.
+pub(crate) fn consent_to(project: &Project, names: &[&str], run: fn(&Project) -> Outcome) {
     for _ in names {
-        let refusal = project.run().exits(2).stderr;
+        let refusal = run(project).exits(2).stderr;
         let name =
             names.iter().find(|name| refusal.contains(&format!("`wave allow {name}`"))).expect(&refusal);
         project.wave(&["allow", name]).exits(0);

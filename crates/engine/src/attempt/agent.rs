@@ -135,12 +135,21 @@ fn run_until(
         attempt.setting.mounts.iter().find(|mount| mount.source.is_root()).map(|mount| &mount.target),
     );
     outfit.assign(&brief.prompt)?;
+    let shown = format!("{}prompt.md", log.display());
+    if (&outfit.system, &outfit.prompt) != (&brief.system, &brief.prompt) && Path::new(&shown).exists() {
+        fs_err::write(
+            shown,
+            workshop.broker.secrets.mask_text(&format!("{}\n---\n\n{}", outfit.system, outfit.prompt)),
+        )?;
+    }
     let policy = outfit.tool_rules(&attempt.policy);
     outfitter.connect(workshop, kit, executor, &policy, &mut session)?;
 
     let seat = workshop.accounts.seat(&brief.executor);
     let mut invocation = runtimes::agent(&outfit, brief, &seat, attempt.at.attempt)?;
     if executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly) {
+        // Nothing can be mounted on it later unless its place exists.
+        chamber.root.create_dirs(Path::new(".git"))?;
         invocation.files.push(Mount::bind(chamber.root.root(), project, Access::ReadOnly));
     }
     let unasked = chamber.scratch.path().join("unasked");

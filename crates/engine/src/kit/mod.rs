@@ -10,7 +10,7 @@ pub(crate) mod skills;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use wavelock_core::Policy;
 use wavelock_core::event::Activity;
 use wavelock_core::kit::{Kit, McpServer};
@@ -28,6 +28,8 @@ use crate::{Engine, Probe, Wish, refuse, runtimes};
 /// What a run's agents share of their kit.
 pub(crate) struct Outfitter {
     user_servers: BTreeMap<String, McpServer>,
+    /// All that the user was asked about before the run.
+    agreed: Vec<Wish>,
     /// The required skills that are installed.
     installed: Vec<String>,
     /// Emptied when it has been said.
@@ -67,7 +69,14 @@ impl Outfitter {
         let installed = requires::install(engine, plan, probe, &mut left_out)?;
         requires::find_tools(plan, probe)?;
         let left_out = Mutex::new(left_out.into_iter().collect::<BTreeSet<_>>().into_iter().collect());
-        Ok(Self { user_servers, installed, left_out, additions: OnceLock::new(), nested: OnceLock::new() })
+        Ok(Self {
+            user_servers,
+            agreed: wishes(engine, plan),
+            installed,
+            left_out,
+            additions: OnceLock::new(),
+            nested: OnceLock::new(),
+        })
     }
 
     /// Only the first agent to start has anything to say.
@@ -85,7 +94,14 @@ impl Outfitter {
         policy: &Policy,
         session: &mut Session,
     ) -> Result<()> {
-        let named = mcp::named_by(kit, executor).into_iter();
+        let named = mcp::named_by(kit, executor);
+        for (name, server) in &named {
+            ensure!(
+                self.agreed.contains(&mcp::wish(name, *server)),
+                "this agent cannot be given the MCP server `{name}`"
+            );
+        }
+        let named = named.into_iter();
         let named: Vec<_> =
             named.map(|(name, server)| (name, server.unwrap_or_else(|| &self.user_servers[name]))).collect();
         if !named.is_empty() {

@@ -1,6 +1,8 @@
 //! MCP servers, as `.mcp.json` and Claude Code's own files define them.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use serde_json::{Map, Value};
 use wavelock_core::kit::McpServer;
@@ -124,7 +126,7 @@ impl Loader<'_> {
             let words = command.iter().flat_map(|word| word.split([' ', '=', '}']));
             for path in words.filter_map(|word| RelPath::new(word.trim_start_matches('/')).ok()) {
                 let on_disk = self.files.on_disk(&path);
-                if let Some(content) = on_disk.is_file().then(|| fs_err::read(on_disk).ok()).flatten() {
+                if let Some(content) = is_code(&on_disk).then(|| fs_err::read(on_disk).ok()).flatten() {
                     self.files.rely_on(&path);
                     files.insert(path, Digest::of(content));
                 }
@@ -132,6 +134,14 @@ impl Loader<'_> {
         }
         Some(server)
     }
+}
+
+/// As opposed to the server's data, which changes as it is used.
+fn is_code(path: &Path) -> bool {
+    const ENDINGS: [&str; 14] =
+        ["js", "mjs", "cjs", "ts", "mts", "py", "sh", "bash", "rb", "php", "pl", "go", "jar", "exs"];
+    let is_script = path.extension().is_none_or(|ending| ENDINGS.iter().any(|known| ending == *known));
+    path.metadata().is_ok_and(|file| file.is_file() && (is_script || file.mode() & 0o100 != 0))
 }
 
 fn definitions(at: &Span) -> Fallible<Map<String, Value>> {

@@ -121,14 +121,16 @@ fn a_skill_over_the_limit_is_refused_if_named_and_else_left_out() {
 
 #[test]
 fn what_servers_and_hooks_run_is_protected() {
-    let server = json!({"command": "node", "args": ["${CLAUDE_PROJECT_DIR:-.}/tools/s.js", "--port", 1]});
+    let server =
+        json!({"command": "node", "args": ["${CLAUDE_PROJECT_DIR:-.}/tools/s.js", "--port", 1, "notes.db"]});
     let hooks = json!({"PostToolUse": [{"command": "\"$CLAUDE_PROJECT_DIR\"/tools/tidy"}]});
     let plan = Scratch::of_step(json!({"persona": "p", "mcp": ["s", "theirs"]}))
         .with("wave.yaml", json!({"personas": {"p": {"hooks": hooks}}}).to_string())
         .with(".mcp.json", format!("\u{feff}{}", json!({"mcpServers": {"s": server, "faulty": {}}})))
         .with("tools/s.js", "x")
+        .with("notes.db", "x")
         .plan();
-    assert!(protects(&plan, "tools/s.js") && protects(&plan, "tools/tidy"));
+    assert!(protects(&plan, "tools/s.js") && protects(&plan, "tools/tidy") && !protects(&plan, "notes.db"));
     let servers = &kit(&plan).servers;
     assert!(matches!(&servers["s"], Some(McpServer::Program { command, .. }) if command[3] == "1"));
     assert_eq!(servers["theirs"], None);
