@@ -138,9 +138,7 @@ pub(crate) fn wishes(engine: &Engine, plan: &Plan) -> Vec<Wish> {
             |(name, server): &(&str, Option<_>)| server.is_some() || mcp::of_user(engine, name).is_ok();
         let servers = mcp::named_by(kit, executor).into_iter().filter(exists);
         wishes.extend(servers.map(|(name, server)| mcp::wish(name, server)));
-        wishes.extend(
-            dirs::outside(&engine.host, engine.root(), executor).iter().flatten().map(|dir| dirs::wish(dir)),
-        );
+        wishes.extend(dirs::outside(&engine.host, engine.root(), executor).iter().flatten().map(dirs::wish));
     }
     wishes.into_iter().collect()
 }
@@ -150,6 +148,7 @@ fn casts(plan: &Plan) -> impl Iterator<Item = (&Kit, &Executor)> {
     let steps = plan.all_steps().into_iter();
     let agents =
         steps.flat_map(|step| step.agent().into_iter().chain(step.reviews().map(|review| &review.agent)));
+    let agents = agents.chain(plan.judges().map(|judge| &judge.agent));
     let casts = agents.flat_map(|agent| agent.executors.iter().map(|executor| (&agent.kit, executor)));
     casts.filter(|(_, executor)| !matches!(executor.runtime, Runtime::Local(_)))
 }

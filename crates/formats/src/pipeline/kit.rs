@@ -104,6 +104,6 @@ impl Compiler<'_> {
     }
 
     fn loader(&mut self) -> Loader<'_> {
-        Loader { files: &mut self.files, plan: &mut self.plan, errors: &mut self.errors }
+        Loader { files: self.files, plan: self.plan, errors: self.errors }
     }
 }
