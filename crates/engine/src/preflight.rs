@@ -13,7 +13,7 @@ use wavelock_core::secrets::Secrets;
 use wavelock_sandbox::{Confined, Ending, HostView, Jail, LaunchError, Stop, Stream, Watcher};
 
 use crate::accounts::Accounts;
-use crate::forge::Office;
+
 use crate::kit::Outfitter;
 use crate::refusal::refuse;
 use crate::registries::Registries;
@@ -135,7 +135,7 @@ pub(crate) struct Preparation {
     pub(crate) settings: Settings,
     pub(crate) accounts: Accounts,
     pub(crate) secrets: Secrets,
-    pub(crate) forge: Office,
+
     pub(crate) outfitter: Outfitter,
     pub(crate) registries: Registries,
 }
@@ -178,7 +178,6 @@ impl Engine {
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             let registries = Registries::open(self, plan)?;
             Ok(Preparation {
-                forge: Office::open(self, plan)?,
                 outfitter: Outfitter::open(self, plan, &mut probe)?,
                 secrets: self.host.secrets().and(registries.secrets()),
                 registries,

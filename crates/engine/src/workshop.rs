@@ -13,7 +13,7 @@ use wavelock_sandbox::{HostView, Stop};
 use crate::accounts::{Accounts, passable_env};
 use crate::broker::{Broker, Switchboard};
 use crate::dependencies::{self, Dependencies};
-use crate::forge::Office;
+
 use crate::journal::RunFiles;
 use crate::kit::Outfitter;
 use crate::preflight::Preparation;
@@ -30,7 +30,7 @@ pub(crate) struct Workshop {
     pub(crate) run: String,
     pub(crate) plan: Arc<Plan>,
     pub(crate) host: Host,
-    pub(crate) forge: Office,
+
     pub(crate) outfitter: Outfitter,
     pub(crate) registries: Registries,
     /// The request as it was typed. The journal has it with secrets masked, and a resumed run only that.
@@ -88,8 +88,7 @@ impl Workshop {
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
-        let Preparation { mut view, mut settings, accounts, secrets, forge, outfitter, registries } =
-            preparation;
+        let Preparation { mut view, mut settings, accounts, secrets, outfitter, registries } = preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(start.run)?)?;
         settings.excludes.extend(dependencies::excludes(&plan.setup).as_bytes());
@@ -102,7 +101,6 @@ impl Workshop {
             run: start.run.into(),
             plan,
             host: host.clone(),
-            forge,
             outfitter,
             registries,
             input: start.input.into(),

@@ -3,4 +3,5 @@
 mod crashes;
 mod flow;
 mod gates;
+mod nesting;
 mod world;

@@ -154,7 +154,7 @@ fn paths_and_checks_that_cannot_work_are_refused() {
     p.yaml:2 <.wave/contracts/x> `.wave/contracts/x` is protected, so no step may write it / write the artifact under `.wave/output/`
     p.yaml:3 <{{ inptu }}> unknown variable `inptu` / did you mean `input`?
     p.yaml:3 <{name: b}]}> this artifact has no `path` / add one such as `.wave/output/result.md`, or `source: stdout`
-    p.yaml:4 <../x> a mount from outside the project is not supported yet / mount a path relative to the project's root, such as `./` or `src`
+    p.yaml:4 <../x> a mount from outside the project is not supported / mount a path relative to the project's root, such as `./` or `src`
     p.yaml:4 </> a mount at `/` would hide the step's artifacts / choose a directory of its own, such as `/project`
     p.yaml:4 <gone> `gone` does not exist / create it, or correct the path, which starts at the project's root
     p.yaml:4 <.wave> a mount at `.wave` would hide the step's artifacts / choose a directory of its own, such as `/project`
@@ -172,47 +172,25 @@ fn paths_and_checks_that_cannot_work_are_refused() {
 }
 
 #[test]
-fn what_is_not_supported_is_refused_once() {
-    let scratch = Scratch::new(
-        "skills: []
-steps:
-  - {id: a, gate: {type: pr_merge, pr_number: 1}}
-  - {id: b, persona: auditor, adapter: browser, optional: false}
-  - id: c
-    persona: auditor
-    exec: {source: 'use {{ forge.cli_tool }} on ${{ env.CI }}'}
-    handover: {contract: {type: source_diff, min_files: 1}}
-",
-    );
-    assert_snapshot!(brief(&scratch.with("wave.yaml", "runtime: {circuit_breaker: {limit: 5}}").errors()), @r#"
-    p.yaml:3 <pr_merge> `pr_merge` as `type` is not supported yet / use `approval`
-    p.yaml:4 <browser> the adapter `browser` is not supported yet / use `claude`, `codex`, `gemini`, `opencode` or `local`
-    p.yaml:7 <{{ forge.cli_tool }}> the variable `forge.cli_tool` is not supported yet / write its value in its place
-    p.yaml:8 <source_diff> `source_diff` as `type` is not supported yet / use `json_schema`, `non_empty_file`, `test_suite`, `mutation`, `agent_review` or `llm_judge`
-    wave.yaml:1 <circuit_breaker> `circuit_breaker` is not supported yet / remove it to run without a stop on repeated errors
-    "#);
-}
-
-#[test]
 fn an_unused_persona_blocks_only_the_check_of_the_manifest() {
     let manifest = "personas:
   pusher: {token_scopes: ['pulls:write'], system_prompt_file: gone.md}
-  other: {adapter: browser}
+  other: {adapter: absent}
 ";
     let using = |persona: &str| {
         Scratch::new(&format!("steps: [{{id: a, persona: {persona}}}]")).with("wave.yaml", manifest)
     };
     using("auditor").plan();
-    assert_eq!(using("pusher").errors().len(), 2);
+    assert_eq!(using("pusher").errors().len(), 1);
     assert_eq!(using("other").errors().len(), 1);
     assert!(using("other").compile(&Options { mock: true, ..Options::default() }).is_ok());
 
     let mut errors = using("auditor").project().check();
     errors.extend(using("pusher").errors());
     assert_snapshot!(brief(&errors), @r#"
-    wave.yaml:2 <token_scopes> `token_scopes` is not supported yet / remove it to run without forge access
+    wave.yaml:2 <token_scopes> `token_scopes` is not supported / remove it to run without forge access
     wave.yaml:2 <gone.md> `gone.md` does not exist / create it, or correct the path, which starts at the project's root
-    wave.yaml:3 <browser> the adapter `browser` is not supported yet / use `claude`, `codex`, `gemini`, `opencode` or `local`
+    wave.yaml:3 <browser> the adapter `browser` is not supported / use `claude`, `codex`, `gemini`, `opencode` or `local`
     "#);
 }
 

@@ -71,7 +71,7 @@ fn templates_are_expanded_once() {
     echo {{ input }} [] srv
     .wave/artifacts/v1.0/a.json
     <Artifact { step: "v1.0", name: "a.json", pointer: Some("/prs/0/url") }>
-    <Artifact { step: "v1.0", name: "a.json", pointer: None }>
+    <Output { step: "v1.0", pointer: None }>
     {{ user.name | upper }} ${{ env.CI }} {{ open
     "#);
 }
@@ -128,10 +128,11 @@ fn contracts_find_their_subjects() {
     let describe = |kind: &CheckKind| match kind {
         CheckKind::JsonSchema { subject, schema } => format!("{subject:?} fits {}", plan.texts[schema]),
         CheckKind::NonEmptyFile { subject } => format!("{subject:?} is not empty"),
-        _ => String::new(),
+
         CheckKind::TestSuite { script, dir, timeout, .. } => {
             format!("{} in {dir} for {timeout:?}", script.code)
         }
+        _ => String::new(),
     };
     let checks = plan.steps.iter().flat_map(|step| &step.checks);
     let checks: String =
@@ -160,7 +161,7 @@ fn workspaces() {
     assert_snapshot!(lines(plan.steps.iter().map(|step| &step.workspace)), @r#"
     {"project":{"branch":{"name":null,"base":null}}}
     {"project":{"branch":{"name":[{"text":"fix/"},{"value":"run_id"}],"base":[{"text":"main"}]}}}
-    {"mounts":[{"source":[{"text":"."}],"target":"project","writable":false}]}
+    {"mounts":[{"source":[{"text":"."}],"only":null,"target":"project","writable":false}]}
     "#);
 }
 
