@@ -28,7 +28,7 @@ impl Contact {
     }
 
     /// The run as it stands once all that was reported so far is on disk.
-    pub fn run(&self) -> Result<Run> {
+    pub(crate) fn run(&self) -> Result<Run> {
         let (sender, answer) = channel();
         self.0.send(Message::Inquiry(sender)).ok();
         answer.recv().context("the run is no longer driven")

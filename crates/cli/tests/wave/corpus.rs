@@ -63,7 +63,9 @@ fn try_all(collection: &Collection) {
         let text = format!("---\nname: {skill}\ndescription: Stands in for one that is missing.\n---\n");
         project.write(&format!("{}/skills/{skill}/SKILL.md", collection.layout), &text);
     }
-    collection.missing_files.iter().for_each(|file| drop(project.write(file, "The work is correct.\n")));
+    for file in collection.missing_files {
+        project.write(file, "The work is correct.\n");
+    }
     let skills = collection.missing_skills.iter().map(|skill| format!("there is no skill `{skill}`"));
     let files = collection.missing_files.iter().map(|file| format!("`{file}` does not exist"));
     assert_eq!(&before - &faults(project.commit()), skills.chain(files).collect());

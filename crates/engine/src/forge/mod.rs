@@ -24,7 +24,6 @@ mod writes;
 
 use anyhow::{Result, anyhow};
 use wavelock_core::forge::Forge;
-use wavelock_core::plan::Plan;
 
 pub(crate) use self::aftermath::after_publishing;
 use self::api::Api;
@@ -37,16 +36,6 @@ pub use self::proposal::Proposal;
 pub use self::stand_in::stand_in;
 pub(crate) use self::token::is_token_variable;
 use crate::{Engine, Refusal};
-
-/// What a run's steps share of the forge.
-pub(crate) struct Office;
-
-impl Office {
-    /// Refuses a plan that needs what the project or the user lacks.
-    pub(crate) fn open(_engine: &Engine, _plan: &Plan) -> Result<Self> {
-        Ok(Self)
-    }
-}
 
 impl Engine {
     /// The open issues, oldest first. `forge` is a plan's, which heeds `metadata.forge`.

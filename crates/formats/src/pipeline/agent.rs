@@ -20,7 +20,7 @@ impl<'a> Compiler<'a> {
         let name = self.constant(node, scope)?;
         let persona = Persona::find(self.manifest, &name);
         match &persona {
-            Some(persona) => persona.node.refuse_unsupported(&mut self.errors),
+            Some(persona) => persona.node.refuse_unsupported(self.errors),
             None if self.manifest.get("personas").is_faulty() => {}
             None => {
                 let suggestion = match closest(&name, Persona::names(self.manifest)) {
@@ -125,7 +125,7 @@ impl<'a> Compiler<'a> {
 
     fn system_prompt(&mut self, persona: &Persona<'_>) -> Option<Digest> {
         if !self.tally.system_prompts.contains_key(&persona.name) {
-            let text = self.errors.keep(persona.system_prompt(self.layout, &mut self.files))?;
+            let text = self.errors.keep(persona.system_prompt(self.layout, self.files))?;
             self.tally.system_prompts.insert(persona.name.clone(), self.plan.add_text(text));
         }
         self.tally.system_prompts.get(&persona.name).cloned()

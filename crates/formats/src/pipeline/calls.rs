@@ -17,6 +17,9 @@ use crate::yaml::Node;
 
 const MAX_DEPTH: usize = 16;
 
+/// Its key, its pipeline, and where that is named.
+type Case = (String, String, Span);
+
 /// What a list of steps knows of those around it.
 #[derive(Clone, Default)]
 pub(super) struct Surroundings {
@@ -74,7 +77,7 @@ impl Compiler<'_> {
         }
     }
 
-    fn cases(&mut self, branch: &Node, scope: &Scope) -> Option<(Template, Vec<(String, String, Span)>)> {
+    fn cases(&mut self, branch: &Node, scope: &Scope) -> Option<(Template, Vec<Case>)> {
         let choice = self.expand(branch.get("on"), Field::Value, scope);
         let mut names = Vec::new();
         for (key, name) in branch.get("cases").entries() {
@@ -92,7 +95,7 @@ impl Compiler<'_> {
     }
 
     /// Where only the run can tell the name, every valid pipeline that it could be.
-    fn candidates(&mut self, named: &Node, scope: &Scope) -> Option<(Template, Vec<(String, String, Span)>)> {
+    fn candidates(&mut self, named: &Node, scope: &Scope) -> Option<(Template, Vec<Case>)> {
         let step = self.graph.steps[scope.step].node;
         if !named.is_set() {
             self.errors.add(&step.span, "this step names no pipeline", "add `pipeline: NAME`");

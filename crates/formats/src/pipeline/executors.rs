@@ -49,7 +49,7 @@ impl<'a> Compiler<'a> {
         for named in [own].into_iter().chain(fallbacks) {
             let name = name_of(named);
             let adapter = Owner::adapter(manifest, name);
-            check_settings(name, adapter.node, &mut self.errors);
+            check_settings(name, adapter.node, self.errors);
             let runtime = match is_mock || name == "local" {
                 true => self.local(scenes_key),
                 false => self.errors.keep(runtime(manifest, named)).unwrap_or(Runtime::Claude),
