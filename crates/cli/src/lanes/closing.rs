@@ -66,7 +66,8 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
     progress.close(label.wave, is_simulated);
     state.save(&progress, label.state_file.as_deref())?;
 
-    let data = json!({"type": "wave_closed", "lane": label.lane, "wave": label.wave, "run_id": history.id(), "simulated": is_simulated, "landing": landing});
+    let data = json!({"type": "wave_closed", "lane": label.lane, "wave": label.wave, "run_id": history.id(),
+        "simulated": is_simulated, "landing": landing});
     context.answer(data, || {
         let result = match &landing {
             None => "it changed no files".into(),
@@ -110,6 +111,7 @@ fn write_views(state: &State, label: &Label, agent: &AgentLabel, history: &Histo
         _ => None,
     };
     let failure = node.failure.as_ref().map(|failure| &failure.message);
-    let status = json!({"code": code, "promptHash": agent.prompt_hash, "runId": history.id(), "attempt": node.attempt, "failure": failure});
+    let status = json!({"code": code, "promptHash": agent.prompt_hash, "runId": history.id(),
+        "attempt": node.attempt, "failure": failure});
     state.view(label, &format!("status/{name}.status"), format!("{status:#}\n"))
 }

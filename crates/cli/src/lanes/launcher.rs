@@ -137,7 +137,10 @@ impl<'a> Launcher<'a> {
     }
 
     fn write_manifest(&self, state: &State) -> Result<()> {
-        let describe = |Wave { label, .. }: &Wave| json!({"wave": label.wave, "file": label.file, "commitMessage": label.commit_message, "agents": label.agents});
+        let describe = |Wave { label, .. }: &Wave| {
+            json!({"wave": label.wave, "file": label.file, "commitMessage": label.commit_message,
+                "agents": label.agents})
+        };
         let manifest =
             json!({"lane": self.lane.name(), "waves": Vec::from_iter(self.waves.values().map(describe))});
         match &self.flags.manifest_out {

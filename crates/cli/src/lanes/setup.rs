@@ -33,7 +33,8 @@ pub(crate) fn init(context: &Context, adopts: bool) -> Result<Exit> {
         fs_err::File::create_new(file)?.write_all(content.as_bytes())?;
     }
     if !root.join(INSTALL_STATE).exists() {
-        let state = json!({"schemaVersion": 1, "installedVersion": env!("CARGO_PKG_VERSION"), "seededFiles": created, "adoptedFiles": kept});
+        let state = json!({"schemaVersion": 1, "installedVersion": env!("CARGO_PKG_VERSION"),
+            "seededFiles": created, "adoptedFiles": kept});
         replace(&root.join(INSTALL_STATE), format!("{state:#}\n").as_bytes())?;
     }
     context.answer(json!({"created": created, "kept": kept}), || {

@@ -1,1 +1,243 @@
+//! Waves that the stand-in agent works on, from the launch to the landing.
 
+use serde_json::{Value, json};
+use wavelock_testkit::Project;
+
+use crate::support::project;
+
+pub(crate) const WAVE: &str = "docs/plans/waves/wave-0.md";
+pub(crate) const PROOF: &str =
+    r"[wave-proof] completion=contract durability=none proof=unit state=met\n[wave-doc-delta] state=none";
+pub(crate) const GATE: &str =
+    "[wave-gate] architecture=pass integration=pass durability=pass live=pass docs=pass";
+
+pub(crate) fn agent(id: &str, sections: &str, owned: &str, code: &str) -> String {
+    let owned: String = owned.split(' ').map(|path| format!("- {path}\n")).collect();
+    format!("## Agent {id}: Agent\n{sections}\n### Prompt\n```\n$ {code}\nFile ownership:\n{owned}```\n")
+}
+
+pub(crate) const CONTRACT: &str =
+    "### Exit contract\n- completion: contract\n- durability: none\n- proof: unit\n- doc-impact: none\n";
+
+pub(crate) fn worker(id: &str, owned: &str, code: &str) -> String {
+    agent(id, CONTRACT, owned, &format!("SAY='{PROOF}'; {code}"))
+}
+
+pub(crate) fn role(name: &str) -> String {
+    format!("### Role prompts\n- docs/agents/wave-{name}-role.md\n")
+}
+
+/// The final reviewer passes the work if `test` succeeds, and otherwise gives `finding`.
+pub(crate) fn reviewer(test: &str, finding: &str) -> String {
+    let report =
+        format!("if {test}; then echo 'Verdict: PASS'; else echo '{finding}'; echo 'Verdict: BLOCKED'; fi");
+    agent("A0", &role("cont-qa"), "qa.md", &format!("{report} >> qa.md; SAY='{GATE}'"))
+}
+
+/// Commits wave 0, with no rule that needs a steward, and `more` keys of `validation`.
+pub(crate) fn set_up(project: &Project, more: Value, parts: &[String]) {
+    let mut validation = json!({"requiredPromptReferences": [], "requireDocumentationStewardFromWave": null,
+        "requireComponentPromotionsFromWave": null, "requireAgentComponentsFromWave": null});
+    validation.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    project.write(
+        "wave.config.json",
+        &json!({"executors": {"default": "claude"}, "validation": validation}).to_string(),
+    );
+    for name in ["cont-qa", "cont-eval", "security", "integration", "documentation", "design"] {
+        project.write(&format!("docs/agents/wave-{name}-role.md"), "## Standing prompt\n```\nJudge.\n```\n");
+    }
+    project
+        .write(WAVE, &format!("# Wave 0 - Parts\n**Commit message**: `Add the parts`\n{}", parts.concat()))
+        .commit();
+}
+
+fn wave_of(more: Value, parts: &[String]) -> Project {
+    let project = project();
+    set_up(&project, more, parts);
+    project
+}
+
+/// The steps of the latest run that an agent worked on, sorted, once for each attempt.
+pub(crate) fn attempts(project: &Project) -> String {
+    let started = project.events("attempt_started");
+    let mut steps: Vec<_> = started.iter().filter_map(|event| event["at"]["step"].as_str()).collect();
+    steps.retain(|step| *step != "tests" && !step.contains('+'));
+    steps.sort();
+    steps.join(" ")
+}
+
+/// What git sees as changed, less the records.
+pub(crate) fn changes(project: &Project) -> String {
+    project.sh("git status --porcelain -uall | cut -c4- | grep -v '^.wave/records/' | sort | xargs")
+}
+
+#[test]
+fn a_refusal_goes_to_the_owner_of_the_file_that_it_names() {
+    let a = worker(
+        "A1",
+        "a.txt",
+        "if grep -q '^> .*too short' $PROMPT; then echo fixed; else echo draft; fi > a.txt",
+    );
+
+    let project = wave_of(
+        json!({}),
+        &[
+            a,
+            worker("A2", "b.txt", "echo b > b.txt"),
+            reviewer("grep -q fixed a.txt", "a.txt:1 is too short"),
+        ],
+    );
+    project.wave(&["trust", "add"]).exits(0);
+    let head = project.commit().git(&["rev-parse", "HEAD"]);
+    project.wave(&["launch"]).exits(0).says("cont-qa-blocked").says("Wave 0 closed").never_says("wave land");
+
+    assert_eq!(attempts(&project), "A0 A0 A1 A1 A2");
+    assert_eq!((changes(&project), project.git(&["rev-parse", "HEAD"])), ("a.txt b.txt qa.md".into(), head));
+    assert_eq!(project.read("qa.md"), "a.txt:1 is too short\nVerdict: BLOCKED\nVerdict: PASS\n");
+    assert!(project.sh("cat .wave/records/*").contains("Wave 0 - Parts"));
+    project.commit().wave(&["verify", "HEAD~1..HEAD"]).exits(0);
+}
+
+#[test]
+fn a_refused_wave_changes_nothing_and_a_relaunch_reuses_what_still_holds() {
+    let parts = [
+        worker("A1", "a.txt", "echo draft > a.txt"),
+        worker("A2", "b.txt", "echo b > b.txt"),
+        reviewer("grep -q fixed a.txt", "a.txt"),
+    ];
+    let project = wave_of(json!({}), &parts);
+    project.wave(&["launch"]).exits(42).says("cont-qa-blocked");
+    assert_eq!(project.git(&["status", "--porcelain"]), "");
+    assert!(project.read(".tmp/main-wave-launcher/status/wave-0-0-a0.status").contains("cont-qa-blocked"));
+    let once = ["launch", "--max-retries-per-wave", "0"];
+    project.wave(&once).exits(42);
+    assert_eq!(attempts(&project), "A0");
+
+    project.write("notes.txt", "other inputs\n").wave(&once).exits(42);
+    assert_eq!(attempts(&project), "A0 A1 A2");
+
+    let edited = project.read(WAVE).replace("echo draft", "echo fixed");
+    project.write(WAVE, &edited).wave(&once).exits(0);
+    assert_eq!(attempts(&project), "A0 A1");
+    assert_eq!(
+        [project.read("a.txt"), project.read("b.txt"), project.read(WAVE)],
+        ["fixed\n", "b\n", &edited]
+    );
+    assert_eq!(project.git(&["show", &format!("{}:{WAVE}", project.branch())]), edited.trim_end());
+}
+
+#[test]
+fn the_tests_run_on_the_merge_before_any_closure_role_and_again_after_one_that_edits() {
+    let launch = |second: &str, steward: &str| {
+        let closes = format!("{steward}; SAY='[wave-doc-closure] state=closed'");
+        let parts = [
+            worker("A1", "a.txt", "echo 1 > a.txt"),
+            worker("A2", "b.txt", &format!("echo {second} > b.txt")),
+            agent("A9", &role("documentation"), "plan.md b.txt", &closes),
+            reviewer("true", ""),
+        ];
+        let command = "[ ! -e a.txt ] || cmp -s a.txt b.txt || { echo b.txt differs; exit 1; }";
+        let project = wave_of(json!({"testCommand": command}), &parts);
+        (project.wave(&["launch"]).code, attempts(&project))
+    };
+    assert_eq!(launch("1", "echo done > plan.md"), (Some(0), "A0 A1 A2 A9".into()));
+    let (code, steps) = launch("2", "true");
+    assert!(code == Some(1) && steps.ends_with("A2 A2"), "{code:?} {steps}");
+    assert_eq!(launch("1", "echo 2 > b.txt"), (Some(1), "A1 A2 A9 A9".into()));
+}
+
+#[test]
+fn a_claim_without_a_change_waits_for_a_person_and_then_lands() {
+    let project = wave_of(json!({}), &[worker("A1", "notes.txt", "true"), reviewer("true", "")]);
+    project.wave(&["trust", "add"]).exits(0);
+    project.commit().wave(&["launch", "--commit"]).exits(43).says("changed none of its files");
+    assert_eq!((attempts(&project), changes(&project)), ("A0 A1 A1".into(), "".into()));
+    project.wave(&["launch", "--commit"]).exits(43).says("goes on");
+
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0).says("Wave 0 closed");
+    assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Add the parts");
+    assert_eq!(
+        (project.git(&["show", "HEAD:qa.md"]), changes(&project)),
+        ("Verdict: PASS".into(), "".into())
+    );
+    project.wave(&["verify", "HEAD~1..HEAD"]).exits(0);
+}
+
+#[test]
+fn a_reviewer_can_only_add_to_its_report() {
+    let launch = |code: &str| {
+        let reviewer = agent("A0", &role("cont-qa"), "qa.md notes.txt", &format!("{code}; SAY='{GATE}'"));
+        let project = wave_of(json!({}), &[reviewer]);
+        project.write("qa.md", "Verdict: BLOCKED\n").wave(&["launch", "--max-retries-per-wave", "0"])
+    };
+    launch("echo 'Verdict: PASS' >> qa.md").exits(0).says("only reports, and cannot write `notes.txt`");
+    launch("echo 'Verdict: PASS' > qa.md").exits(42).says("report-rewritten");
+    launch("echo 'Verdict: PASS' | tee -a qa.md notes.txt").exits(1).says("outside this step's write scope");
+}
+
+#[test]
+fn owned_state_flows_to_later_agents_and_is_never_part_of_the_change() {
+    let (proof, view) = (".tmp/proof/live.json", ".tmp/main-wave-launcher/logs/wave-0-0-a8.log");
+    let closed = ".tmp/main-wave-launcher/run-state.json";
+    let forges = format!(r#"mkdir $(dirname {closed}); echo '{{"completedWaves": [7]}}' > {closed}"#);
+    let sections = format!("{CONTRACT}### Proof artifacts\n- {proof}");
+    let ready = "[wave-integration] state=ready-for-doc-closure claims=0 conflicts=0 blockers=0";
+    let parts = [
+        agent(
+            "A1",
+            &sections,
+            &format!(".tmp/proof/ {closed}"),
+            &format!("mkdir -p .tmp/proof; echo up > {proof}; echo x > .tmp/stray; {forges}; SAY='{PROOF}'"),
+        ),
+        agent(
+            "A8",
+            &role("integration"),
+            view,
+            &format!("mkdir -p $(dirname {view}); cat {proof} > {view}; SAY='{ready}'"),
+        ),
+        reviewer(
+            &format!("grep -q up {view} && grep -q wave-proof .wave/artifacts/A1.md && [ ! -e .tmp/stray ]"),
+            "lost",
+        ),
+    ];
+    let project = wave_of(json!({}), &parts);
+    project.wave(&["launch"]).exits(0);
+    assert_eq!([project.read(proof), project.read(view), changes(&project)], ["up\n", "up\n", "qa.md"]);
+    assert_eq!(project.changed(), ["qa.md"]);
+    assert!(!project.read(closed).contains('7'));
+}
+
+#[test]
+fn the_engine_measures_a_benchmark_whatever_the_evaluator_says() {
+    let launch = |lines: u32| {
+        let claim = "[wave-eval] state=satisfied targets=1 benchmarks=1 regressions=0 target_ids=size benchmark_ids=lines";
+        let parts = [
+            "## Eval targets\n- id: size | selection: pinned | benchmarks: lines | objective: small | threshold: 3\n".into(),
+            worker("A1", "a.txt", &format!("seq {lines} > a.txt")),
+            agent("E0", &role("cont-eval"), "eval.md", &format!("echo fine >> eval.md; SAY='{claim}'")),
+            reviewer("true", ""),
+        ];
+        let project = wave_of(json!({}), &parts);
+        let benchmarks = json!({"lines": {"command": "wc -l < a.txt", "threshold": {"max": 3}}});
+        project.write(
+            "docs/evals/benchmark-catalog.json",
+            &json!({"families": {"f": {"benchmarks": benchmarks}}}).to_string(),
+        );
+        project.wave(&["launch", "--max-retries-per-wave", "0"])
+    };
+    launch(3).exits(0).says("`lines` measured 3");
+    launch(4).exits(1).says("`lines` measured 4, above 3");
+}
+
+#[test]
+fn workers_that_own_one_file_are_merged() {
+    let edit = |id, line| worker(id, "shared.txt", &format!("sed -i '{line}s/.*/{id}/' shared.txt"));
+    let project = wave_of(json!({}), &[edit("A1", 1), edit("A2", 5), reviewer("true", "")]);
+    project.write("shared.txt", "1\n2\n3\n4\n5\n");
+    project
+        .wave(&["launch", "--agent-launch-stagger-ms", "1"])
+        .exits(0)
+        .says("A1 and A2 both own `shared.txt`");
+    assert_eq!(project.read("shared.txt"), "A1\n2\n3\n4\nA2\n");
+}

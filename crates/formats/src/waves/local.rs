@@ -23,7 +23,8 @@ pub(super) fn scene(member: &Member, claims: &[Claims], matrix: Option<&str>) ->
                 );
                 let Some([completion, durability, proof, docs]) = &work.contract else { continue };
                 format!(
-                    "[wave-proof] completion={completion} durability={durability} proof={proof} state=met\n[wave-doc-delta] state={docs}"
+                    "[wave-proof] completion={completion} durability={durability} proof={proof} state=met\n\
+                     [wave-doc-delta] state={docs}"
                 )
             }
             Claims::Design { report } => {

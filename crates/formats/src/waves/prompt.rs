@@ -25,8 +25,15 @@ pub(super) fn system(role: Role, claims: &[Claims]) -> String {
     lines.extend((role.closes() && role != Role::Documentation).then(|| REVIEWING.into()));
     lines.extend(claims.iter().map(syntax));
     lines.extend(match role {
-        Role::Infra => Some("[infra-status] kind=<conformance|role-drift|dependency|identity|admission|action> target=<name> state=<conformant|setup-required|setup-in-progress|action-required|action-approved|action-complete|checking|drift|blocked|failed>".into()),
-        Role::Deploy => Some("[deploy-status] service=<name> state=<deploying|healthy|failed|rolledover>".into()),
+        Role::Infra => Some(
+            "[infra-status] kind=<conformance|role-drift|dependency|identity|admission|action> \
+             target=<name> state=<conformant|setup-required|setup-in-progress|action-required|\
+             action-approved|action-complete|checking|drift|blocked|failed>"
+                .into(),
+        ),
+        Role::Deploy => {
+            Some("[deploy-status] service=<name> state=<deploying|healthy|failed|rolledover>".into())
+        }
         _ => None,
     });
     lines.join("\n\n")
@@ -44,17 +51,21 @@ fn syntax(claims: &Claims) -> String {
                 scale(0), scale(1), scale(2), scale(3),
             )
         }
-        Claims::Design { .. } => "[wave-design] state=<ready-for-implementation|needs-clarification|blocked> decisions=<n> assumptions=<n> open_questions=<n>".into(),
-        Claims::Evaluation(_) => "[wave-eval] state=<satisfied|needs-more-work|blocked> targets=<n> benchmarks=<n> regressions=<n> target_ids=<a,b> benchmark_ids=<a,b>".into(),
+        Claims::Design { .. } => "[wave-design] state=<ready-for-implementation|needs-clarification|blocked> \
+            decisions=<n> assumptions=<n> open_questions=<n>".into(),
+        Claims::Evaluation(_) => "[wave-eval] state=<satisfied|needs-more-work|blocked> targets=<n> \
+            benchmarks=<n> regressions=<n> target_ids=<a,b> benchmark_ids=<a,b>".into(),
         Claims::Security { .. } => format!(
             "Your review has these headings, in order: {}. `clear` means no open finding or approval.\n\
              [wave-security] state=<clear|concerns|blocked> findings=<n> approvals=<n>",
             SECURITY_SECTIONS.join(", ")
         ),
-        Claims::Integration { .. } => "Count only what is still open.\n[wave-integration] state=<ready-for-doc-closure|needs-more-work> claims=<n> conflicts=<n> blockers=<n>".into(),
+        Claims::Integration { .. } => "Count only what is still open.\n\
+            [wave-integration] state=<ready-for-doc-closure|needs-more-work> claims=<n> conflicts=<n> blockers=<n>".into(),
         Claims::Documentation { .. } => "[wave-doc-closure] state=<closed|no-change|delta> paths=<a,b>".into(),
         Claims::FinalReview { .. } => format!(
-            "End your report with `Verdict: PASS`, `Verdict: CONCERNS` or `Verdict: BLOCKED`. PASS needs every part of this to pass:\n\
+            "End your report with `Verdict: PASS`, `Verdict: CONCERNS` or `Verdict: BLOCKED`. \
+             PASS needs every part of this to pass:\n\
              [wave-gate] {}",
             DIMENSIONS.map(|name| format!("{name}=<pass|concerns|blocked>")).join(" ")
         ),
