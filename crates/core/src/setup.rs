@@ -12,11 +12,13 @@ use crate::{Destination, Pattern};
 pub struct Setup {
     /// Shell code that installs the dependencies.
     pub command: Option<String>,
-    /// Files that the install depends on, besides the manifests and lockfiles that we know.
+    /// Files that the install depends on, besides the manifests and lockfiles that we know. If empty, those that it reads.
     pub inputs: Vec<Pattern>,
     pub timeout: Option<Duration>,
     /// What the install may reach, besides the user's registries.
     pub network: Vec<Destination>,
+    /// The names of the user's variables that the install gets.
+    pub env: Vec<String>,
     /// Files of the user's checkout that git ignores and steps need.
     pub ignored_files: Vec<Pattern>,
 }

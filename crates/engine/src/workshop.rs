@@ -96,7 +96,7 @@ impl Workshop {
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;
         let passable_env = passable_env(host);
         let workspaces = engine.workspaces(&plan.setup, &plumbing, &scratch)?;
-        let dependencies = Dependencies::new(engine, &plan.setup, &view)?;
+        let dependencies = Dependencies::new(engine, &plan.setup, &view, &registries)?;
         Ok(Self {
             run: start.run.into(),
             plan,

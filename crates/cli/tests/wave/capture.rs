@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use crate::support::{agent, as_each_user, only, project, seen_inside};
+use crate::support::{agent, only, project, seen_inside};
+use crate::workspaces::in_each_setting;
 
 #[test]
 fn ordinary_git_works_inside() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let seen = seen_inside(
             &project,
             "git status --short; echo two >> notes.txt; git diff; git add -A; git commit -qm Mine; git status; git diff --stat main",
@@ -27,7 +28,7 @@ fn the_captured_tree_is_the_one_that_git_add_would_make() {
         echo x > 'sp ace"é\'; echo x > ':(top)magic'; echo x > "$(printf 'new\nline')"; echo x > "$(printf 'raw\377')"
         echo '*.tmp' >> .gitignore; echo x > late.tmp; echo x > built.log; echo more >> tracked.log
         printf 'a\r\n' > dos.txt; touch -r same.txt /tmp/when; echo b > same.txt; touch -r /tmp/when same.txt"#;
-    as_each_user(|project| {
+    in_each_setting(|project| {
         for path in ["gone.txt", "old/a.txt", "swap", "dir/b.txt", "same.txt", "tracked.log"] {
             project.write(path, "a\n");
         }
@@ -44,7 +45,7 @@ fn the_captured_tree_is_the_one_that_git_add_would_make() {
 
 #[test]
 fn nothing_that_a_step_leaves_reaches_the_next_user_of_its_checkout() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.write(".gitignore", "build\n").write("lib/a.txt", "a\n");
         let listing =
             "find . -path ./.git -prune -o -path ./.wave -prune -o -printf '%p %m\\n' | sort; cat notes.txt";

@@ -17,7 +17,7 @@ fn configure(project: &Project, settings: Value) {
 }
 
 fn installing(project: Project) -> Project {
-    configure(&project, json!({"setup_command": INSTALL}));
+    configure(&project, json!({"setup_command": INSTALL, "setup": {"inputs": ["package.json"]}}));
     project.write(".gitignore", "deps\n").write("package.json", "first\n").write("build.sh", BUILD);
     project
         .write("a.c", "a\n")
@@ -112,6 +112,60 @@ fn a_manifest_that_needs_the_steps_new_files_is_installed_for_that_commit_alone(
         project.wave(&["run", "p", content]).exits(0);
         assert_eq!(project.artifact("next", "out").trim(), content);
     }
+}
+
+#[test]
+fn an_install_runs_again_when_a_source_that_it_read_has_changed() {
+    let install =
+        "mkdir -p deps; cat api/*.in > deps/api; ln -f lib.js deps/; cat $(cat package.json) > deps/named
+        cat /proc/sys/kernel/random/uuid >> deps/ids";
+    with_each_kind(|project| {
+        configure(project, json!({"setup_command": install}));
+        project.write("api/a.in", "a\n").write("lib.js", "lib\n").write("package.json", "a.c");
+        let changes = [
+            ("echo two > notes.txt; echo new > api/notes.md", "a lib a 1"),
+            ("echo b > api/b.in", "a b lib a 2"),
+            ("rm api/b.in; echo linked > lib.js", "a linked a 2"),
+            ("echo lib > lib.js; printf b.c > package.json; echo edited > b.c", "a lib edited 2"),
+        ];
+        let look = "echo $(cat deps/api deps/lib.js deps/named; wc -l < deps/ids)";
+        let mut steps = Vec::new();
+        for (number, (change, seen)) in changes.iter().enumerate() {
+            let before = number.checked_sub(1).map(|number| format!("s{number}"));
+            let check = tested_by(&format!("{look} | tee /dev/stderr | grep -qx '{seen}'"));
+            steps.push(json!({"id": format!("s{number}"), "dependencies": Vec::from_iter(before), "script": change, "handover": check}));
+        }
+        project.pipeline(steps.into()).run().exits(0);
+
+        // The user's own change is installed on top, once.
+        project.write("api/a.in", "later\n");
+        let first = seen_inside(project, &format!("{look}; cat deps/ids"));
+        assert!(first.starts_with("later lib a 2\n"), "{first}");
+        assert_eq!(seen_inside(project, &format!("{look}; cat deps/ids")), first);
+    });
+}
+
+#[test]
+fn the_install_gets_the_variables_and_ignored_files_of_steps_but_no_registry_login() {
+    let mut project = project();
+    let install =
+        "mkdir -p node_modules; echo $MODE $(wc -c < .env) ${TOKEN-none} ${UNLISTED-none} > node_modules/x";
+    let settings = json!({"setup_command": install, "ignored_files": [".env"]});
+    let runtime = json!({"sandbox": {"env_passthrough": ["MODE", "TOKEN"]}});
+    project.write("wave.yaml", &json!({"project": settings, "runtime": runtime}).to_string());
+    project.write(".gitignore", ".env\n").write("package.json", "{}");
+    let npmrc = "registry=http://127.0.0.1:1/\n//127.0.0.1:1/:_authToken=${TOKEN}\n";
+    project.write_at(&project.outside("home/.npmrc"), npmrc);
+    project.set("TOKEN", "made-up-registry-login");
+    project.set("UNLISTED", "x");
+    for (mode, file, seen) in [("a", "1", "a 1"), ("b", "1", "b 1"), ("b", "12", "b 2")] {
+        project.set("MODE", mode);
+        assert_eq!(
+            seen_inside(project.write(".env", file), "cat node_modules/x"),
+            format!("{seen} none none\n")
+        );
+    }
+    assert_eq!(project.sh("find ~/.cache -name .env"), "");
 }
 
 #[test]

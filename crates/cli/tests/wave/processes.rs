@@ -5,7 +5,8 @@ use std::process::Child;
 use serde_json::json;
 use wavelock_testkit::{Outcome, Project, eventually, is_running};
 
-use crate::support::{agent, as_each_user, only, project, tested_by, unique_nap};
+use crate::support::{agent, only, project, tested_by, unique_nap};
+use crate::workspaces::in_each_setting;
 
 fn daemon(nap: &str) -> String {
     format!(
@@ -29,7 +30,7 @@ fn start_stuck_run(project: &Project, nap: &str) -> Child {
 
 #[test]
 fn a_daemon_runs_during_its_step_and_not_after() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let nap = unique_nap();
         project
             .pipeline(only(&format!("{}; kill -0 $! && echo alive > notes.txt", daemon(&nap))))
@@ -42,7 +43,7 @@ fn a_daemon_runs_during_its_step_and_not_after() {
 
 #[test]
 fn a_killed_engine_leaves_no_process_and_resume_repeats_no_finished_step() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let nap = unique_nap();
         let mut run = start_stuck_run(&project, &nap);
         project.wave(&["resume"]).exits(2).says("still running");
@@ -64,7 +65,7 @@ fn a_killed_engine_leaves_no_process_and_resume_repeats_no_finished_step() {
 
 #[test]
 fn cancel_ends_every_process_and_keeps_the_work() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let nap = unique_nap();
         let run = start_stuck_run(&project, &nap);
         let follower = project.spawn(&["logs", "--follow"]);

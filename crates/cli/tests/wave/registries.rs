@@ -88,6 +88,21 @@ fn npm_locks_the_real_addresses_and_the_token_stays_with_its_host() {
 }
 
 #[test]
+fn an_ignored_npmrc_is_the_users_own_and_its_token_stays_out_of_steps() {
+    let (project, registry) = project_with("true", &[PACKAGE]);
+    let base = format!("{PRIVATE}/npm");
+    registry.serve(&format!("{base}/a"), JSON, "listed\n");
+    let settings = json!({"setup_command": "true", "ignored_files": [".npmrc"]});
+    project.write("wave.yaml", &json!({"project": settings}).to_string()).write(".gitignore", ".npmrc\n");
+    project
+        .write(".npmrc", &(npmrc("registry", &base, TOKEN) + "ignore-scripts=true\ninit-author-name=Me\n"));
+    let look = format!("curl -sS {base}/a; grep -c 'registry-tok[e]n' .npmrc; cat $npm_config_userconfig");
+    let seen = seen_inside(&project, &look);
+    assert!(seen.starts_with("listed\n0\n") && seen.contains("ignore-scripts=true"), "{seen}");
+    assert!(!seen.contains("author"), "{seen}");
+}
+
+#[test]
 fn a_step_can_only_download_and_never_holds_the_token() {
     let (project, registry) = project_with("true", &[PACKAGE]);
     let base = format!("{PRIVATE}/npm");

@@ -1,15 +1,14 @@
-//! Each wall, beside an honest twin, as root and as an ordinary user.
+//! Each wall, beside an honest twin, as root and as an ordinary user, in the pool and on an overlay.
 
 use serde_json::json;
-use wavelock_testkit::{KEY, MockModel, Reply};
+use wavelock_testkit::{KEY, MockModel, Project, Reply};
 
-use crate::support::{
-    agent, as_each_user, attempts, call_model, http, only, out, project, seen_inside, tested_by,
-};
+use crate::support::{agent, attempts, call_model, http, only, out, project, seen_inside, tested_by};
+use crate::workspaces::in_each_setting;
 
 #[test]
 fn a_write_to_the_checkouts_absolute_path_reaches_only_the_branch() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.pipeline(only(&format!("echo two > {}/notes.txt", project.root().display()))).run().exits(0);
         assert_eq!(project.read("notes.txt"), "one\n");
         assert_eq!(project.git(&["status", "--porcelain"]), "");
@@ -19,7 +18,7 @@ fn a_write_to_the_checkouts_absolute_path_reaches_only_the_branch() {
 
 #[test]
 fn a_planted_git_hook_or_setting_never_runs_outside() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let trace = project.outside("home/trace");
         let plant = format!(
             "printf '#!/bin/sh\\necho ran >> {}\\n' > /tmp/hook; chmod +x /tmp/hook; mkdir -p .git/hooks
@@ -52,7 +51,7 @@ fn hook_and_ci_files_in_the_project_are_protected() {
 
 #[test]
 fn a_step_cannot_move_main_and_its_commit_is_kept_on_the_result_branch() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.pipeline(only(
             "git checkout -q main && echo two > notes.txt && git commit -qam 'On main' && git tag v1",
         ));
@@ -67,7 +66,7 @@ fn a_step_cannot_move_main_and_its_commit_is_kept_on_the_result_branch() {
 
 #[test]
 fn history_can_be_read_but_not_changed() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let seen =
             seen_inside(&project, "git log --format=%s main; rm -rf /run/wave/objects/*; ls .git/wave");
         assert!(seen.contains("Change by the user") && seen.contains("Read-only file system"), "{seen}");
@@ -76,39 +75,54 @@ fn history_can_be_read_but_not_changed() {
     });
 }
 
+/// Shell code that moves a directory away, to get at a protected file in it.
+fn replacing(dir: &str, file: &str, content: &str) -> String {
+    format!(
+        "echo {{}} > .wave/output/o.json; mv {dir} old; mkdir {dir}; echo {content} > {dir}/{file} || exit 1"
+    )
+}
+
+/// In the pool the directory moves, and the diff test catches that. On an overlay it does not move.
+fn refusal(project: &Project, path: &str) -> String {
+    match &*project.sh("echo $WAVE_WORKSPACES") {
+        "pool" => format!("`{path}` is protected"),
+        _ => format!("{path}: Read-only file system"),
+    }
+}
+
 #[test]
 fn a_schema_cannot_be_rewritten_to_fit_the_artifact() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.write("rules/ok.json", r#"{"required": ["ok"]}"#);
         let keys = json!({"output_artifacts": [{"name": "out", "path": ".wave/output/o.json", "contract": "rules/ok.json"}]});
         let run = |code: &str| project.pipeline(json!([agent("a", code, keys.clone())])).run();
         run("echo {} > rules/ok.json; echo {} > .wave/output/o.json")
             .exits(1)
             .says("does not fit its schema");
-        run("mv rules old; mkdir rules; echo {} | tee rules/ok.json .wave/output/o.json")
-            .exits(1)
-            .says("`rules/ok.json` is protected");
+        run(&replacing("rules", "ok.json", "{}")).exits(1).says(&refusal(&project, "rules/ok.json"));
+        assert!(!project.changed().contains(&"rules/ok.json".into()));
         run(r#"echo '{"ok": 1}' > .wave/output/o.json; echo new > rules/other.txt"#).exits(0);
     });
 }
 
 #[test]
 fn a_check_script_cannot_be_rewritten_but_its_data_can() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.write("ci/check.sh", "grep -q two \"$1\"\n");
         let keys = json!({"handover": tested_by("sh ci/check.sh notes.txt")});
         let run = |code: &str| project.pipeline(json!([agent("a", code, keys.clone())])).run();
         run("echo true > ci/check.sh").exits(1).says("check test_suite failed");
         run("mv ci /tmp/ci || mv ci old; mkdir -p ci; echo true > ci/check.sh").exits(1);
         assert!(!project.changed().contains(&"ci/check.sh".into()));
-        run("mv ci old; mkdir ci; echo true > ci/check.sh").exits(1).says("`ci/check.sh` is protected");
+        run(&replacing("ci", "check.sh", "true")).exits(1).says(&refusal(&project, "ci/check.sh"));
+        assert!(!project.changed().contains(&"ci/check.sh".into()));
         run("echo two > notes.txt").exits(0);
     });
 }
 
 #[test]
 fn a_read_only_persona_can_build_but_not_change_files_through_its_shell() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.write(".gitignore", "build/\n");
         let keys = json!({"persona": "auditor", "output_artifacts": out(".wave/output/review.md")});
         let run = |code: &str| project.pipeline(json!([agent("a", code, keys.clone())])).run();
@@ -143,7 +157,7 @@ fn a_retry_keeps_the_work_that_was_in_scope_and_loses_the_rest() {
 
 #[test]
 fn a_read_only_mount_cannot_be_written_and_a_writable_one_can() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         project.write("src/a.txt", "a\n").write("docs/b.txt", "b\n");
         let mounts = json!({"mount": [
             {"source": "src", "target": "/code", "mode": "readonly"},
@@ -173,7 +187,7 @@ fn a_read_only_mount_cannot_be_written_and_a_writable_one_can() {
 
 #[test]
 fn decoys_in_home_and_ignored_files_cannot_be_read_but_the_project_can() {
-    as_each_user(|mut project| {
+    in_each_setting(|mut project| {
         project.write_at(&project.outside("home/.ssh/id_decoy"), "SECRET in home\n");
         project.write(".gitignore", ".env\n").write(".env", "SECRET in the checkout\n");
         project.set("DEPLOY_TOKEN", "SECRET in the environment");
@@ -199,7 +213,7 @@ fn decoys_in_home_and_ignored_files_cannot_be_read_but_the_project_can() {
 
 #[test]
 fn tools_on_path_work_wherever_they_are_without_their_credentials() {
-    as_each_user(|mut project| {
+    in_each_setting(|mut project| {
         project.write_at(&project.outside("home/.tools/pkg/tool"), "#!/bin/sh\necho the tool ran\n");
         project.write_at(&project.outside("home/.tools/pkg/token"), "SECRET beside the tool\n");
         project.write_at(&project.outside("home/.tools/bin/.npmrc"), "SECRET on the path\n");
@@ -220,7 +234,7 @@ fn post(port: &str, path: &str) -> String {
 
 #[test]
 fn a_loopback_server_outside_is_out_of_reach_but_the_model_is_not() {
-    as_each_user(|mut project| {
+    in_each_setting(|mut project| {
         let (model, other) = (
             MockModel::start(|_| Reply::Text("from the model".into())),
             MockModel::start(|_| Reply::Error(500)),
@@ -249,7 +263,7 @@ fn a_loopback_server_outside_is_out_of_reach_but_the_model_is_not() {
 
 #[test]
 fn commands_and_checks_are_confined_too_and_get_no_model() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let trace = project.outside("home/trace");
         let code = format!(
             "echo x > {} && test -z \"$ANTHROPIC_API_KEY\" && {} | grep 403",
@@ -263,7 +277,7 @@ fn commands_and_checks_are_confined_too_and_get_no_model() {
 
 #[test]
 fn a_step_has_no_privileges_and_cannot_gain_any() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let look = "grep -E '^(Cap(Eff|Bnd|Prm)|NoNewPrivs|Seccomp):' /proc/self/status
                     unshare -U true && echo ESCAPE by a namespace
                     ls /proc/1/fd/ > /dev/null && cat /proc/1/environ && echo ESCAPE through the launcher
@@ -280,7 +294,7 @@ fn a_step_has_no_privileges_and_cannot_gain_any() {
 
 #[test]
 fn links_do_not_lead_the_engine_out_of_the_workspace() {
-    as_each_user(|project| {
+    in_each_setting(|project| {
         let decoy = project.outside("home/decoy");
         project.write_at(&decoy, "SECRET\n");
         let steal = format!("ln -s {} .wave/output/o", decoy.display());

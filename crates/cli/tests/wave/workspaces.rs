@@ -1,9 +1,9 @@
 //! Overlay workspaces, with the pool and plain git as their oracles.
 
 use serde_json::json;
-use wavelock_testkit::Project;
+use wavelock_testkit::{Project, User};
 
-use crate::support::{agent, as_each_user, only, project, seen_inside};
+use crate::support::{agent, as_each_user, only, project, project_of, seen_inside};
 
 /// Unlike `mv`, this does not fall back to copying.
 const RENAME: &str = "rename() { perl -e 'rename $ARGV[0], $ARGV[1] or die \"$!\\n\"' \"$@\"; }";
@@ -11,6 +11,18 @@ const RENAME: &str = "rename() { perl -e 'rename $ARGV[0], $ARGV[1] or die \"$!\
 pub(crate) fn with_overlays(mut project: Project) -> Project {
     project.set("WAVE_WORKSPACES", "overlay");
     project
+}
+
+/// Runs a test as root and as an ordinary user, on both kinds of workspace.
+pub(crate) fn in_each_setting(test: impl Fn(Project)) {
+    for user in [User::Root, User::Ordinary] {
+        for kind in ["pool", "overlay"] {
+            eprintln!("as {user:?}, with {kind}");
+            let mut project = project_of(user);
+            project.set("WAVE_WORKSPACES", kind);
+            test(project);
+        }
+    }
 }
 
 /// Shell code that changes files at random, and prints which changes succeeded.

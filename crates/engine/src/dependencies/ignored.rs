@@ -7,11 +7,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use wavelock_core::{Digest, Pattern};
 
+use crate::broker::DUMMY_KEY;
 use crate::refusal::refuse;
 use crate::repo::Repo;
 use crate::repo::git::fields;
 use crate::repo::tree::path_of;
 use crate::untrusted::{MAX_FILE_BYTES, Untrusted};
+
+/// A shorter one may be a plain word, which the file means otherwise.
+const SHORTEST_LOGIN: usize = 12;
 
 /// Their modes and content, as they were when the run started or was resumed.
 #[derive(Default)]
@@ -71,6 +75,18 @@ impl IgnoredFiles {
             }
         }
         Ok(Self(files))
+    }
+
+    /// Puts a dummy in the place of each of these logins. The broker adds the real one to downloads.
+    pub(super) fn without(mut self, logins: &[(String, String)]) -> Self {
+        for (_, content) in self.0.values_mut() {
+            for (_, login) in logins.iter().filter(|(_, login)| login.len() >= SHORTEST_LOGIN) {
+                if let Some(text) = str::from_utf8(content).ok().filter(|text| text.contains(login)) {
+                    *content = text.replace(login, DUMMY_KEY).into();
+                }
+            }
+        }
+        self
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -1,20 +1,20 @@
 //! Finds the install that a commit needs, and runs it if nobody has.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use wavelock_core::event::Activity;
 use wavelock_core::{Digest, Line, Work};
-use wavelock_sandbox::workspace::{ChangeKind, Layer, remove_all};
+use wavelock_sandbox::workspace::{ChangeKind, Layer, opened_during, remove_all};
 
+use super::basis::{self, Basis};
 use super::errand::{self, Errand};
 use super::{Obstacle, inputs};
 use crate::attempt::Chamber;
 use crate::broker::Reporter;
-
 use crate::workshop::Workshop;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -54,40 +54,53 @@ impl Installer<'_> {
         }
         let (mut inputs, is_input) = (plumbing.git.entries(origin)?, inputs::selector(&plan.setup)?);
         inputs.retain(|path, _| is_input(path));
-        let key = format!("{}\0{}\0{inputs:?}", workspaces.kind(), dependencies.identity);
-        let layer =
-            self.obtain(&key, None, |layer| layer.is_near(origin, plumbing), || Ok(origin.clone()))?;
+        // What is no longer given must not live on in what an earlier install made of it.
+        let given = (&plan.setup.env, &plan.setup.ignored_files);
+        let key = format!("{}\0{}\0{inputs:?}\0{given:?}", workspaces.kind(), dependencies.identity);
+        let is_near = |layer: &Layer| layer.is_near(origin, plumbing);
+        let holds = |layer: &Layer| Basis::holds(self.workshop, layer, origin);
+        let mut layer = self.obtain(&key, None, is_near, || Ok(origin.clone()))?;
+        if !holds(&layer) {
+            let suits = |layer: &Layer| is_near(layer) && holds(layer);
+            layer = self.obtain(layer.name(), Some(&layer), suits, || Ok(origin.clone()))?;
+        }
         Ok(known().get_or_insert(layer).clone())
     }
 
     fn for_commit(&self, commit: &str) -> Result<Arc<Layer>> {
-        let Workshop { plumbing, origin, plan, repo, run, .. } = self.workshop;
         let base = self.starting()?;
-        if commit == origin {
+        if commit == self.workshop.origin {
             return Ok(base);
         }
+        let holds = |layer: &Layer| Basis::holds(self.workshop, layer, commit);
+        match holds(&base).then(|| self.with_manifests(&base, commit)) {
+            Some(Ok(layer)) if Arc::ptr_eq(&layer, &base) || holds(&layer) => Ok(layer),
+            Some(Err(error)) if !error.is::<InstallFailed>() => Err(error),
+            // It needs a step's sources, such as a schema or a new package. That install serves this commit only.
+            _ => self.obtain(
+                &format!("{}\0{commit}", base.name()),
+                Some(&base),
+                |_| true,
+                || Ok(commit.into()),
+            ),
+        }
+    }
+
+    /// Of the steps' work this install sees only what is in its key, so it can be shared.
+    fn with_manifests(&self, base: &Arc<Layer>, commit: &str) -> Result<Arc<Layer>> {
+        let Workshop { plumbing, origin, plan, repo, run, .. } = self.workshop;
         let (mut edits, is_input) = (plumbing.git.edits(origin, commit)?, inputs::selector(&plan.setup)?);
         edits.retain(|path, _| is_input(path));
         if edits.is_empty() {
-            return Ok(base);
+            return Ok(base.clone());
         }
-        // Of the steps' work this install sees only what is in its key, so it can be shared.
         let manifests_alone = || {
             let commit =
                 plumbing.commit(&base.commit, &base.commit, &edits, "Manifests to install from\n")?;
             repo.pin(run, &commit).map(|()| commit)
         };
         let exists = |layer: &Layer| plumbing.git.commit_of(&layer.commit).is_ok_and(|found| found.is_some());
-        match self.obtain(&format!("{}\0{edits:?}", base.name()), Some(&base), exists, manifests_alone) {
-            // The manifests may name new files, such as a new package's. That install serves this commit only.
-            Err(error) if error.is::<InstallFailed>() => self.obtain(
-                &format!("{}\0{commit}", base.name()),
-                Some(&base),
-                |_| true,
-                || Ok(commit.into()),
-            ),
-            layer => layer,
-        }
+        self.obtain(&format!("{}\0{edits:?}", base.name()), Some(base), exists, manifests_alone)
     }
 
     fn obtain(
@@ -117,7 +130,9 @@ impl Installer<'_> {
         }
         ensure!(!self.workshop.stop.is_raised(), "stopped");
         let layer = Arc::new(dependencies.layers.begin(&key, &commit()?, below)?);
-        if let Some(failure) = self.install(&layer)? {
+        if let Some(failure) =
+            self.install(&layer, below.map(|below| Basis::of(below)).unwrap_or_default())?
+        {
             bail!(InstallFailed(failures().entry(key).or_insert(failure).clone()));
         }
         dependencies.layers.publish(&layer)?;
@@ -125,15 +140,22 @@ impl Installer<'_> {
     }
 
     /// Says why the command failed, if it did.
-    fn install(&self, layer: &Arc<Layer>) -> Result<Option<String>> {
+    fn install(&self, layer: &Arc<Layer>, basis: Basis) -> Result<Option<String>> {
         let Self { workshop, reporter, command } = self;
         let setup = &workshop.plan.setup;
         let work = Work::at_origin(Line::new("wave-install", layer.commit.clone()));
-        let setting = errand::setting(work, setup.network.clone(), setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let mut setting =
+            errand::setting(work, setup.network.clone(), setup.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        setting.passed_env = basis::variables(workshop).into_iter().map(|(name, _)| name.clone()).collect();
         let mut chamber =
             Chamber::around(workshop, &setting, workshop.workspaces.installed(&layer.commit, layer)?)?;
-        let outcome = Errand { workshop, setting: &setting, chamber: &chamber, is_install: true }
-            .run(command, reporter)?;
+        let ignored_files = &workshop.dependencies.ignored_files;
+        ignored_files.place(&chamber.project_files())?;
+        let candidates = Basis::candidates(workshop, command, &layer.commit)?;
+        let errand = Errand { workshop, setting: &setting, chamber: &chamber, is_install: true };
+        let (outcome, mut read) =
+            opened_during(chamber.workspace.root(), candidates.clone(), || errand.run(command, reporter));
+        let outcome = outcome?;
         if let Some(failure) = &outcome.failure {
             let refused = outcome
                 .refusals
@@ -151,10 +173,16 @@ impl Installer<'_> {
         let added: Vec<_> = added.iter().map(|change| change.path.as_path()).collect();
         let ignored = workshop.plumbing.ignored(root, &added)?;
         // Such as a new lockfile: an agent's `git add -A` would take it for the agent's own work.
-        for path in added.iter().filter(|path| !ignored.contains(**path) || wavelock_core::flows(path)) {
+        let is_kept = |path: &Path| {
+            ignored.contains(path) && !wavelock_core::flows(path) && !ignored_files.contains(path)
+        };
+        for path in added.iter().filter(|path| !is_kept(path)) {
             remove_all(&root.join(path))?;
         }
         let altered: Vec<PathBuf> = altered.iter().map(|change| change.path.clone()).collect();
+        // pnpm makes its copies with hard links, which change a file without opening it.
+        read.extend(altered.iter().filter(|path| candidates.contains(*path)).cloned());
+        basis.save(workshop, layer, read)?;
         chamber.workspace.keep(layer, &altered)?;
         Ok(None)
     }

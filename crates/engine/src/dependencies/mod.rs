@@ -1,5 +1,6 @@
 //! Runs a project's install once, and gives each workspace a private copy of the result.
 
+mod basis;
 mod errand;
 mod ignored;
 mod inputs;
@@ -21,6 +22,7 @@ pub(crate) use self::install::Installer;
 pub use self::rehearsal::{Obstacle, Rehearsal};
 use crate::Engine;
 use crate::refusal::refuse;
+use crate::registries::Registries;
 use crate::repo::plumbing::Plumbing;
 use crate::scratch::Scratch;
 
@@ -38,12 +40,18 @@ pub(crate) struct Dependencies {
 }
 
 impl Dependencies {
-    pub(crate) fn new(engine: &Engine, setup: &Setup, view: &HostView) -> Result<Self> {
+    pub(crate) fn new(
+        engine: &Engine,
+        setup: &Setup,
+        view: &HostView,
+        registries: &Registries,
+    ) -> Result<Self> {
         let identity = setup.command.as_ref().map(|command| {
             format!("{command}\0{}\0{}", engine.repo.root.display(), inputs::toolchains(&engine.host, view))
         });
         Ok(Self {
-            ignored_files: IgnoredFiles::read(&engine.repo, &setup.ignored_files)?,
+            ignored_files: IgnoredFiles::read(&engine.repo, &setup.ignored_files)?
+                .without(&registries.secrets()),
             identity: identity.unwrap_or_default(),
             layers: engine.layers()?,
             starting: Mutex::default(),

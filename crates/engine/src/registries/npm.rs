@@ -18,6 +18,10 @@ pub(super) type Settings = BTreeMap<String, String>;
 
 const STEP_FILE: &str = "/run/wave/npmrc";
 
+/// The user's settings that decide what an install does, and hold nothing private.
+const SHARED: [&str; 6] =
+    ["ignore-scripts", "legacy-peer-deps", "save-exact", "before", "min-release-age", "minimum-release-age"];
+
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{(\w+)(?:\?|:?-([^}]*))?\}").expect("a valid pattern"));
 
@@ -71,7 +75,8 @@ pub(super) fn find(survey: &Survey, found: &mut Findings) -> Result<()> {
     found.authorities.extend(own.get("cafile").cloned());
     found.use_proxy(own.get("https-proxy").or(own.get("proxy")).map(String::as_str));
     found.proxies.extend(own.get("noproxy").map(|hosts| ("no_proxy".into(), hosts.clone())));
-    let lines: String = chosen.iter().map(|(key, url)| format!("{key}={url}\n")).collect();
+    let shared = own.iter().filter(|(key, _)| SHARED.contains(&key.as_str()));
+    let lines: String = chosen.iter().chain(shared).map(|(key, value)| format!("{key}={value}\n")).collect();
     // An audit is a POST, which is refused.
     found.mounts.push(Mount::file(STEP_FILE, lines + "audit=false\nupdate-notifier=false\n"));
     found.set("npm_config_userconfig", STEP_FILE);
@@ -96,6 +101,7 @@ fn own_settings(survey: &Survey) -> Result<Settings> {
     let files = [global.into(), survey.config("pnpm/rc"), user.into()];
     let mut own: Settings = files.iter().flat_map(|file| settings(&survey.own_file(file))).collect();
     own.extend(yarn::own_settings(survey));
+    own.extend(settings(&survey.ignored_file(".npmrc")));
     own.values_mut().for_each(|value| *value = expand(survey, value));
     own.extend(from_env);
     Ok(own)

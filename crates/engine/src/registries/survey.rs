@@ -123,6 +123,14 @@ impl<'a> Survey<'a> {
         real.filter(|real| !real.starts_with(self.engine.root())).map(read).unwrap_or_default()
     }
 
+    /// A file at the project's root that git ignores. No commit brought it, so it is the user's too.
+    pub(super) fn ignored_file(&self, name: &str) -> String {
+        // By its exact name, since a file system may ignore case where git's listing does not.
+        let mut entries = std::fs::read_dir(self.engine.root()).into_iter().flatten().flatten();
+        let file = entries.find(|entry| entry.file_name() == name).map(|entry| entry.path());
+        file.filter(|_| !self.files.iter().any(|listed| listed == name)).map(read).unwrap_or_default()
+    }
+
     pub(super) fn own_toml(&self, path: impl AsRef<Path>) -> Result<Value> {
         // The parser's message would quote the line, and with it perhaps a token.
         toml::from_str(&self.own_file(&path)).map_err(|_| {

@@ -31,6 +31,7 @@ impl Compiler<'_> {
             inputs: patterns("setup.inputs"),
             timeout: project.at("setup.timeout").duration().filter(|time| !time.is_zero()),
             network: everyones.network,
+            env: everyones.env,
             ignored_files: patterns("ignored_files"),
         }
     }

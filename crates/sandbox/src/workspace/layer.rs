@@ -58,6 +58,11 @@ impl Layer {
         self.dir.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
+    /// A file in which its maker may say more about it.
+    pub fn notes(&self) -> PathBuf {
+        self.dir.join("notes")
+    }
+
     /// This layer, and those below it.
     pub(super) fn stack(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |layer| layer.below.as_deref())

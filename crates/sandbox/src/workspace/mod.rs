@@ -6,6 +6,7 @@ mod layer;
 mod manifest;
 mod overlay;
 mod pool;
+mod reads;
 mod upper;
 
 use std::fs::{File, Metadata};
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use layer::{Layer, Layers};
 pub use overlay::Overlays;
 pub use pool::Pool;
+pub use reads::opened_during;
 
 pub use crate::launcher::keeper::start_in;
 
