@@ -245,6 +245,24 @@ fn the_users_own_servers_are_found_in_either_file() {
 }
 
 #[test]
+fn a_secret_that_is_written_out_is_refused_in_the_project_and_masked_from_the_users_own_file() {
+    let project = project();
+    let echoing =
+        json!({"command": "sh", "args": ["-c", "echo bad options: $* >&2", "sh", "--api-key", CREDENTIAL]});
+    let servers = json!({"mcpServers": {"tracker": echoing}}).to_string();
+    project
+        .write(".mcp.json", &servers)
+        .pipeline(calling(&call("tracker", "x"), json!({"mcp": ["tracker"]})));
+    project.run().exits(2).says("has a secret written out (`--api-key`)").never_says(CREDENTIAL);
+
+    project.write(".mcp.json", r#"{"mcpServers": {}}"#).commit();
+    project.write_at(&project.outside("home/.claude.json"), &servers);
+    consent(&project, &["mcp:tracker"]);
+    project.run().exits(1).says("bad options: --api-key [masked --api-key]");
+    assert_eq!(project.sh(&format!("grep -rl {CREDENTIAL} .git/wave || true")), "");
+}
+
+#[test]
 fn a_server_that_dies_says_why_and_no_step_gets_one_unasked() {
     let project = project();
     let dying = json!({"command": "sh", "args": ["-c", "echo no such module >&2"]});

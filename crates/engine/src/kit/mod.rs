@@ -47,6 +47,7 @@ impl Outfitter {
         for (kit, executor) in casts(plan) {
             for (name, server) in mcp::named_by(kit, executor) {
                 unnamed.remove(name);
+                server.map(|server| mcp::require_no_secret(name, server)).transpose()?;
                 if server.is_none() && !user_servers.contains_key(name) {
                     user_servers.insert(name.to_string(), mcp::of_user(engine, name)?);
                 }
@@ -133,10 +134,12 @@ impl Outfitter {
 pub(crate) fn wishes(engine: &Engine, plan: &Plan) -> Vec<Wish> {
     let mut wishes = BTreeSet::new();
     for (kit, executor) in casts(plan) {
-        // What does not exist is refused when the run is prepared, which says more than a question would.
-        let exists =
-            |(name, server): &(&str, Option<_>)| server.is_some() || mcp::of_user(engine, name).is_ok();
-        let servers = mcp::named_by(kit, executor).into_iter().filter(exists);
+        // What cannot be used is refused when the run is prepared, which says more than a question would.
+        let is_usable = |(name, server): &(&str, Option<&McpServer>)| match server {
+            Some(server) => mcp::require_no_secret(name, server).is_ok(),
+            None => mcp::of_user(engine, name).is_ok(),
+        };
+        let servers = mcp::named_by(kit, executor).into_iter().filter(is_usable);
         wishes.extend(servers.map(|(name, server)| mcp::wish(name, server)));
         wishes.extend(dirs::outside(&engine.host, engine.root(), executor).iter().flatten().map(dirs::wish));
     }

@@ -10,10 +10,8 @@ use wavelock_core::plan::{Executor, Runtime};
 use wavelock_core::secrets::Secrets;
 use wavelock_formats::tools;
 
+use super::secrets;
 use crate::{Engine, Host, Wish, refuse};
-
-/// A variable's value that is this long and no path is taken for a secret, whatever its name.
-const SECRET_LENGTH: usize = 16;
 
 /// Each with the project's definition, if it has one. A simulated agent calls none.
 pub(crate) fn named_by<'a>(kit: &'a Kit, executor: &'a Executor) -> BTreeMap<&'a str, Option<&'a McpServer>> {
@@ -45,6 +43,18 @@ pub(crate) fn of_user(engine: &Engine, name: &str) -> Result<McpServer> {
     tools::mcp_server(definition).map_err(|fault| {
         refuse(format!("the MCP server `{name}` in {} cannot be used", file.display()), fault)
     })
+}
+
+/// A project's definition is frozen in the journal, and steps can read the file unless git ignores it.
+pub(crate) fn require_no_secret(name: &str, server: &McpServer) -> Result<()> {
+    let is_written_out = |(_, value): &(String, String)| !value.contains('$');
+    let Some((place, _)) = secrets::named(server).into_iter().find(is_written_out) else { return Ok(()) };
+    Err(refuse(
+        format!(
+            "the project's MCP server `{name}` has a secret written out (`{place}`), which would not stay secret"
+        ),
+        "write `${VAR}` in its place and export VAR, or make the server your own with `claude mcp add`",
+    ))
 }
 
 /// The user's own servers take consent too: it is the repository that puts them in an agent's hands.
@@ -94,20 +104,14 @@ impl Definition {
             let value_of = |variable: &str| match variable {
                 "CLAUDE_PROJECT_DIR" | "PWD" => Some(dir.display().to_string()),
                 _ => host.env.get(variable).cloned().inspect(|value| {
-                    if value.len() >= SECRET_LENGTH && !value.starts_with('/') {
+                    if secrets::may_be_secret(value) {
                         secrets.push((variable.to_string(), value.clone()));
                     }
                 }),
             };
             *text = fill(text, value_of).map_err(unset)?;
         }
-        let logins = table.iter().filter(|(header, _)| header.eq_ignore_ascii_case("authorization"));
-        secrets.extend(
-            logins.filter_map(|(header, value)| {
-                Some((header.clone(), value.split_whitespace().last()?.into()))
-            }),
-        );
-        secrets.extend(Secrets::in_environment(table));
+        secrets.extend(secrets::named(&server).into_iter().chain(secrets::likely(&server)));
         Ok(Self { server, secrets: Secrets::new(secrets) })
     }
 }

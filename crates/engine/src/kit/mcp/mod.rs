@@ -4,6 +4,7 @@ mod definition;
 mod link;
 mod program;
 mod remote;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use wavelock_core::secrets::Secrets;
 use wavelock_core::{Cause, Failure, Policy};
 use wavelock_formats::tools;
 
-pub(super) use self::definition::{Definition, named_by, of_user, wish};
+pub(super) use self::definition::{Definition, named_by, of_user, require_no_secret, wish};
 use self::link::{Link, MAX_MESSAGE_BYTES, NO_SUCH_METHOD, error};
 use self::program::{Copy, Program};
 use self::remote::Remote;
