@@ -47,6 +47,25 @@ fn a_reviewer_cannot_change_the_work() {
 }
 
 #[test]
+fn the_record_says_what_changed_after_the_review_and_the_tests() {
+    let project = project();
+    let review = json!({"persona": "reviewer", "criteria": format!("$ {}", verdict("pass", "good"))});
+    let make = agent("make", "touch seen", json!({"handover": tested_by("true"), "review": review}));
+    let caveats = |later: &str| {
+        project
+            .pipeline(json!([make, {"id": "later", "dependencies": ["make"], "script": later}]))
+            .run()
+            .exits(0);
+        project.sh(&format!("git grep -h '^- un' {} -- .wave/records || true", project.branch()))
+    };
+    assert_eq!(caveats("true"), "");
+    assert_eq!(
+        caveats("touch unseen"),
+        "- untested: no full test_suite passed on the last commit\n- unreviewed: unseen"
+    );
+}
+
+#[test]
 fn after_two_refusals_a_person_decides() {
     let project = reviewed(&verdict("fail", "never good enough"));
     project.run().exits(43).says("never good enough").says("review DID NOT PASS");

@@ -43,10 +43,19 @@ pub(super) fn compose(
         .add_all("carried", carried)
         .add_all("agent", run.steps().flat_map(agents))
         .add("sandbox", &start.sandbox);
-    let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
+    let of_steps = standing(run).flat_map(checks).chain(run.held().flat_map(holds));
     for (key, text) in of_steps {
         record.add(key, secrets.mask_text(&text));
     }
+    let has_suite = standing(run)
+        .flat_map(|node| &node.step.checks)
+        .any(|check| matches!(check.kind, CheckKind::TestSuite { .. }));
+    record.add_all(
+        "untested",
+        (has_suite && !run.was_tested(&work.commit))
+            .then_some("no full test_suite passed on the last commit"),
+    );
+    record.add_all("unreviewed", unreviewed(git, run, change)?);
     record.add_all("approval", run.approvals().map(approval));
     record.add_all("unapproved", unapproved(git, run, work, change)?);
 
@@ -63,6 +72,26 @@ pub(super) fn compose(
     let seals = run.approvals().filter_map(|approval| approval.witness.seal.as_ref());
     record.add_all("seal", seals.map(Digest::of)).add("format", FORMAT);
     Ok(record)
+}
+
+/// The steps, less each merge or round of final checks that has been made again since.
+fn standing(run: &Run) -> impl Iterator<Item = &Node> {
+    run.steps().filter(|node| run.node(&node.key).is_some_and(|latest| std::ptr::eq(latest, *node)))
+}
+
+/// The files that no reviewer has passed as they are. None if no reviewer passed anything.
+fn unreviewed(git: &Git, run: &Run, change: &Change) -> Result<BTreeSet<String>> {
+    let is_reviewed = |node: &&Node| {
+        let mut results = node.step.checks.iter().zip(&node.verdicts);
+        results
+            .any(|(check, verdict)| matches!((&check.kind, verdict), (CheckKind::Review(_), Verdict::Passed)))
+    };
+    let mut unseen: Option<BTreeSet<_>> = None;
+    for work in standing(run).filter(is_reviewed).filter_map(Node::work) {
+        let unlike = Change::between(git, &work.line.origin, &work.commit)?.unlike(change);
+        unseen = Some(unseen.map_or(unlike.clone(), |unseen| &unseen & &unlike));
+    }
+    Ok(unseen.unwrap_or_default())
 }
 
 fn model(executor: &Executor) -> String {
