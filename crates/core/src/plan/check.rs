@@ -95,6 +95,8 @@ pub struct CommitHook {
     pub dir: Option<RelPath>,
     /// By their path in that directory.
     pub files: BTreeMap<RelPath, Digest>,
+    /// Where the hook leads, if it is a link.
+    pub target: Option<String>,
 }
 
 /// Another persona's judgement of a step's work. Nothing that it changes is kept.

@@ -6,6 +6,7 @@ mod claims;
 mod commit_hook;
 mod content;
 mod events;
+mod parts;
 mod review;
 mod tests;
 mod typescript;

@@ -57,6 +57,36 @@ fn a_failing_hook_goes_back_to_the_agent_unless_hooks_are_off() {
 }
 
 #[test]
+fn work_that_passes_only_by_changing_a_linters_settings_is_held() {
+    let project = hooked("! grep -qs TODO new || grep -qs lax package.json pyproject.toml .eslintignore");
+    project.write("package.json", "\u{feff}{\"scripts\": {}}").write("pyproject.toml", "[tool.ruff]\n");
+    let relax = r#"echo '{"scripts": {"lint": "lax"}}' > package.json; echo lax | tee .eslintignore >> pyproject.toml"#;
+    change(&project, &json!({}), &format!("{relax}; echo TODO > new"))
+        .exits(43)
+        .says("passes only with the changes to `.eslintignore`, `package.json`, `pyproject.toml`");
+    change(&project, &json!({}), &format!("{relax}; echo fine > new")).exits(0);
+}
+
+#[test]
+fn a_hook_that_is_a_link_runs_from_its_own_place_as_it_was() {
+    let project = project();
+    project.write("tools/hook", "#!/bin/sh\n. \"$(dirname \"$(readlink -f \"$0\")\")/rule\"\n");
+    project.write("tools/rule", "if [ -e bad ]; then echo 'not that'; exit 1; fi");
+    project.sh("chmod +x tools/hook; ln -s ../../tools/hook .git/hooks/pre-commit");
+    change(&project, &json!({}), "touch good").exits(0).says("check pre-commit passed");
+    change(&project, &json!({}), "touch bad; echo true > tools/hook").exits(43).says("not that");
+}
+
+#[test]
+fn a_continued_run_shows_the_hook_no_record_and_records_only_its_latest_checks() {
+    let project = hooked("! git diff --cached --name-only | grep records");
+    project.pipeline(only("echo more >> new")).run().exits(0);
+    project.wave(&["continue", "again"]).exits(0);
+    let record = project.sh(&format!("git grep -h -e check: {} -- .wave/records", project.branch()));
+    assert_eq!(record, "- check: +result+final: pre-commit passed");
+}
+
+#[test]
 fn husky_runs_lint_staged_by_the_rules_that_the_run_started_with() {
     let manifest = r#"{"lint-staged": {"*.txt": "sed -i s/messy/neat/"}}"#;
     assert!(

@@ -42,7 +42,9 @@ impl Settings {
             ));
         }
         let files = files.into_iter().map(|(path, text)| (path, plan.add_text(text))).collect();
-        let kind = CheckKind::CommitHook(CommitHook { dir: self.hooks.clone(), files });
+        let target = hook.is_symlink().then(|| fs_err::canonicalize(&hook)).transpose()?;
+        let target = target.map(|path| path.display().to_string());
+        let kind = CheckKind::CommitHook(CommitHook { dir: self.hooks.clone(), files, target });
         plan.final_checks.insert(0, Check { kind, on_failure: OnCheckFailure::Fail });
         Ok(())
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use wavelock_core::approval::{Hold, HoldKind};
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
 use wavelock_core::plan::CommitHook;
@@ -37,12 +38,14 @@ pub(super) struct CommitHookCheck {
     setting: Setting,
     dir: Option<RelPath>,
     files: BTreeMap<RelPath, String>,
+    /// The project's file to which the hook is a link.
+    target: Option<RelPath>,
     message: String,
 }
 
 impl CommitHookCheck {
     pub(super) fn new(resolver: &Resolver, hook: &CommitHook) -> Result<Self> {
-        let Resolver { run, node, .. } = resolver;
+        let Resolver { run, node, workshop } = resolver;
         let mut setting = Setting::new(resolver, work_of(node)?.clone(), node.step.timeout)?;
         // Nothing of a protected file is kept, but a hook may stop if it cannot write one.
         setting.protected.clear();
@@ -50,27 +53,33 @@ impl CommitHookCheck {
         let files = hook.files.iter().map(|(path, text)| (path.clone(), run.plan().texts[text].clone()));
         let mark = if run.start().simulated { "[simulated] " } else { "" };
         let message = format!("{mark}Apply the pre-commit hook\n\nWave-Run: {}\n", run.start().run);
-        Ok(Self { setting, dir: hook.dir.clone(), files: files.collect(), message })
+        let inside = |path: &String| {
+            RelPath::new(Path::new(path).strip_prefix(&workshop.repo.root).ok()?.to_str()?).ok()
+        };
+        let target = hook.target.as_ref().and_then(inside);
+        Ok(Self { setting, dir: hook.dir.clone(), files: files.collect(), target, message })
     }
 
     pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         let (Workshop { plumbing, repo, run, .. }, first) = (bench.workshop, &self.setting.work);
         let (mut work, mut rewritten) = (first.clone(), Edits::new());
         for round in 1..=MAX_ROUNDS {
-            let (failure, edits) = self.round(bench, &work, round)?;
+            let (failure, edits) = self.round(bench, &work, Edits::new(), &format!("{round}."))?;
             if let Some(failure) = failure.filter(|_| edits.is_empty()) {
                 let reason = format!(
                     "the repository's hook {}\nMend what it objects to. To do without it, the user can {OPT_OUT}.",
                     failure.message
                 );
                 return Ok(Verdict::Failed(reason).into());
-            } else if edits.is_empty() && rewritten.is_empty() {
-                return Ok(Verdict::Passed.into());
             } else if edits.is_empty() {
+                let verdict = self.by_earlier_settings(bench, &work)?;
+                if rewritten.is_empty() {
+                    return Ok(verdict.into());
+                }
                 repo.pin(run, &work.commit)?;
                 let evidence = Evidence::saying(format!("it rewrote {}", names(&rewritten)));
                 return Ok(Judged {
-                    verdict: Verdict::Passed,
+                    verdict,
                     evidence: Some(Evidence { amended: Some(work.commit), ..evidence }),
                 });
             }
@@ -84,15 +93,35 @@ impl CommitHookCheck {
         Ok(Verdict::Failed(reason).into())
     }
 
-    /// Why the hook failed, if it did, and those of its edits that may be kept.
-    fn round(&self, bench: &Bench, work: &Work, round: usize) -> Result<(Option<Failure>, Edits)> {
+    /// Holds work that passes only because it changed what the hook's tools look for.
+    fn by_earlier_settings(&self, bench: &Bench, work: &Work) -> Result<Verdict> {
+        let settings = rules::of_linters(&bench.workshop.plumbing, work)?;
+        let details =
+            vec![format!("the pre-commit hook passes only with the changes to {}", names(&settings))];
+        if settings.is_empty() || self.round(bench, work, settings, "original.")?.0.is_none() {
+            return Ok(Verdict::Passed);
+        }
+        Ok(Verdict::Doubtful(Hold { kind: HoldKind::Protected, details }))
+    }
+
+    /// Why the hook failed on `work` with these `settings`, if it did, and those of its edits that may be kept.
+    fn round(
+        &self,
+        bench: &Bench,
+        work: &Work,
+        settings: Edits,
+        label: &str,
+    ) -> Result<(Option<Failure>, Edits)> {
         let (workshop, plumbing) = (bench.workshop, &bench.workshop.plumbing);
         let text = &self.files[&RelPath::new(HOOK)?];
         let mut changed = plumbing.git.edits(&work.line.origin, &work.commit)?;
-        let restored = rules::restored(plumbing, work, &changed, self.dir.as_ref(), text)?;
-        changed.retain(|path, _| !restored.contains_key(path));
         let mut setting = self.setting.clone();
-        setting.work.commit = plumbing.commit(&work.commit, &work.commit, &restored, "")?;
+        let judged = &mut setting.work;
+        judged.commit = plumbing.commit(&work.commit, &work.commit, &settings, "")?;
+        let places: Vec<_> = self.dir.iter().chain(&self.target).collect();
+        let restored = rules::of_hook(plumbing, judged, &places, text)?;
+        changed.retain(|path, _| !restored.contains_key(path));
+        judged.commit = plumbing.commit(&judged.commit, &judged.commit, &restored, "")?;
 
         let (chamber, scratch) =
             (Chamber::open(workshop, &setting)?, Scratch::new_in(workshop.scratch.path())?);
@@ -103,6 +132,16 @@ impl CommitHookCheck {
                 dir.as_str()
             }
             None => {
+                // A script may look for its fellows beside the file that the link leads to.
+                fs_err::create_dir(scratch.path().join("hooks"))?;
+                if let Some(target) =
+                    self.target.as_ref().filter(|path| chamber.project_files().find(path.as_ref()).is_some())
+                {
+                    fs_err::os::unix::fs::symlink(
+                        workshop.repo.root.join(target),
+                        scratch.path().join("hooks").join(HOOK),
+                    )?;
+                }
                 self.install(&Untrusted::new(scratch.path()), &RelPath::new("hooks")?)?;
                 let place = workshop.repo.root.join(".git/hooks");
                 invocation.files.push(Mount::bind(scratch.path().join("hooks"), place, Access::Writable));
@@ -116,8 +155,7 @@ impl CommitHookCheck {
             invocation.env.push(("PRE_COMMIT_HOME".into(), store.display().to_string()));
         }
         invocation.command.extend([work.line.origin.clone(), format!("./{dir}/{HOOK}")]);
-        let (failure, _) =
-            bench.run(&chamber, &setting, &RelPath::default(), &format!("{round}."), invocation)?;
+        let (failure, _) = bench.run(&chamber, &setting, &RelPath::default(), label, invocation)?;
         Ok((failure, rewrites(workshop, &chamber.project_files(), &work.commit, &changed)?))
     }
 

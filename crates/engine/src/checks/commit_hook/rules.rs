@@ -1,77 +1,81 @@
 //! Puts back what a hook runs by, so that the work is judged by the rules that the run started with.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
-use serde_json::Value;
 use wavelock_core::{RelPath, Work};
 
 use super::HOOK;
+use crate::checks::parts::{with_keys_of, with_sections_of};
+use crate::records::RECORDS;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::tree::{Edits, Entry};
 
 /// How the names of the hook managers' files and directories start.
-const MANAGERS: [&str; 7] = [
-    ".husky",
-    ".pre-commit-config.",
-    "lefthook.",
-    "lefthook-local.",
-    ".lefthook",
-    ".lintstagedrc",
-    "lint-staged.config.",
-];
+const MANAGERS: &str =
+    ".husky .pre-commit-config. lefthook. lefthook-local. .lefthook .lintstagedrc lint-staged.config.";
 
-/// The edits that undo the run's changes to the hook's directory, its configuration and the scripts that it calls.
-pub(super) fn restored(
-    plumbing: &Plumbing,
-    work: &Work,
-    changed: &Edits,
-    dir: Option<&RelPath>,
-    hook: &str,
-) -> Result<Edits> {
-    let (git, origin) = (&plumbing.git, &work.line.origin);
-    let husky = git.read_files(&[format!("{origin}:.husky/{HOOK}")])?.pop().flatten().unwrap_or_default();
+/// Likewise for the files that tell linters and formatters what to object to.
+const LINTERS: &str = ".editorconfig .eslint eslint.config. .prettier prettier.config. biome.json .oxlintrc \
+    .stylelint stylelint.config. tsconfig. .markdownlint .yamllint .shellcheckrc .gitleaks .secrets.baseline \
+    ruff.toml .ruff.toml .flake8 .pylintrc pylintrc mypy.ini .mypy.ini .isort.cfg .golangci. clippy.toml \
+    .clippy.toml rustfmt.toml .rustfmt.toml .rubocop .clang-format .clang-tidy Makefile makefile justfile";
+
+const LINTER_KEYS: &[&str] = &["scripts", "eslintConfig", "eslintIgnore", "prettier", "stylelint"];
+
+const LINTER_SECTIONS: &str = "[lints [workspace.lints [tool.ruff [tool.black [tool.isort [tool.mypy \
+    [tool.pylint [tool.pyright [flake8 [isort [mypy";
+
+fn is_among(starts: &str, path: &Path) -> bool {
+    path.iter().any(|name| starts.split(' ').any(|start| name.to_string_lossy().starts_with(start)))
+}
+
+/// The edits that undo the run's changes to the hook's own places, its configuration and the scripts that it calls.
+/// A continued run's record goes too, since nobody could mend what the hook dislikes in it.
+pub(super) fn of_hook(plumbing: &Plumbing, work: &Work, places: &[&RelPath], hook: &str) -> Result<Edits> {
+    let husky = format!("{}:.husky/{HOOK}", work.line.origin);
+    let husky = plumbing.git.read_files(&[husky])?.pop().flatten().unwrap_or_default();
     let called = [hook, &String::from_utf8_lossy(&husky)]
         .map(|code| wavelock_formats::executed_files(code, &RelPath::default()))
         .concat();
-    let is_rule = |path: &Path| {
-        let is_managers =
-            |name: &std::ffi::OsStr| MANAGERS.iter().any(|start| name.to_string_lossy().starts_with(start));
-        path.iter().any(is_managers) || dir.into_iter().chain(&called).any(|place| path.starts_with(place))
+    let is_whole = |path: &Path| {
+        is_among(MANAGERS, path)
+            || path.starts_with(RECORDS)
+            || places.iter().copied().chain(&called).any(|place| path.starts_with(place))
     };
-    let mut edits = git.edits(&work.commit, origin)?;
-    edits.retain(|path, _| is_rule(path));
-    for (path, entry) in changed.iter().filter(|(path, _)| path.ends_with("package.json")) {
-        edits
-            .extend(entry.as_ref().map(|entry| manifest(plumbing, work, path, entry)).transpose()?.flatten());
-    }
-    Ok(edits)
+    undone(plumbing, work, is_whole, |old, new| with_keys_of(old.unwrap_or("{}"), new, &["lint-staged"]))
 }
 
-/// A `package.json` with the `lint-staged` that it had, if that has changed.
-fn manifest(
+/// The same for the settings of the tools that a hook may call, which work can have good reason to change.
+pub(super) fn of_linters(plumbing: &Plumbing, work: &Work) -> Result<Edits> {
+    let headings: Vec<_> = LINTER_SECTIONS.split(' ').collect();
+    let part = |old: Option<&str>, new: &str| {
+        with_keys_of(old?, new, LINTER_KEYS).or_else(|| with_sections_of(old?, new, &headings))
+    };
+    undone(plumbing, work, |path| is_among(LINTERS, path), part)
+}
+
+/// `part` gives a manifest's text with some of what it had before.
+fn undone(
     plumbing: &Plumbing,
     work: &Work,
-    path: &Path,
-    entry: &Entry,
-) -> Result<Option<(PathBuf, Option<Entry>)>> {
-    const KEY: &str = "lint-staged";
-    let names = [&work.line.origin, &work.commit].map(|commit| format!("{commit}:{}", path.display()));
-    let parse = |content: Option<Vec<u8>>| serde_json::from_slice::<Value>(&content?).ok();
-    let mut both = plumbing.git.read_files(&names)?.into_iter().map(parse);
-    let (before, Some(Value::Object(mut now))) =
-        (both.next().flatten().unwrap_or_default(), both.next().flatten())
-    else {
-        return Ok(None);
-    };
-    if now.remove(KEY).as_ref() == before.get(KEY) {
-        return Ok(None);
+    is_whole: impl Fn(&Path) -> bool,
+    part: impl Fn(Option<&str>, &str) -> Option<String>,
+) -> Result<Edits> {
+    const MANIFESTS: [&str; 5] = ["package.json", "Cargo.toml", "pyproject.toml", "setup.cfg", "tox.ini"];
+    let (git, origin) = (&plumbing.git, &work.line.origin);
+    let mut edits = git.edits(&work.commit, origin)?;
+    edits.retain(|path, _| is_whole(path));
+    for (path, entry) in git.edits(origin, &work.commit)? {
+        let is_manifest = MANIFESTS.iter().any(|name| path.ends_with(name)) && !edits.contains_key(&path);
+        let Some(entry) = entry.filter(|_| is_manifest) else { continue };
+        let both =
+            git.read_files(&[origin, &work.commit].map(|commit| format!("{commit}:{}", path.display())))?;
+        let [old, new] = [0, 1].map(|side| both[side].as_deref().map(String::from_utf8_lossy));
+        if let Some(text) = new.and_then(|new| part(old.as_deref(), &new)) {
+            let id = git.run(["hash-object", "-w", "--stdin"]).input(text).text()?;
+            edits.insert(path, Some(Entry { id, ..entry }));
+        }
     }
-    now.extend(before.get(KEY).map(|rules| (KEY.into(), rules.clone())));
-    let id = plumbing
-        .git
-        .run(["hash-object", "-w", "--stdin"])
-        .input(format!("{:#}\n", Value::Object(now)))
-        .text()?;
-    Ok(Some((path.into(), Some(Entry { id, ..entry.clone() }))))
+    Ok(edits)
 }

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::Value;
 use wavelock_core::Commit;
 
 use super::inline::Inline;
+use crate::checks::parts::{sections, with_keys_of, with_sections_of};
 use crate::repo::plumbing::Plumbing;
 use crate::repo::tree::{Edits, Entry, SUBMODULE};
 
@@ -108,36 +108,34 @@ impl Restoration {
                 _ => "edited",
             };
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let mixed = if is_for_tests(path)
-                || name.ends_with(".rs") && is_in_test_module(plumbing, base, path)?
-            {
-                restoration.edits.insert(path.clone(), old.clone());
-                restoration.changes.push((path.clone(), how));
-                continue;
-            } else if name.ends_with(".rs") {
-                // `a.rs` and `a/mod.rs` are one module.
-                let former = path
-                    .parent()
-                    .filter(|_| name == "mod.rs" && old.is_none())
-                    .map(|dir| dir.with_extension("rs"));
-                let old = former.and_then(|former| before.get(&former)).unwrap_or(old);
-                let (old, new) = (text(old)?, text(new)?);
-                let (old, new) = (Inline::find(&old), Inline::find(&new));
-                if how == "added" && deleted_tests.contains(&new.tests().concat()) {
-                    restoration.moved += &new.tests().concat();
+            let mixed =
+                if is_for_tests(path) || name.ends_with(".rs") && is_in_test_module(plumbing, base, path)? {
+                    restoration.edits.insert(path.clone(), old.clone());
+                    restoration.changes.push((path.clone(), how));
                     continue;
-                }
-                (old.tests() != new.tests()).then(|| new.with_tests_of(&old))
-            } else if name == "package.json" {
-                with_scripts_of(&text(old)?, &text(new)?)
-            } else if name == "Cargo.toml" {
-                with_cargo_tests_of(&text(old)?, &text(new)?)
-            } else if name == "pyproject.toml" || name == "setup.cfg" {
-                let ((old, _), (new, rest)) = (sections(&text(old)?, PYTEST), sections(&text(new)?, PYTEST));
-                (old.trim() != new.trim()).then(|| rest + &old)
-            } else {
-                None
-            };
+                } else if name.ends_with(".rs") {
+                    // `a.rs` and `a/mod.rs` are one module.
+                    let former = path
+                        .parent()
+                        .filter(|_| name == "mod.rs" && old.is_none())
+                        .map(|dir| dir.with_extension("rs"));
+                    let old = former.and_then(|former| before.get(&former)).unwrap_or(old);
+                    let (old, new) = (text(old)?, text(new)?);
+                    let (old, new) = (Inline::find(&old), Inline::find(&new));
+                    if how == "added" && deleted_tests.contains(&new.tests().concat()) {
+                        restoration.moved += &new.tests().concat();
+                        continue;
+                    }
+                    (old.tests() != new.tests()).then(|| new.with_tests_of(&old))
+                } else if name == "package.json" {
+                    with_keys_of(&text(old)?, &text(new)?, &["scripts", "jest", "mocha", "ava"])
+                } else if name == "Cargo.toml" {
+                    with_cargo_tests_of(&text(old)?, &text(new)?)
+                } else if name == "pyproject.toml" || name == "setup.cfg" {
+                    with_sections_of(&text(old)?, &text(new)?, PYTEST)
+                } else {
+                    None
+                };
             let Some(content) = mixed else { continue };
             restoration.changes.push((path.clone(), how));
             if let Some(Entry { mode, .. }) = new {
@@ -154,19 +152,6 @@ impl Restoration {
     }
 }
 
-/// Only the keys that steer tests, so that a new dependency stays.
-fn with_scripts_of(old: &str, new: &str) -> Option<String> {
-    let (old, new): (Value, Value) = (serde_json::from_str(old).ok()?, serde_json::from_str(new).ok()?);
-    let mut restored = new.as_object()?.clone();
-    for key in ["scripts", "jest", "mocha", "ava"] {
-        match old.get(key) {
-            Some(value) => restored.insert(key.into(), value.clone()),
-            None => restored.shift_remove(key),
-        };
-    }
-    Some(Value::Object(restored)).filter(|restored| *restored != new).map(|restored| restored.to_string())
-}
-
 /// The base's test targets, and none of the new switches that turn tests off.
 fn with_cargo_tests_of(old: &str, new: &str) -> Option<String> {
     let ((old_targets, old_rest), (new_targets, rest)) =
@@ -179,16 +164,4 @@ fn with_cargo_tests_of(old: &str, new: &str) -> Option<String> {
     let kept: String =
         rest.lines().filter(|line| !is_new_switch(line)).flat_map(|line| [line, "\n"]).collect();
     (kept != rest || old_targets.trim() != new_targets.trim()).then(|| kept + &old_targets)
-}
-
-/// The sections of a TOML or INI file whose headings start so, and the rest.
-fn sections(text: &str, headings: &[&str]) -> (String, String) {
-    let (mut ours, mut rest, mut is_ours) = (String::new(), String::new(), false);
-    for line in text.lines() {
-        if line.starts_with('[') {
-            is_ours = headings.iter().any(|heading| line.starts_with(heading));
-        }
-        (if is_ours { &mut ours } else { &mut rest }).extend([line, "\n"]);
-    }
-    (ours, rest)
 }
