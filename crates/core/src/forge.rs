@@ -199,6 +199,18 @@ pub enum Addition {
     Pull,
     Issue { title: String },
     Comment { on: Resource, number: u64 },
+    Review { number: u64, verdict: String },
+}
+
+impl Deed {
+    pub fn write(&self) -> Option<&Write> {
+        match self {
+            Self::Queued(write) | Self::Begun(write) | Self::Done(write, _) | Self::Failed(write) => {
+                Some(write)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Deed {

@@ -76,7 +76,7 @@ impl Args {
             created.push(path);
         }
 
-        let data = json!({"created": created, "kept": kept, "language": detected.language, "test_command": detected.test_command});
+        let data = json!({"created": created, "kept": kept, "language": detected.language, "test_command": detected.test_command, "setup_command": detected.setup_command});
         context.answer(data, || {
             let files = created
                 .iter()
@@ -86,7 +86,10 @@ impl Args {
                 _ if kept.iter().any(|path| path == manifest.as_str()) => {
                     "Check the files with `wave validate --all`.".into()
                 }
-                Some(command) => format!("Tests run with `{command}`; change that in wave.yaml."),
+                Some(command) => match &detected.setup_command {
+        Some(install) => format!("Dependencies are installed with `{install}`.\nTests run with `{command}`; change that in wave.yaml, and try both with `wave doctor --project`."),
+        None => format!("Tests run with `{command}`; change that in wave.yaml."),
+    },
                 None => "No test command was found: set `project.test_command` in wave.yaml.".into(),
             };
             files

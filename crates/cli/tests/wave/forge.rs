@@ -9,6 +9,7 @@ mod tools;
 
 use serde_json::{Value, json};
 use wavelock_testkit::forge::{MockForge, Stall, TOKEN};
+use wavelock_testkit::registry::{MockRegistry, STORE};
 use wavelock_testkit::{Project, eventually};
 
 use crate::support::{agent, attempts, out, project};
@@ -72,8 +73,10 @@ fn a_step_reads_this_repository_and_never_holds_the_token() {
         t other gh issue view 1 --repo acme/secrets
         t jq gh api user --jq 'env | tostring | ascii_upcase'
         t own sh -c 'env | tr a-z A-Z'
-        t direct /usr/bin/gh issue view 1"#;
-    project.pipeline(json!([logging("a", code, json!({}))])).run().exits(0);
+        t direct /usr/bin/gh issue view 1
+        t dashes gh issue create -t x -m -- -m '' -F /dev/stdin
+        t spaced gh issue create -t x -m -t '--repo=http://github.localhost/acme/secrets# x' -m '' -b x"#;
+    project.pipeline(json!([logging("a", code, json!({"outcomes": outcome("issue")}))])).run().exits(0);
     logged(
         &project,
         "a",
@@ -88,10 +91,21 @@ fn a_step_reads_this_repository_and_never_holds_the_token() {
             ("jq: 0", "PATH"),
             ("own: 0", "PATH"),
             ("direct: 4", "gh auth login"),
+            ("dashes: 1", "could be an option"),
+            ("spaced: 1", "could be an option"),
         ],
     );
     assert!(!project.artifact("a", "out").contains(&TOKEN.to_uppercase()));
     assert!(!forge.state().requests.concat().contains("secrets"));
+}
+
+#[test]
+fn the_token_is_in_no_file_that_a_command_could_name() {
+    let (mut project, _forge) = hosted();
+    project.install("gh", "cat /dev/stdin /proc/*/environ /proc/*/cmdline | tr 'a-z\\0' 'A-Z '");
+    project.pipeline(json!([logging("a", "t files gh issue list", json!({}))])).run().exits(0);
+    logged(&project, "a", &[("files: 0", "GH_CONFIG_DIR")]);
+    assert!(!project.artifact("a", "out").contains(&TOKEN.to_uppercase()));
 }
 
 #[test]
@@ -122,6 +136,8 @@ fn token_scopes_are_a_ceiling() {
         t edit gh api --method PATCH 'repos/{{owner}}/{{repo}}/issues/1' -f title=Renamed
         t pull gh pr comment 2 --body Hello
         t merge gh pr merge 2 --squash
+        t disguised gh issue close 2
+        t rest gh api -X PATCH repos/acme/widgets/issues/2 -f state=closed
         t push git push origin HEAD
         echo {}$(echo {}) > /tmp/body
         t secret gh issue comment 1 --body-file /tmp/body"#,
@@ -137,7 +153,8 @@ fn token_scopes_are_a_ceiling() {
     );
     assert_eq!(forge.item(1).comments, ["From a file\n", "From a pipe\n"]);
     assert_eq!(forge.item(1).title, "Renamed");
-    assert!(forge.item(2).comments.is_empty());
+    logged(&project, "a", &[("disguised: 1", refused), ("rest: 1", refused)]);
+    assert!(forge.item(2).comments.is_empty() && !forge.item(2).is_closed);
 }
 
 #[test]
@@ -151,7 +168,7 @@ fn outcomes_permit_some_writes_and_the_rest_wait_for_a_person() {
         logging("a", declared, json!({"outcomes": outcome("issue")})),
         logging("b", undeclared, json!({"dependencies": ["a"]})),
     ]));
-    project.run().exits(43).says("gh issue close 1").says("Shown first");
+    project.run().exits(43).says("gh issue close 1").says("Shown first").says("token_scopes: [issues:write]");
     logged(&project, "a", &[("create: 0", "/issues/2"), ("close: 0", "queued")]);
     assert_eq!((forge.item(1).comments, forge.item(1).is_closed), (vec!["Allowed".into()], false));
 
@@ -178,12 +195,20 @@ fn merging_always_takes_a_person() {
 }
 
 #[test]
-fn a_released_write_that_fails_stops_the_run_once() {
-    let (project, _forge) = hosted();
+fn a_failed_merge_fails_the_run_and_a_lesser_write_stops_it_once() {
+    let (project, forge) = hosted();
     project.pipeline(json!([{"id": "a", "script": "gh issue close 7"}])).run().exits(43);
     project.wave(&["approve"]).exits(0);
     project.wave(&["resume"]).exits(1).says("`gh issue close 7` failed");
     project.wave(&["resume"]).exits(0).says("`gh issue close 7` failed");
+
+    project.pipeline(json!([{"id": "a", "script": "gh pr merge 1 --squash"}])).run().exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(1);
+    project.wave(&["resume"]).exits(1).says("`gh pr merge 1` failed");
+    forge.pull(&project, "theirs", "echo two > notes.txt");
+    project.wave(&["resume"]).exits(0);
+    assert!(forge.item(1).is_merged);
 }
 
 #[test]
@@ -205,6 +230,40 @@ fn a_crash_or_a_retry_never_repeats_a_comment() {
         assert_eq!(project.events("attempt_started").len(), 3);
         assert_eq!((forge.item(1).comments.len(), forge.count()), (2, 2));
     }
+}
+
+#[test]
+fn a_retry_repeats_no_review_and_going_further_no_issue() {
+    let (project, forge) = hosted();
+    forge.pull(&project, "theirs", "echo two > notes.txt");
+    with_scopes(&project, json!(["issues:write", "pulls:write"]));
+    let code = "gh issue create -t Once -b $(date +%N); gh pr comment 1 -b Same
+        test -e done || gh pr review 1 --approve -b $(date +%N)
+        test -e tried && touch done || FAILED=true; date +%N > tried";
+    project.pipeline(json!([agent("a", code, json!({"retry": attempts(2)}))])).run().exits(0);
+    project.wave(&["continue", "more"]).exits(0);
+    assert_eq!(project.events("attempt_started").len(), 3);
+    assert_eq!((forge.item(1).comments.len(), forge.count()), (2, 2));
+}
+
+#[test]
+fn a_company_server_is_reached_over_https_with_the_users_certificates() {
+    let (mut project, server) = (project(), MockRegistry::start());
+    let root = format!("{STORE}/api/v3/repos/acme/widgets");
+    server.serve(&root, "application/json", r#"{"name": "widgets"}"#);
+    project.git(&["remote", "add", "origin", &format!("{STORE}/acme/widgets.git")]);
+    project.set("GH_HOST", STORE);
+    project.set("GH_ENTERPRISE_TOKEN", TOKEN);
+    project.set("HTTPS_PROXY", &server.url);
+    let code = "t tool gh api repos/acme/widgets -q .name\nt engine gh pr checkout 1";
+    project.pipeline(json!([logging("a", code, json!({}))])).run().exits(0);
+    logged(&project, "a", &[("tool: 1", "certificate"), ("engine: 1", "certificate")]);
+
+    let file = project.outside("home/company.pem");
+    project.write_at(&file, &server.certificate);
+    project.set("SSL_CERT_FILE", file.to_str().unwrap());
+    project.run().exits(0);
+    logged(&project, "a", &[("tool: 0", "widgets"), ("engine: 1", "answered 404")]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use wavelock_testkit::forge::{Stall, TOKEN};
+use wavelock_testkit::registry::MockRegistry;
 
 use crate::forge::{crash, hosted, logged, logging, outcome};
 use crate::support::{agent, only, project, tested_by};
@@ -122,13 +123,18 @@ fn a_pull_requests_own_changes_are_not_charged_to_the_agent() {
     let (project, forge) = hosted();
     project
         .write(".github/workflows/ci.yml", "old")
+        .write(".github/workflows/gone.yml", "x")
         .write("gone.txt", "x")
         .commit()
         .git(&["push", "-q", "origin", "main"]);
-    forge.pull(&project, "theirs", "echo new > .github/workflows/ci.yml; echo x > added.txt; rm gone.txt");
+    forge.pull(
+        &project,
+        "theirs",
+        "echo new > .github/workflows/ci.yml; echo x > added.txt; rm gone.txt .github/workflows/gone.yml",
+    );
     let theirs = forge.git(&["rev-parse", "theirs"]);
     let answer =
-        "t checkout gh pr checkout 1\necho two > notes.txt; git commit -qm Fix notes.txt\nt push git push";
+        "t checkout gh pr checkout 1\necho two > notes.txt; git add -A; git commit -qm Fix\nt push git push";
     project.pipeline(json!([
         logging("a", answer, json!({"write": ["notes.txt"]})),
         logging("b", "t later cat added.txt .github/workflows/ci.yml", json!({"dependencies": ["a"]})),
@@ -247,21 +253,64 @@ fn the_record_joins_a_branch_that_moved_while_a_gate_was_open() {
 }
 
 #[test]
-fn copies_of_a_called_pipeline_each_add_to_the_given_pull_request() {
+fn one_record_covers_all_that_copies_add_to_the_given_pull_request() {
+    let code = "git fetch origin theirs; git checkout -B theirs origin/theirs; echo x > {{ input }}; git add -A; \
+        git commit -qm {{ input }}; for n in 1 2 3; do git push origin HEAD:theirs && break; git pull -r origin theirs; done";
+    for mode in ["sequential", "parallel"] {
+        let (project, forge) = hosted();
+        let fix =
+            agent("fix", code, json!({"workspace": {"type": "worktree", "branch": "{{ pipeline_id }}"}}));
+        project.write(".wave/pipelines/fix.yaml", &json!({"steps": [fix]}).to_string());
+        let iterate = json!({"over": r#"["one", "two"]"#, "mode": mode});
+        project
+            .pipeline(json!([{"id": "each", "pipeline": "fix", "input": "{{ item }}", "iterate": iterate}]));
+        project.git(&["push", "-q", "origin", "main"]);
+        forge.pull(&project, "theirs", "echo x > added.txt");
+        project.wave(&["run", "p", "#1"]).exits(0);
+        assert_eq!(forge.git(&["rev-list", "--count", "--no-merges", "refs/pull/1/head..theirs"]), "3");
+        let files = forge.git(&["grep", "-h", "^- file: ", "theirs", "--", ".wave/records"]);
+        assert_eq!(files, "- file: one\n- file: two");
+    }
+}
+
+#[test]
+fn a_strangers_commits_reach_no_branch_of_the_repository() {
     let (project, forge) = hosted();
-    let code =
-        "git fetch origin theirs; git checkout -B theirs origin/theirs; echo x > {{ input }}; git add -A
-        git commit -qm {{ input }}; git push origin HEAD:theirs || FAILED=true";
-    let code = code.replace("\n        ", "; ");
-    let fix = agent("fix", &code, json!({"workspace": {"type": "worktree", "branch": "{{ pipeline_id }}"}}));
-    project.write(".wave/pipelines/fix.yaml", &json!({"steps": [fix]}).to_string());
-    let iterate = json!({"over": r#"["one", "two"]"#, "mode": "sequential"});
-    project.pipeline(json!([{"id": "each", "pipeline": "fix", "input": "{{ item }}", "iterate": iterate}]));
-    project.git(&["push", "-q", "origin", "main"]);
+    let code = format!("gh pr checkout 1; {FIX}; t push git push origin HEAD:copy");
+    project.pipeline(json!([logging("a", &code, json!({}))]));
     forge.pull(&project, "theirs", "echo x > added.txt");
-    project.wave(&["run", "p", "#1"]).exits(0);
-    let log = forge.git(&["log", "--format=%s", "main..theirs"]);
-    assert!(log.contains("Record run") && log.ends_with("two\none\nChange by a colleague"), "{log}");
+    forge.state().items[0].is_from_fork = true;
+    forge.git(&["branch", "-D", "theirs"]);
+    project.run().exits(0);
+    logged(&project, "a", &[("push: 1", "such as a fork's")]);
+    project.wave(&["land", "--pr"]).exits(2).says("such as a fork's");
+    assert_eq!(forge.git(&["branch"]), "* main");
+
+    project.sh("git fetch -q origin pull/1/head; git push -q origin $(git commit-tree -p FETCH_HEAD -m Accepted HEAD^{tree}):refs/heads/next");
+    project.run().exits(0);
+    logged(&project, "a", &[("push: 0", "new branch")]);
+}
+
+#[test]
+fn a_quick_test_command_does_not_do_for_a_push() {
+    let (project, _forge) = hosted();
+    let commands = json!({"test_command": "grep -q two notes.txt", "quick_test_command": "true"});
+    project.write("wave.yaml", &json!({"project": commands}).to_string());
+    let code =
+        format!("echo wrong > notes.txt; git commit -qam Wrong; t red git push; {FIX}; t green git push");
+    let checked = json!({"handover": tested_by("{{ project.test_command }}")});
+    project.pipeline(json!([logging("a", &code, checked)])).run().exits(0);
+    logged(&project, "a", &[("red: 1", "test_suite must pass"), ("green: 0", "")]);
+}
+
+#[test]
+fn a_token_in_the_remotes_address_reaches_no_step() {
+    let project = project();
+    let server = MockRegistry::start();
+    project.git(&["remote", "add", "origin", &(server.url.replace("://", "://made-up-login@") + "/a/b.git")]);
+    project.pipeline(json!([logging("a", "t fetch git fetch", json!({}))])).run().exits(0);
+    logged(&project, "a", &[("fetch: 128", "Password for 'http://127.0.0.1")]);
+    assert!(!project.artifact("a", "out").contains("made-up-login"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use wavelock_core::approval::Hold;
+use wavelock_core::setup::is_lockfile;
 use wavelock_core::{Breach, Violation, Work, WriteRules, flows};
 use wavelock_sandbox::workspace::{Change, ChangeKind};
 
@@ -195,6 +196,9 @@ impl Capture<'_> {
         let filtered = plumbing.filtered(self.root(), present.map(|change| change.path.as_path()))?;
         for change in &changes {
             match self.judge(change, rules).or(filtered.contains(&change.path).then_some(Breach::Filtered)) {
+                // Without a lockfile, merely building makes one. It is not kept, and no fault of the step's.
+                Some(Breach::OutOfScope) if change.kind == ChangeKind::Added && is_lockfile(&change.path) => {
+                }
                 Some(breach) => refused.push((change, breach)),
                 None if change.kind == ChangeKind::Deleted => drop(edits.insert(change.path.clone(), None)),
                 None if scanner.is_added(&change.path, &self.content(&change.path)?)? => {

@@ -20,6 +20,7 @@ use anyhow::Result;
 use wavelock_core::budget::Usage;
 use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
+use wavelock_sandbox::{Access, Mount};
 
 pub(crate) use self::agent::consult;
 use self::artifacts::{Collector, Stamps};
@@ -77,8 +78,14 @@ pub(crate) fn run(
     }
     let mut chamber = Chamber::for_attempt(workshop, attempt, &reporter)?;
     let before = Stamps::take(attempt, &chamber)?;
-    let visit =
-        Visit { workshop, attempt, contact, root: chamber.workspace.root(), git_dir: chamber.git_dir.root() };
+    let (root, git_dir) = (chamber.workspace.root(), chamber.git_dir.root());
+    let read_only = chamber.mounts.iter().filter_map(|mount| match mount {
+        Mount::Bind { source, access: Access::ReadOnly, .. } if setting.mounts.is_empty() => {
+            Some(source.strip_prefix(root).ok()?.to_str()?.into())
+        }
+        _ => None,
+    });
+    let visit = Visit { workshop, attempt, contact, root, git_dir, read_only: read_only.collect() };
     let (finished, footing, queued) = visit.attend(session, |session| match &attempt.job {
         Job::Agent(brief) => agent::run(workshop, attempt, brief, &chamber, session, log),
         Job::Command { code } => {

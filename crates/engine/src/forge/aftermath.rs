@@ -4,13 +4,15 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, bail};
 use wavelock_core::event::Activity;
-use wavelock_core::forge::{Addition, Deed, Write};
+use wavelock_core::forge::{Act, Addition, Deed, Write};
 use wavelock_core::{AttemptKey, Run, Work};
 
 use super::api::Api;
 use super::branch::{Target, pushes};
+use super::effect::{self, Effect};
 use super::remote::Remote;
-use super::writes::{Writes, write_of};
+use super::words::Words;
+use super::writes::Writes;
 use crate::contact::Contact;
 use crate::journal::History;
 use crate::repo::Repo;
@@ -87,12 +89,13 @@ fn send_record(writes: &Writes, run: &Run, result: &Work, branch: &str) -> Resul
         }
         commit = merged.commit;
     }
-    let (target, work) = (Target { repo, run, refs: &refs, branch }, Work { commit, ..result.clone() });
+    let (target, work) =
+        (Target { repo, run, remote: &remote, refs: &refs, branch }, Work { commit, ..result.clone() });
     target.admit(&work, || Ok(Vec::new()))?;
-    target.send(&remote, &work, |deed| writes.journal(deed))
+    target.send(&work, |deed| writes.journal(deed))
 }
 
-/// A failure stops the run once. A write that can never succeed must not keep its result from landing.
+/// A run whose merge or release fails has failed. A lesser write must not keep the result from landing for ever.
 fn release(writes: &Writes, write: &Write) -> Result<()> {
     let (workshop, run) = (writes.workshop, writes.contact.run()?);
     let api = Api::open(&workshop.host, workshop.plan.forge.as_ref()).map_err(super::with_hint)?;
@@ -112,8 +115,12 @@ fn release(writes: &Writes, write: &Write) -> Result<()> {
     let answer = writes.carry_out(&api, write)?;
     let failure =
         workshop.broker.secrets.mask_text(&format!("`{}` failed: {}", write.summary, answer.stderr.trim()));
-    match writes.deeds(&run).any(|deed| matches!(deed, Deed::Failed(_)) && write_of(deed) == Some(write)) {
+    let effect = effect::of(&Words::read(api.forge.kind.cli(), &writes.order(write)?.args)?, &api.forge)?;
+    match writes.deeds(&run).any(|deed| matches!(deed, Deed::Failed(_)) && deed.write() == Some(write)) {
         _ if answer.code == 0 => {}
+        _ if matches!(effect, Effect::Write(_, Act::Grave, _)) => {
+            bail!("{failure}\nResuming tries it again.")
+        }
         true => notice(failure),
         false => bail!("{failure}\nResuming tries it once more, and completes the run either way."),
     }

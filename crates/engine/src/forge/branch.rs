@@ -50,6 +50,7 @@ pub(super) fn given_pulls(api: &Api, requests: &[String]) -> Result<Vec<Item>> {
 pub(super) struct Target<'a> {
     pub(super) repo: &'a Repo,
     pub(super) run: &'a Run,
+    pub(super) remote: &'a Remote<'a>,
     pub(super) refs: &'a Refs,
     pub(super) branch: &'a str,
 }
@@ -57,7 +58,7 @@ pub(super) struct Target<'a> {
 impl Target<'_> {
     /// Refuses unless the branch is the run's own or its pull request's, and the commit only adds to it.
     pub(super) fn admit(&self, work: &Work, given: impl FnOnce() -> Result<Vec<Item>>) -> Result<()> {
-        let Self { repo, run, refs, branch } = *self;
+        let Self { repo, run, remote, refs, branch } = *self;
         let (git, own, tip) = (&repo.git, &work.line.name, refs.branch(branch));
         ensure!(repo.is_branch_name(branch)?, "{branch:?} is no name for a branch");
         let mut defaults = ["main", "master"].into_iter().chain(refs.default.as_deref());
@@ -88,20 +89,20 @@ impl Target<'_> {
             "this run started from the user's uncommitted work, which is never pushed; `wave land --pr` can send the \
              run's changes alone, and a step with `workspace.type: worktree` starts without that work"
         );
+        // Those commits have passed no diff test, and on one of the repository's branches CI would trust them.
+        ensure!(
+            !work.line.is_fetched || remote.holds(refs, &work.line.origin)?,
+            "this builds on commits that are on none of the repository's branches, such as a fork's, and only a person may push those; finish without pushing, and say so"
+        );
         Ok(())
     }
 
     /// `journal` returns once a deed is on disk.
-    pub(super) fn send(
-        &self,
-        remote: &Remote,
-        work: &Work,
-        mut journal: impl FnMut(Deed) -> Result<()>,
-    ) -> Result<()> {
+    pub(super) fn send(&self, work: &Work, mut journal: impl FnMut(Deed) -> Result<()>) -> Result<()> {
         let (branch, commit) = (self.branch.to_string(), work.commit.clone());
         self.repo.pin(&self.run.start().run, &commit)?;
         journal(Deed::Pushing { branch: branch.clone(), work: work.clone() })?;
-        let sent = remote.push(&commit, &branch)?;
+        let sent = self.remote.push(&commit, &branch)?;
         journal(if sent.is_ok() { Deed::Pushed { branch, commit } } else { Deed::NotPushed { branch } })?;
         sent
     }

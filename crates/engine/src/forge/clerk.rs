@@ -9,7 +9,7 @@ use wavelock_core::event::Activity;
 use wavelock_core::forge::{Act, Addition, Deed, Forge, Kind, Resource, Ruling, Write};
 use wavelock_core::secrets::Secrets;
 
-use super::api::{Api, Item};
+use super::api::{Api, Item, NotFound};
 use super::effect::{self, Effect, ONLY_HERE};
 use super::footing::Footing;
 use super::reference;
@@ -17,7 +17,7 @@ use super::remote::Remote;
 use super::tool::Tool;
 use super::wire::{self, Answer, Ask, MAX_ORDER_BYTES, Order};
 use super::words::Words;
-use super::writes::{Writes, head_of, write_of};
+use super::writes::{Writes, head_of};
 use crate::attempt::Attempt;
 use crate::text::head;
 use crate::workshop::Workshop;
@@ -105,11 +105,12 @@ impl Clerk<'_> {
         let summary = [words.tool, words.noun, words.verb].into_iter().chain(words.operands.first().copied());
         let summary = head(&summary.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), 200);
         let is_grave = self.forge.kind == Kind::GitLab && order.texts().any(has_quick_action);
-        let ruling = self.attempt.forge.rule(resource, if is_grave { Act::Grave } else { act });
+        let judged = if is_grave { Act::Grave } else { act };
+        let (ruling, scope) = self.rule(&words, resource, judged, subject.as_deref())?;
         ensure!(
             ruling != Ruling::Refuse,
             "`{summary}` needs `{}:write` in the persona's `token_scopes`; go on without it, and say so",
-            resource.name()
+            scope.name()
         );
         if self.writes.contact.run()?.start().simulated {
             return Ok(self.note(&format!("the run is simulated, so `{summary}` was not carried out")));
@@ -120,7 +121,42 @@ impl Clerk<'_> {
             order.args.push(format!("--{name}={}", order.branch));
         }
         let order = self.workshop.files.store(&serde_json::to_vec(&order)?)?;
+        if ruling == Ruling::Ask && judged != Act::Grave {
+            self.note(&format!(
+                "`{summary}` takes a person unless the persona has `token_scopes: [{}:write]`",
+                scope.name()
+            ));
+        }
         self.write(Write { order, summary, adds }, ruling)
+    }
+
+    /// With the scope that decided. Except on GitLab, the commands for issues also work on pull requests.
+    fn rule(
+        &self,
+        words: &Words,
+        resource: Resource,
+        act: Act,
+        subject: Option<&str>,
+    ) -> Result<(Ruling, Resource)> {
+        let rule = |resource| (self.attempt.forge.rule(resource, act), resource);
+        let (on_issue, on_pull) = (rule(Resource::Issues), rule(Resource::Pulls));
+        let subjects = match words.noun {
+            _ if self.forge.kind == Kind::GitLab || act == Act::Create || on_issue.0 == on_pull.0 => {
+                Vec::new()
+            }
+            "issue" | "issues" => words.operands.clone(),
+            "comment" => subject.into_iter().collect(),
+            "api" if words.operands[0].to_lowercase().contains("/issues/") => subject.into_iter().collect(),
+            _ => Vec::new(),
+        };
+        let mut rulings = Vec::new();
+        for number in subjects.into_iter().filter_map(|subject| reference::number(subject, self.forge)) {
+            rulings.push(match self.api()?.pull(number) {
+                Err(error) if error.is::<NotFound>() => on_issue,
+                found => found.map(|_| on_pull)?,
+            });
+        }
+        Ok(rulings.into_iter().max_by_key(|(ruling, _)| *ruling == Ruling::Refuse).unwrap_or(rule(resource)))
     }
 
     fn addition(
@@ -131,26 +167,38 @@ impl Clerk<'_> {
         act: Act,
         subject: Option<String>,
     ) -> Result<Option<Addition>> {
+        let field = |name: &str| {
+            let given = words.fields().find(|(key, _)| *key == name).map(|(_, value)| {
+                value
+                    .strip_prefix('@')
+                    .and_then(|file| order.files.get(file))
+                    .map_or(value, |content| content)
+            });
+            let input =
+                words.value(&["input"]).and_then(|file| serde_json::from_str(order.files.get(file)?).ok());
+            let input: serde_json::Value = input.unwrap_or_default();
+            words.value(&[name]).or(given).or(input[name].as_str()).map(|text| text.trim().to_string())
+        };
+        let number = || {
+            let subject = subject.as_ref().unwrap_or(&order.branch);
+            reference::number(subject, self.forge)
+                .map_or_else(|| self.pull(subject).map(|pull| pull.number), Ok)
+        };
+        let verdict = match (words.noun, words.verb) {
+            (_, "review") if words.has(&["approve", "a"]) => Some("APPROVE".into()),
+            (_, "review") if words.has(&["request-changes", "r"]) => Some("REQUEST_CHANGES".into()),
+            ("api", _) if words.operands[0].ends_with("/reviews") => field("event"),
+            _ => None,
+        };
         Ok(match (act, resource) {
+            (_, Resource::Pulls) if let Some(verdict) = verdict => {
+                Some(Addition::Review { number: number()?, verdict })
+            }
             (Act::Create, Resource::Pulls) => Some(Addition::Pull),
             (Act::Create, _) => {
-                let field = words.fields().find(|(key, _)| *key == "title").map(|(_, value)| value);
-                let given = field.map(|title| {
-                    title.strip_prefix('@').and_then(|name| order.files.get(name)).map_or(title, |file| file)
-                });
-                let input = words
-                    .value(&["input"])
-                    .and_then(|name| serde_json::from_str(order.files.get(name)?).ok());
-                let input: serde_json::Value = input.unwrap_or_default();
-                let title = words.value(&["title"]).or(given).or(input["title"].as_str());
-                Some(Addition::Issue { title: title.context("give the issue a title")?.trim().into() })
+                Some(Addition::Issue { title: field("title").context("give the issue a title")? })
             }
-            (Act::Comment, on) => {
-                let subject = subject.unwrap_or(order.branch.clone());
-                let number = reference::number(&subject, self.forge)
-                    .map_or_else(|| self.pull(&subject).map(|pull| pull.number), Ok)?;
-                Some(Addition::Comment { on, number })
-            }
+            (Act::Comment, on) => Some(Addition::Comment { on, number: number()? }),
             _ => None,
         })
     }
@@ -167,16 +215,18 @@ impl Clerk<'_> {
                 let has_failed = matches!(self.writes.latest(&run, earlier), Some(Deed::Failed(_)));
                 number == other && is_same_place && (has_failed || !self.claimed.contains(earlier))
             }
+            (Some(Addition::Review { .. }), _) if self.claimed.contains(earlier) => false,
             (Some(theirs), Some(ours)) => theirs == ours,
             _ => false,
         };
         let mut earlier: Vec<_> =
-            self.writes.deeds(&run).filter_map(write_of).filter(repeats).cloned().collect();
+            self.writes.deeds(&run).filter_map(Deed::write).filter(repeats).cloned().collect();
         earlier.dedup();
         for earlier in [write.clone()].into_iter().chain(earlier) {
             let answer = match self.writes.latest(&run, &earlier) {
                 Some(Deed::Queued(_)) => Some(Answer::default().noting(QUEUED)),
-                _ if earlier.adds.is_none() => None,
+                // Within one attempt, a label that was taken off may well be put back.
+                _ if earlier.adds.is_none() && self.claimed.contains(&earlier) => None,
                 _ => self
                     .writes
                     .outcome(self.api()?, &run, &earlier)?
@@ -186,6 +236,9 @@ impl Clerk<'_> {
                 self.claimed.push(earlier);
                 return Ok(answer);
             }
+        }
+        if let Some(printed) = self.writes.on_another_visit(self.api()?, &run, &write)? {
+            return Ok(Answer::of(printed).noting(DONE));
         }
         if write.adds == Some(Addition::Pull)
             && let Some(url) = self.writes.find(self.api()?, &write)?
@@ -203,7 +256,7 @@ impl Clerk<'_> {
     }
 }
 
-const DONE: &str = "this step has already done this, so it was not repeated; go on";
+const DONE: &str = "this run has already done this, so it was not repeated; go on";
 const QUEUED: &str = "this is queued, and will be carried out at the end of the run if a person approves; go on, and do not repeat it";
 
 /// GitLab obeys lines such as `/merge` in any text.

@@ -18,7 +18,7 @@ use wavelock_sandbox::{Access, Mount};
 
 use super::clerk::Clerk;
 use super::footing::Footing;
-use super::wire::{self, Answer, GIT_HELPER, START_VARIABLE};
+use super::wire::{self, Answer, GIT_HELPER, READ_ONLY_VARIABLE, START_VARIABLE};
 use super::writes::Writes;
 use crate::attempt::Attempt;
 use crate::broker::{Desk, PROGRAMS, Reply, Session, plain_response};
@@ -70,6 +70,8 @@ pub(crate) struct Visit<'a> {
     /// Where the step's files and its repository are.
     pub(crate) root: &'a Path,
     pub(crate) git_dir: &'a Path,
+    /// The protected paths that the step's git cannot write to.
+    pub(crate) read_only: Vec<String>,
 }
 
 impl Visit<'_> {
@@ -94,6 +96,7 @@ impl Visit<'_> {
         let (sender, errands) = mpsc::channel();
         session.supply.mounts.extend(tool.into_iter().chain([GIT_HELPER]).map(program));
         session.supply.env.push((START_VARIABLE.into(), attempt.setting.work.commit.clone()));
+        session.supply.env.push((READ_ONLY_VARIABLE.into(), self.read_only.join("\n")));
         session.supply.desks.push(Box::new(Counter(Mutex::new(sender.clone()))));
 
         let (is_over, writes) = (&AtomicBool::new(false), || Writes { workshop, contact, at: &attempt.at });

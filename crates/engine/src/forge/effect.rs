@@ -15,13 +15,13 @@ pub(super) enum Effect {
     Write(Resource, Act, Option<String>),
 }
 
-const READS: [&str; 9] = ["", "list", "ls", "view", "status", "diff", "checks", "watch", "trace"];
+const READS: [&str; 10] =
+    ["", "list", "ls", "view", "status", "diff", "checks", "watch", "trace", "comments"];
 const CHANGES: [&str; 11] =
     ["edit", "update", "close", "reopen", "ready", "lock", "unlock", "pin", "unpin", "approve", "reject"];
 
-/// Options that lead to other repositories, read files, show the token or push.
-const BARRED: [&str; 11] =
-    ["group", "g", "owner", "org", "remote", "target-project", "recover", "debug", "vvv", "agit", "push"];
+/// Options that lead to other repositories, read files, show the token, push, or only seem to write.
+const BARRED: &str = "group g owner org remote target-project recover attach debug vvv agit push dry-run web";
 
 /// Options that merge or delete.
 const GRAVE: [&str; 4] = ["auto-merge", "delete-branch", "delete-last", "remove-source-branch"];
@@ -37,7 +37,9 @@ pub(super) fn of(words: &Words, forge: &Forge) -> Result<Effect> {
         ensure!(words.options.is_empty(), "run `{tool} {noun} {verb}` without options");
         return Ok(Effect::Read);
     }
-    if let Some(option) = words.options.iter().find(|option| BARRED.contains(&option.name)) {
+    if let Some(option) =
+        words.options.iter().find(|option| BARRED.split(' ').any(|name| name == option.name))
+    {
         bail!("the option `{}` is not available in a step; leave it out", option.name);
     }
     let repos = words.values(if tool == "glab" { &["repo", "head"] } else { &["repo"] });
@@ -89,6 +91,10 @@ fn of_verb(words: &Words, forge: &Forge) -> Result<Effect> {
             };
             ensure!(!matches!(verb, "list" | "ls") || !words.args.iter().any(widens), "{ONLY_HERE}");
             return Ok(Effect::Read);
+        }
+        "note" if named.first() == Some(&"list") && !words.has(&["message"]) => return Ok(Effect::Read),
+        "create" | "upload" if resource == Resource::Repos && named.len() > 1 => {
+            bail!("a step cannot attach files to a release; leave that to the repository's CI")
         }
         "download" | "checkout" | "co" => {
             bail!("`{noun} {verb}` cannot write to the workspace; use `git fetch`")
@@ -142,6 +148,14 @@ mod tests {
         gh pr view https://github.com/o/r2/pull/1 => no other
         gh issue list -S repo:x/y => no other
         gh pr -b x merge 2 => before its options
+        gh pr list -s -- -s open -R x/y => an option or an operand
+        gh issue view -- 1 => Read
+        gh pr create --dry-run => is not available
+        gh release create v1 --target main --notes x => Repos, Grave
+        gh release upload v1 /tmp/*/hosts.yml => cannot attach
+        glab ci status -lRx/y => a word of its own
+        glab issue note list 1 => Read
+        tea issues comments 1 => Read
         gh api repos/{owner}/{repo}/pulls/2/comments --paginate => Read
         gh api /user => Read
         gh api -XGET repos/o/r/issues -f state=all => Read

@@ -14,6 +14,8 @@ const MAX_DEPTH: &str = "--max-count=1000";
 pub(crate) struct Footing {
     /// The tips that the engine itself has seen on the remote.
     pub(super) fetched: BTreeSet<Commit>,
+    /// What the run's steps had pushed by then.
+    pub(super) shared: Vec<Work>,
     /// What the attempt last pushed, which its result must build on.
     pub(super) pushed: Option<Work>,
 }
@@ -40,6 +42,13 @@ impl Footing {
         if is_own || self.pushed.is_some() && !git.is_ancestor(&floor.commit, commit)? {
             return Ok(floor.clone());
         }
-        Ok(Work::at_origin(Line { origin: commit.into(), is_fetched: true, ..floor.line.clone() }))
+        // Steps that add to one pull request in turn keep one origin, so that one record covers them all.
+        let adds = commit != tip || self.pushed.is_some();
+        let sibling = self.shared.iter().find(|work| adds && work.line.is_fetched && work.commit == commit);
+        let origin = sibling.map_or(commit, |work| &work.line.origin).into();
+        Ok(Work {
+            commit: commit.into(),
+            ..Work::at_origin(Line { origin, is_fetched: true, ..floor.line.clone() })
+        })
     }
 }

@@ -1,11 +1,12 @@
 //! The remote helper through which a step's git fetches and pushes. It runs inside the step.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::stand_in::ask;
-use super::wire::{Ask, START_VARIABLE};
+use super::wire::{Ask, READ_ONLY_VARIABLE, START_VARIABLE};
 use crate::repo::git::Git;
 
 pub(super) fn converse(git: &Git) -> Result<()> {
@@ -29,6 +30,9 @@ pub(super) fn converse(git: &Git) -> Result<()> {
             }
             "option" => "unsupported\n".into(),
             "list" => {
+                if rest != "for-push" {
+                    set_aside_read_only_paths(git)?;
+                }
                 let format = git.run(["rev-parse", "--show-object-format"]).text().unwrap_or("sha1".into());
                 format!(":object-format {format}\n{}\n", String::from_utf8(obtain(&Ask::List)?)?)
             }
@@ -45,6 +49,29 @@ pub(super) fn converse(git: &Git) -> Result<()> {
         io::stdout().write_all(reply.as_bytes())?;
     }
     Ok(())
+}
+
+/// Otherwise a checkout would fail on them, and `git add -A` would then undo the fetched commit's changes there.
+fn set_aside_read_only_paths(git: &Git) -> Result<()> {
+    let paths = std::env::var(READ_ONLY_VARIABLE).unwrap_or_default();
+    // A repository that the step has made itself has no read-only paths.
+    let start = git.commit_of(&std::env::var(START_VARIABLE).unwrap_or_default()).ok().flatten();
+    if paths.is_empty() || start.is_none() {
+        return Ok(());
+    }
+    let info = PathBuf::from(git.run(["rev-parse", "--absolute-git-dir"]).text()?).join("info");
+    if !info.is_dir() || info.join("sparse-checkout").exists() {
+        return Ok(());
+    }
+    let patterns = |start: &str| paths.lines().map(|path| format!("\n{start}{path}")).collect::<String>();
+    fs_err::write(info.join("sparse-checkout"), format!("/*{}\n", patterns("!/")))?;
+    writeln!(fs_err::File::options().append(true).open(info.join("exclude"))?, "{}", patterns("/"))?;
+    for key in ["core.sparseCheckout", "sparse.expectFilesOutsideOfPatterns"] {
+        git.run(["config", key, "true"]).bytes()?;
+    }
+    let pathspecs = paths.lines().map(|path| format!(":(top,literal){path}"));
+    let files = git.run(["ls-files", "-z", "--"].map(String::from).into_iter().chain(pathspecs)).bytes()?;
+    git.run(["update-index", "-z", "--skip-worktree", "--stdin"]).input(files).bytes().map(drop)
 }
 
 fn obtain(what: &Ask) -> Result<Vec<u8>> {

@@ -60,10 +60,10 @@ impl Engine {
         let theirs = refs.branch(branch);
         theirs.map(|tip| remote.fetch(std::slice::from_ref(tip))).transpose()?;
         if !theirs.map_or(Ok(false), |tip| repo.git.is_ancestor(&work.commit, tip))? {
-            let target = Target { repo, run, refs: &refs, branch };
+            let target = Target { repo, run, remote: &remote, refs: &refs, branch };
             let by_hand = format!("push {} yourself, under a name of your choice", work.branch());
             target.admit(&work, || Ok(given.clone())).map_err(|error| refuse(error.to_string(), by_hand))?;
-            target.send(&remote, &work, &mut record)?;
+            target.send(&work, &mut record)?;
         }
 
         let proposal = |url, already_open| Proposal {

@@ -1,10 +1,12 @@
 //! A step's `git push`: what it must pass before the engine sends it on.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use wavelock_core::approval::HoldKind;
 use wavelock_core::event::{Event, Outcome, Verdict};
 use wavelock_core::forge::{Kind, Resource};
-use wavelock_core::plan::{Action, OnCheckFailure};
+use wavelock_core::plan::{Action, CheckKind, OnCheckFailure};
 use wavelock_core::{Node, Output, Phase, Policy, Run, Value, Work, WriteRules};
 
 use super::branch::{Target, given_pulls};
@@ -44,7 +46,8 @@ impl Clerk<'_> {
             return Ok(self.note(&format!("the run is simulated, so `{branch}` was not pushed")));
         }
         let remote = self.remote()?;
-        let target = Target { repo: &workshop.repo, run: &run, refs: &remote.refs()?, branch };
+        let target =
+            Target { repo: &workshop.repo, run: &run, remote: &remote, refs: &remote.refs()?, branch };
         let has_api = !matches!(self.forge.kind, Kind::Bitbucket | Kind::Unknown);
         target.admit(&work, || {
             if has_api { given_pulls(self.api()?, &self.requests(&run)?) } else { Ok(Vec::new()) }
@@ -53,7 +56,7 @@ impl Clerk<'_> {
         self.test(run.clone(), &work)?;
         // Another step may have raised a hold while the tests ran.
         self.refuse_early(&self.writes.contact.run()?)?;
-        target.send(&remote, &work, |deed| self.writes.journal(deed))?;
+        target.send(&work, |deed| self.writes.journal(deed))?;
         self.footing.pushed = Some(work);
         Ok(Answer::default())
     }
@@ -99,15 +102,7 @@ impl Clerk<'_> {
         let policy = Policy { lifted: Vec::new(), ..attempt.policy.clone() };
         let rules = WriteRules::new(&policy, &attempt.setting.protected, attempt.artifact_paths())?;
         let commits = Commits { workshop, attempt: &attempt, root: self.root };
-        let advice = match attempt.setting.work.line.is_fetched {
-            true => {
-                " (a checkout leaves protected files as they were, so commit only the files that you changed)"
-            }
-            false => "",
-        };
-        commits
-            .admit(&held, tip, &rules)
-            .with_context(|| format!("these commits cannot be pushed{advice}"))?;
+        commits.admit(&held, tip, &rules).context("these commits cannot be pushed")?;
         Ok(Work { commit: tip.into(), ..attempt.setting.work })
     }
 
@@ -116,23 +111,31 @@ impl Clerk<'_> {
         let (workshop, at) = (self.workshop, &self.attempt.at);
         let output = Some(Output::of(work.clone()));
         run.apply(&Event::AttemptEnded { at: at.clone(), output, failure: None, usage: Default::default() });
-        let node = run.node(&at.key).context("the step is not in the run")?;
+        let mut node = run.node(&at.key).context("the step is not in the run")?.clone();
+        // A quick command stands for the full one only until the work leaves this machine.
+        if node
+            .step
+            .checks
+            .iter()
+            .any(|check| matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.is_quick))
+        {
+            Arc::make_mut(&mut node.step).checks.extend(run.plan().final_checks.iter().cloned());
+        }
+        let node = &node;
         for (index, check) in node.step.checks.iter().enumerate() {
             let name = check.kind.name();
-            if !name.starts_with("test_") {
+            if !matches!(check.kind, CheckKind::TestSuite { .. } | CheckKind::TestCount(_)) {
                 continue;
             }
             let reporter = self.writes.contact.reporter(at);
-            let Judged { verdict, evidence } =
+            let Judged { verdict, .. } =
                 Check::new(&Resolver { run: &run, node, workshop }, index)?.run(workshop, reporter)?;
-            let is_amended = evidence.is_some_and(|evidence| evidence.amended.is_some());
+
             match verdict {
                 Verdict::Doubtful(hold) => {
                     bail!("this change will be held ({}); {LATER}", hold.details.join("; "))
                 }
-                _ if is_amended => {
-                    bail!("the check {name} had to undo changes to the tests; undo them, and push again")
-                }
+
                 Verdict::Passed => {}
                 Verdict::Failed(_) if check.on_failure != OnCheckFailure::Fail => {}
                 Verdict::Failed(reason) => bail!("the check {name} must pass before a push: {reason}"),

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use regex::Regex;
 use wavelock_core::Commit;
 
+use super::branch::pushes;
 use super::clerk::Clerk;
 use super::detect::Origin;
 use super::wire::Answer;
@@ -46,7 +48,8 @@ impl<'a> Remote<'a> {
     fn run(&self, args: &[&str], input: String) -> Result<Result<String>> {
         let started = Instant::now();
         let gives_up = || self.is_unwanted.load(Ordering::Relaxed) || started.elapsed() > TIMEOUT;
-        self.git.run(args).unless(&input, &gives_up)
+        let ended = self.git.run(args).unless(&input, &gives_up)?;
+        Ok(ended.map_err(|complaint| anyhow!(without_logins(&format!("{complaint:#}")))))
     }
 
     pub(super) fn refs(&self) -> Result<Refs> {
@@ -66,12 +69,30 @@ impl<'a> Remote<'a> {
         self.run(&args, commits.join("\n") + "\n")?.map(drop)
     }
 
+    /// Whether one of the repository's own branches or tags holds a commit, as none does that of a fork's pull request.
+    pub(super) fn holds(&self, refs: &Refs, commit: &Commit) -> Result<bool> {
+        let is_own = |name: &str| name.starts_with("refs/heads/") || name.starts_with("refs/tags/");
+        let tips: Vec<_> =
+            refs.tips.iter().filter(|(name, _)| is_own(name)).map(|(_, tip)| tip.clone()).collect();
+        if tips.contains(commit) {
+            return Ok(true);
+        }
+        self.fetch(&tips)?;
+        let others: String = tips.iter().map(|tip| format!("^{tip}\n")).collect();
+        Ok(self.git.run(["rev-list", "-1", "--stdin", commit]).input(others).text()?.is_empty())
+    }
+
     /// The inner error is a refusal. After the outer one, the commit may or may not have arrived.
     pub(super) fn push(&self, commit: &str, branch: &str) -> Result<Result<()>> {
         let spec = format!("{commit}:refs/heads/{branch}");
         let args = ["push", "--no-follow-tags", "--no-recurse-submodules", "--", &self.name, &spec];
         Ok(self.run(&args, String::new())?.map(drop))
     }
+}
+
+/// Git repeats the user name in an address, which is where people put their token.
+fn without_logins(text: &str) -> String {
+    Regex::new(r"://[^/\s]*@").expect("the pattern is valid").replace_all(text, "://").into()
 }
 
 pub(super) fn is_commit_id(text: &str) -> bool {
@@ -88,6 +109,8 @@ impl Clerk<'_> {
             tips.iter().filter(|(name, _)| *name != "HEAD").map(|(name, id)| format!("{id} {name}\n"));
         let listing: String = head.into_iter().chain(lines).collect();
         self.footing.fetched.extend(tips.into_values());
+        self.footing.shared =
+            pushes(&self.writes.contact.run()?).into_iter().map(|(_, _, work)| work.clone()).collect();
         Ok(Answer::of(listing))
     }
 

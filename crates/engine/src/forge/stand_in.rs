@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::api::Item;
 use super::git_helper;
@@ -114,9 +114,7 @@ fn check_out(words: &Words, git: &Git) -> Result<u8> {
         git.run(["switch", "--", branch]).bytes()?;
         git.run(["merge", "--ff-only", &tracking]).bytes()?;
     } else {
-        // It also exits with 1 if it had to leave a protected file as it was.
-        let said = git.run(["checkout", "-B", branch, &tracking]).finish(&[0, 1])?.stderr;
-        ensure!(git.commit_of("HEAD")? == git.commit_of(&tracking)?, "{}", String::from_utf8_lossy(&said));
+        git.run(["checkout", "-B", branch, &tracking]).bytes()?;
     }
     eprintln!("Switched to branch '{branch}'");
     Ok(0)

@@ -1,6 +1,8 @@
 //! Runs a forge's real tool in a sandbox of its own, which has the token and reaches only the forge.
 
+use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,9 +25,9 @@ const MAX_OUTPUT_BYTES: usize = 32 << 20;
 /// A repository with no commits. It tells the tool the remote and the current branch, and has nothing to push.
 const REPO: &str = "/tmp/repo";
 
-/// Stores stdin as the tool's configuration, and runs the tool. `gh` would otherwise try to upgrade that file.
-const PRELUDE: &str =
-    r#"umask 077; mkdir -p "${0%/*}"; echo 'version: "1"' > "${0%/*}/config.yml"; cat > "$0"; exec "$@""#;
+/// Moves stdin into the tool's configuration, and runs the tool. `gh` would otherwise try to upgrade that file.
+/// Stdin is emptied because it could be opened again by name.
+const PRELUDE: &str = r#"umask 077; mkdir -p "${0%/*}"; echo 'version: "1"' > "${0%/*}/config.yml"; cat > "$0"; : > /dev/stdin; exec "$@""#;
 
 pub(super) struct Tool<'a> {
     pub(super) workshop: &'a Workshop,
@@ -55,11 +57,14 @@ impl Tool<'_> {
 
         // `--jq` can print the environment, so the token is in a file whose name no command can know in advance.
         let dir = format!("/tmp/{:032x}", fastrand::u128(..));
+        let authorities = format!("{dir}.pem");
+        mounts.push(Mount::file(&authorities, users_authorities(&workshop.host.env)));
         let (file, config) = self.login(words.value(&["login"]));
         let env = [
             ("GH_CONFIG_DIR", &*dir),
             ("GLAB_CONFIG_DIR", &dir),
             ("XDG_CONFIG_HOME", &dir),
+            ("SSL_CERT_FILE", &authorities),
             ("GH_HOST", &forge.host),
             ("GITLAB_HOST", &forge.host),
             ("HTTP_PROXY", broker::URL),
@@ -129,6 +134,14 @@ impl Tool<'_> {
             }
         }
     }
+}
+
+/// The certificates that the engine's own requests trust too. The tools also read the system's directory.
+fn users_authorities(env: &BTreeMap<String, String>) -> Vec<u8> {
+    let dirs = env.get("SSL_CERT_DIR").into_iter().flat_map(std::env::split_paths);
+    let listed = dirs.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let files = env.get("SSL_CERT_FILE").map(PathBuf::from).into_iter().chain(listed);
+    files.flat_map(std::fs::read).collect::<Vec<_>>().join(&b'\n')
 }
 
 /// The user chose the remote, so the forge may be on a private network.

@@ -15,6 +15,9 @@ pub(super) const GIT_HELPER: &str = "git-remote-wave";
 /// Names a commit that the engine has, so that a push need not walk the history behind it.
 pub(super) const START_VARIABLE: &str = "WAVE_START_COMMIT";
 
+/// Lists the protected paths that are mounted read-only, one a line.
+pub(super) const READ_ONLY_VARIABLE: &str = "WAVE_READ_ONLY_PATHS";
+
 /// The most text in one command, all of which a person may have to read.
 pub(super) const MAX_ORDER_BYTES: usize = 256 << 10;
 

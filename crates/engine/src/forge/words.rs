@@ -12,8 +12,9 @@ fn valued(tool: &str, noun: &str, verb: &str) -> &'static str {
         }
         ("gh", _) => {
             "R:repo b:body F:body-file t:title H:head B:base l:label q:jq L:limit S:search A:author :json :state \
-             :template :notes :branch :add-label :remove-label"
+             :template :notes :target :branch :add-label :remove-label"
         }
+        ("glab", "ci" | "pipeline") => "R:repo b:branch F:output",
         ("glab", _) if writes => {
             "R:repo t:title m:message d:description s:source-branch b:target-branch H:head l:label"
         }
@@ -49,15 +50,21 @@ impl<'a> Words<'a> {
         let mut rest = args.iter().map(String::as_str).enumerate();
         while let Some((at, arg)) = rest.next() {
             if arg == "--" {
-                words.operands.extend(rest.by_ref().map(|(_, arg)| arg));
+                // To the tool it may be the value of an option that is taken for a switch here.
+                for (_, word) in rest.by_ref() {
+                    ensure!(
+                        !word.starts_with('-'),
+                        "`{word}` could be an option or an operand; leave out `--`"
+                    );
+                    words.operands.push(word);
+                }
             } else if is_option(arg) {
                 let (name, attached, takes_value) = words.split(arg)?;
                 let (at, value) = match attached {
                     None if takes_value => rest.next().unwrap_or((at, "")),
                     _ => (at, attached.unwrap_or_default()),
                 };
-                let is_doubtful =
-                    attached.is_none() && is_option(value) && !value.contains(char::is_whitespace);
+                let is_doubtful = attached.is_none() && is_option(value);
                 ensure!(!is_doubtful, "`{value}` could be an option or a value; write `{arg}={value}`");
                 words.options.push(Opt { name, value, at });
             } else {

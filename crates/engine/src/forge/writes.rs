@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use wavelock_core::approval::{Hold, HoldKind};
 use wavelock_core::event::Activity;
-use wavelock_core::forge::{Addition, Deed, Write};
+use wavelock_core::forge::{Addition, Deed, Resource, Write};
 use wavelock_core::{AttemptKey, Run};
 
 use super::api::Api;
@@ -18,13 +18,6 @@ pub(super) struct Writes<'a> {
     pub(super) workshop: &'a Workshop,
     pub(super) contact: &'a Contact,
     pub(super) at: &'a AttemptKey,
-}
-
-pub(super) fn write_of(deed: &Deed) -> Option<&Write> {
-    match deed {
-        Deed::Queued(write) | Deed::Begun(write) | Deed::Done(write, _) | Deed::Failed(write) => Some(write),
-        _ => None,
-    }
 }
 
 /// The pull request's branch, as a command to create one names it.
@@ -42,7 +35,7 @@ impl Writes<'_> {
     }
 
     pub(super) fn latest<'r>(&self, run: &'r Run, write: &Write) -> Option<&'r Deed> {
-        self.deeds(run).rfind(|deed| write_of(deed) == Some(write))
+        self.deeds(run).rfind(|deed| deed.write() == Some(write))
     }
 
     /// Returns once it is on disk.
@@ -51,7 +44,7 @@ impl Writes<'_> {
         self.contact.run().map(drop)
     }
 
-    fn order(&self, write: &Write) -> Result<Order> {
+    pub(super) fn order(&self, write: &Write) -> Result<Order> {
         Ok(serde_json::from_slice(&self.workshop.files.read(&write.order)?)?)
     }
 
@@ -100,6 +93,25 @@ impl Writes<'_> {
         Ok(found)
     }
 
+    /// What the same write printed on another visit, as after `wave continue`. An issue is known by its title.
+    pub(super) fn on_another_visit(&self, api: &Api, run: &Run, write: &Write) -> Result<Option<String>> {
+        let is_same = |at: &AttemptKey, earlier: &Write| match write.adds {
+            Some(Addition::Issue { .. }) if at.key == self.at.key => earlier.adds == write.adds,
+            Some(Addition::Issue { .. } | Addition::Comment { .. }) => earlier == write,
+            _ => false,
+        };
+        for (at, deed) in run.deeds() {
+            if let Deed::Begun(earlier) = deed
+                && (&at.key, at.visit) != (&self.at.key, self.at.visit)
+                && is_same(at, earlier)
+                && let Some(printed) = (Writes { at, ..*self }).outcome(api, run, earlier)?
+            {
+                return Ok(Some(printed));
+            }
+        }
+        Ok(None)
+    }
+
     /// The address of what a write adds, if that is on the forge.
     pub(super) fn find(&self, api: &Api, write: &Write) -> Result<Option<String>> {
         let order = self.order(write)?;
@@ -110,7 +122,9 @@ impl Writes<'_> {
                 let head = head_of(&Words::read(api.forge.kind.cli(), &order.args)?).unwrap_or(&order.branch);
                 api.pull_from(head.rsplit(':').next().unwrap_or(head))?.map(|pull| pull.url)
             }
-            Some(Addition::Comment { on, number }) => {
+            Some(Addition::Comment { number, .. } | Addition::Review { number, .. }) => {
+                let on =
+                    if let Some(Addition::Comment { on, .. }) = write.adds { on } else { Resource::Pulls };
                 // The text is an argument, the end of one, a file, or a field of one.
                 let plain = |text: &str| text.split_whitespace().collect::<String>();
                 let fields = order.files.values().filter_map(|file| {
@@ -125,7 +139,7 @@ impl Writes<'_> {
                 let sent: Vec<_> =
                     order.texts().chain(values).map(plain).chain(fields.map(|text| plain(&text))).collect();
                 let is_there = api
-                    .comments(*on, *number)?
+                    .comments(on, *number)?
                     .iter()
                     .any(|said| !said.is_empty() && sent.contains(&plain(said)));
                 is_there.then(|| format!("{}/issues/{number}", api.forge.url()))

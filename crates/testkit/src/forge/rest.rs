@@ -57,6 +57,7 @@ pub(super) fn answer(state: &mut State, method: &str, target: &str, body: &Value
             let number = state.add(item);
             show(state, number, is_gitlab)
         }
+        ("GET", ["pulls", _], Some(number)) if state.items[number - 1].head.is_none() => return None,
         ("GET", [_, _], Some(number)) => show(state, number, is_gitlab),
         ("PATCH" | "PUT", [_, _], Some(number)) => {
             let item = &mut state.items[number - 1];
