@@ -64,6 +64,8 @@ pub enum HoldKind {
     Forge,
     /// An agent claims work that left no trace.
     Unproven,
+    /// A route took work on from a failure, past a check or a gate.
+    Diverted,
 }
 
 impl HoldKind {
@@ -73,6 +75,7 @@ impl HoldKind {
             Self::Protected => "protected files",
             Self::Exception => "exception to the write scope",
             Self::Unproven => "work claimed but not seen",
+            Self::Diverted => "work that went on after a failure",
             Self::Forge => "actions on the forge",
         }
     }

@@ -51,6 +51,11 @@ pub enum Event {
     Carried {
         at: AttemptKey,
     },
+    /// For a doubt that only the run as a whole gives rise to.
+    Held {
+        at: AttemptKey,
+        hold: Hold,
+    },
     /// The step goes on as its rework with this index.
     Reworking {
         at: AttemptKey,
@@ -340,6 +345,7 @@ impl Event {
             | Self::Locating { at }
             | Self::Located { at, .. }
             | Self::Carried { at }
+            | Self::Held { at, .. }
             | Self::Reworking { at, .. }
             | Self::Rerouted { at, .. }
             | Self::Parked { at, .. }

@@ -12,6 +12,13 @@ pub struct StepKey {
 }
 
 impl StepKey {
+    /// Whether it is the step with this name, or one that that step runs.
+    pub fn is_within(&self, name: &str) -> bool {
+        self.to_string()
+            .strip_prefix(name)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#']))
+    }
+
     pub fn sibling(&self, step: impl Into<String>) -> Self {
         Self { path: self.path.clone(), step: step.into() }
     }

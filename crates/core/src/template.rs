@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::RelPath;
+use crate::{RelPath, StepKey};
 
 /// Text with holes for the values that are known only once a run is under way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub enum Value {
     Iteration,
     /// The plan's library documentation with this index.
     Docs(usize),
+    /// A value as that step has it.
+    At(StepKey, Box<Value>),
     /// A file as the step would find it in its workspace.
     File(RelPath),
     /// A part of the latest answer at this gate; empty before there is one.

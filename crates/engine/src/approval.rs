@@ -8,6 +8,7 @@ use wavelock_core::{AttemptKey, Node, Run, Work};
 
 use crate::Engine;
 use crate::journal::History;
+use crate::records::RECORDS;
 use crate::refusal::refuse;
 
 /// One question, with all that a person needs to answer it.
@@ -106,23 +107,34 @@ impl Engine {
         } else {
             format!("Checks:\n{}", set_off(&checks.join("\n")))
         };
-        let stat = self
-            .repo
-            .git
-            .run(["diff-tree", "-r", "--stat", "--summary", &work.line.origin, &work.commit])
-            .text()?;
-        let changes = if stat.is_empty() {
-            "No files changed.".into()
-        } else {
-            format!("Changes, as commit {:.12}:\n{stat}", work.commit)
-        };
+        let branches: Vec<_> = run.branches_covered_by(&node.key, question).into_iter().cloned().collect();
+        let mut changes = Vec::new();
+        for shown in branches.iter().chain([&work]).filter(|shown| shown.has_changes()) {
+            let range = [&*shown.line.origin, &shown.commit, "--", &format!(":(exclude){RECORDS}")];
+            let stat = self
+                .repo
+                .git
+                .run(["diff-tree", "-r", "--stat", "--summary"].into_iter().chain(range))
+                .text()?;
+            let place = if branches.is_empty() { String::new() } else { format!(" on {}", shown.branch()) };
+            changes.extend(
+                (!stat.is_empty())
+                    .then(|| format!("Changes{place}, as commit {:.12}:\n{stat}", shown.commit)),
+            );
+        }
+        let changes = if changes.is_empty() { "No files changed.".into() } else { changes.join("\n") };
 
         let start = run.start();
         let simulated = if start.simulated { " (a simulated run)" } else { "" };
         let request = format!("Asked by {}{simulated}:\n{}", start.requester, set_off(&start.input));
         let cost = format!("Cost so far: ${:.2}", run.usage().microdollars as f64 / 1e6);
+        let notes = run
+            .continuations()
+            .iter()
+            .map(|more| format!("Continued by {}:\n{}", more.by, set_off(&more.note)));
         let evidence = [request]
             .into_iter()
+            .chain(notes)
             .chain(holds)
             .chain([checks, changes, cost, asked])
             .collect::<Vec<_>>()

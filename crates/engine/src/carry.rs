@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use wavelock_core::event::{Carried, Start};
-use wavelock_core::plan::{Plan, Step};
+use wavelock_core::plan::{Check, Plan, Step};
 use wavelock_core::{Line, Node, Run, StepKey, Work};
 
 use crate::Engine;
@@ -36,8 +36,16 @@ impl Engine {
         for step in
             plan.steps.iter().filter(|step| carry.steps.contains(&step.id) && !step.holds(Step::is_gate))
         {
+            let mut needed = BTreeSet::from_iter(step.needs.iter().cloned());
+            for other in plan.steps.iter().rev() {
+                if needed.contains(&other.id) {
+                    needed.extend(other.needs.iter().cloned());
+                }
+            }
             let node = earlier.node(&StepKey { path: Vec::new(), step: step.id.clone() });
-            let Some(carried) = node.and_then(|node| carried(&earlier, node, step, start)) else { continue };
+            let Some(carried) = node.and_then(|node| carried(&earlier, node, step, start, &needed)) else {
+                continue;
+            };
             let output = &carried.output;
             let artifacts = output.artifacts.values().map(|artifact| &artifact.digest);
             for digest in output
@@ -57,7 +65,17 @@ impl Engine {
     }
 }
 
-fn carried(earlier: &Run, node: &Node, step: &Step, start: &Start) -> Option<Carried> {
+fn inner_checks(step: &Step) -> Vec<&Check> {
+    step.inner().into_iter().flat_map(|inner| inner.checks.iter().chain(inner_checks(inner))).collect()
+}
+
+fn carried(
+    earlier: &Run,
+    node: &Node,
+    step: &Step,
+    start: &Start,
+    needed: &BTreeSet<String>,
+) -> Option<Carried> {
     let mut output = node.output.clone().filter(|_| node.is_completed())?;
     // A branch that was named after the earlier run is named after this one.
     let renamed = |work: &Work| {
@@ -65,18 +83,16 @@ fn carried(earlier: &Run, node: &Node, step: &Step, start: &Start) -> Option<Car
         Work { line: Line { name, ..work.line.clone() }, ..work.clone() }
     };
     output.work = renamed(&output.work);
-    // Its work has that of its merges and of the steps below it, and so must have their holds.
-    let is_within = |other: &&Node| {
-        other.key == node.key
-            || other.is_merge()
-            || other.key.path.first().is_some_and(|top| top.split('#').next() == Some(&step.id))
-    };
-    output.holds = earlier
-        .leading_to(&node.key)
-        .into_iter()
-        .filter(is_within)
-        .flat_map(|inner| inner.holds.clone())
-        .collect();
+    // Whatever went into its work is held again: here, unless a step that it needs brings the hold along.
+    let is_brought = |other: &Node| needed.contains(other.key.path.first().unwrap_or(&other.key.step));
+    let sources = earlier.leading_to(&node.key);
+    output.holds =
+        sources.iter().filter(|other| !is_brought(other)).flat_map(|other| other.holds.clone()).collect();
+    // Only its own work and checks can be taken over, not those of the steps that it runs.
+    let has_branches = sources.iter().any(|other| earlier.is_result(other) && !is_brought(other));
+    if has_branches || inner_checks(&node.planned) != inner_checks(step) {
+        return None;
+    }
     if node.is_expanded() {
         output.files = earlier.files_for(&node.key);
     }

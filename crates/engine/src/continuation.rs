@@ -23,7 +23,10 @@ pub(crate) fn addressee(run: &Run, named: Option<&str>) -> Result<String> {
     }
     let makers: Vec<_> = run.makers().into_iter().map(|maker| maker.key.step.as_str()).collect();
     match (named, makers.last()) {
-        (_, None) => Err(refuse(format!("no agent worked on the result of run {id}"), "start a new run")),
+        (_, None) => Err(refuse(
+            format!("the result of run {id} is no agent's work, or is one item's branch"),
+            "start a new run",
+        )),
         (Some(named), _) if !makers.contains(&named) => Err(refuse(
             format!("no agent's step `{named}` led to the result"),
             format!("the note can go to: {}", makers.join(", ")),
@@ -58,16 +61,21 @@ pub(crate) fn prepare(
     }
 
     let message = format!("Bring run {} up to date\n", start.run);
+    let is_recorded = base.as_ref().map_or(Ok(false), |base| has_record(git, base, &start.run))?;
     let Merged { commit, conflicts } = match &base {
         None => whole(&tip),
         Some(base) if git.is_ancestor(base, &tip)? => whole(&tip),
-        // The branch holds what was the user's uncommitted work, which must not come along.
-        Some(base) if start.uncommitted() == Some(origin) => git.replay(origin, &tip, base, &message)?,
+        // It was squashed or rebased into the base, so only what the branch has gained since is new.
+        Some(base) if is_recorded && !git.is_ancestor(&tip, base)? => {
+            let shipped = git.run(["log", "-1", "--format=%H", &tip, "--", RECORDS]).text()?;
+            git.replay(&shipped, &tip, base, &message)?
+        }
+        // The branch holds commits that the base has since rewritten, or what was the user's uncommitted work.
+        Some(base) if !git.is_ancestor(origin, base)? => git.replay(origin, &tip, base, &message)?,
         Some(base) => git.merge(&tip, base, &message)?,
     };
     repo.pin(&start.run, &commit)?;
-    let had_shipped = run.landed().is_some()
-        || base.as_ref().map_or(Ok(false), |base| has_record(git, base, &start.run))?;
+    let had_shipped = run.landed().is_some() || is_recorded;
     let line = Line { origin: base.unwrap_or_else(|| origin.clone()), ..result.line.clone() };
     let work = Work { line, commit, renamed: result.renamed.clone() };
     Ok(Continuation { by, note: workshop.broker.secrets.mask_text(note), to, work, conflicts, had_shipped })
@@ -88,7 +96,7 @@ fn moved_base(workshop: &Workshop, run: &Run, line: &Line) -> Result<Option<Comm
     let name =
         start.base.clone().or(start.launch_branch.as_ref().map(|branch| format!("refs/heads/{branch}")));
     let Some(now) = name.map(|name| git.commit_of(&name)).transpose()?.flatten() else { return Ok(None) };
-    Ok((now != *was_at && git.is_ancestor(was_at, &now)?).then_some(now))
+    Ok(Some(now).filter(|now| now != was_at))
 }
 
 fn has_record(git: &Git, commit: &str, run: &str) -> Result<bool> {

@@ -174,11 +174,15 @@ impl<'scope, 'env> Crew<'scope, 'env> {
     fn attempt(&mut self, resolver: &Resolver, from: Work) {
         let (workshop, node, contact) = (self.workshop, resolver.node, self.contact.clone());
         let (at, reporter, links) = (node.at(), contact.reporter(&node.at()), Links::new(resolver));
+        let time_left = self.time_left(resolver);
         let done = |output| Ended { output: Some(output), ..Ended::default() };
         for work in crate::checks::prepare(resolver, reporter.clone()) {
             self.scope.spawn(move || work(workshop));
         }
         let work: Box<dyn FnOnce() -> Result<Attempted> + Send> = match &node.step.action {
+            _ if time_left.is_zero() => {
+                Box::new(|| Err(anyhow!("timed out: the call's `config.timeout` is used up")))
+            }
             Action::Expand(expansion) => {
                 let (unfolded, at, reporter) =
                     (flow::unfold(resolver, expansion, from), at.clone(), reporter.clone());
@@ -198,14 +202,13 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 Box::new(move || Ok(Attempted::Ended(done(output?))))
             }
             Action::Wait(watch) => {
-                let wait = Wait::new(resolver, watch.as_ref());
+                let wait = Wait::new(resolver, watch.as_ref(), time_left);
                 Box::new(move || {
                     Ok(Attempted::Ended(Ended { failure: wait?.run(workshop)?, ..done(Output::of(from)) }))
                 })
             }
             _ => {
-                let (attempt, reporter, time_left) =
-                    (Attempt::new(resolver, from), reporter.clone(), self.time_left(resolver));
+                let (attempt, reporter) = (Attempt::new(resolver, from), reporter.clone());
                 Box::new(move || {
                     let mut attempt = attempt?;
                     attempt.setting.timeout = attempt.setting.timeout.min(time_left);
@@ -233,9 +236,9 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         });
     }
 
-    /// What remains of the time limits of the calls that the step is in.
+    /// What remains of the time limits of the calls that the step makes or is in.
     fn time_left(&mut self, resolver: &Resolver) -> Duration {
-        let left = resolver.run.ancestors(resolver.node).filter_map(|outer| {
+        let left = resolver.run.outwards(resolver.node).filter_map(|outer| {
             let Some(Expansion::Call(Call { timeout: Some(limit), .. })) = outer.expansion() else {
                 return None;
             };

@@ -46,7 +46,9 @@ impl Engine {
         let programs: Vec<_> = programs.filter_map(|name| RelPath::new(name).ok()).collect();
         plan.protected.extend(programs.iter().map(Pattern::literal));
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-        let run = format!("{}-{stamp}-{:04x}", slug(&plan.name), fastrand::u16(..));
+        let new_id = || format!("{}-{stamp}-{:04x}", slug(&plan.name), fastrand::u16(..));
+        let run =
+            std::iter::repeat_with(new_id).find(|id| !self.files(id).dir().exists()).unwrap_or_default();
 
         let (head, origin) = match &request.like {
             Some(earlier) => (earlier.head.clone(), earlier.line.origin.clone()),

@@ -55,16 +55,16 @@ impl Args {
         check_step(run, self.step.as_deref())?;
 
         // At a gate, a person must read the work that they would approve, whatever else has finished since.
-        let at_gate = run
-            .parked()
-            .filter(|(_, question)| question.takes_approval())
-            .filter_map(|(node, _)| node.work());
+        let at_gate = run.parked().filter(|(_, question)| question.takes_approval()).last();
+        let at_gate = at_gate.filter(|_| self.step.is_none());
+        let others =
+            at_gate.map(|(node, question)| run.branches_covered_by(&node.key, question)).unwrap_or_default();
         let result = run
             .results()
             .last()
-            .or(at_gate.last())
-            .filter(|_| self.step.is_none())
-            .map(|work| (work.line.origin.clone(), work.commit.clone()));
+            .or(at_gate.and_then(|(node, _)| node.work()))
+            .filter(|_| self.step.is_none());
+        let result = result.map(|work| (work.line.origin.clone(), work.commit.clone()));
         if (result.is_none() || run.results().is_empty()) && run.is_cleaned() {
             return Err(refuse(
                 "this run has been cleaned, so its attempts are gone",
@@ -85,21 +85,25 @@ impl Args {
         }
         let origin = &run.start().line.origin;
         let (from, to) = result.or(range).unwrap_or((origin.clone(), origin.clone()));
-        let git_diff = |form: &[&str]| {
-            engine.read_git(
-                &[
-                    &["diff-tree", "-r", "--find-renames"],
-                    form,
-                    &[&from, &to, "--", ":(exclude).wave/records"],
-                ]
-                .concat(),
-            )
+        let git_diff = |form: &[&str], is_headed: bool| {
+            let mut all = Vec::new();
+            let ranges = others.iter().map(|work| (work.branch(), &work.line.origin, &work.commit));
+            for (branch, from, to) in ranges.chain([("the run's own work", &from, &to)]) {
+                let range = [from, to, "--", ":(exclude).wave/records"];
+                let diff =
+                    engine.read_git(&[&["diff-tree", "-r", "--find-renames"], form, &range].concat())?;
+                if is_headed && !others.is_empty() && !diff.is_empty() {
+                    all.extend(format!("# On {branch}\n").bytes());
+                }
+                all.extend(diff);
+            }
+            anyhow::Ok(all)
         };
-        let patch = git_diff(if self.stat { &["--stat"] } else { &["--patch", "--binary"] })?;
+        let patch = git_diff(if self.stat { &["--stat"] } else { &["--patch", "--binary"] }, true)?;
 
         let simulated = run.start().simulated;
         if context.json {
-            let names = git_diff(&["--name-only", "-z"])?;
+            let names = git_diff(&["--name-only", "-z"], false)?;
             let names = String::from_utf8_lossy(&names);
             let (files, diff): (Vec<_>, _) =
                 (names.split_terminator('\0').collect(), String::from_utf8_lossy(&patch));
@@ -118,7 +122,7 @@ impl Args {
     }
 
     fn selects(&self, at: &AttemptKey) -> bool {
-        self.step.as_ref().is_none_or(|step| *step == at.key.to_string())
+        self.step.as_ref().is_none_or(|step| at.key.is_within(step))
             && self.attempt.is_none_or(|attempt| attempt == at.attempt)
     }
 }

@@ -15,6 +15,9 @@ pub(crate) struct Args {
     /// Why; it is kept with the run
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     reason: String,
+    /// Accepted like the other answers'; a refusal ends the whole run
+    #[arg(long, hide = true)]
+    step: Option<String>,
 }
 
 impl Args {

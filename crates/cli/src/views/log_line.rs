@@ -8,7 +8,7 @@ use wavelock_core::plan::{Action, Expansion, OnCheckFailure};
 use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
 
-use super::{name_of, simulated_mark};
+use super::{is_left_out, name_of, simulated_mark};
 use crate::terminal::{count, shorten};
 
 /// How many lines of a failure the progress shows. `wave logs` shows them all.
@@ -278,6 +278,10 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
             ("retrying", format!("trying again in {} s", *delay_ms as f64 / 1000.0))
         }
         Event::Locating { .. } | Event::Located { .. } => ("running", String::new()),
+        Event::Held { hold, .. } => ("held", format!("held: {}", hold.details.join("; "))),
+        Event::StepEnded { at, outcome: Outcome::Completed, .. } if is_left_out(run, &at.key) => {
+            ("skipped", "left out".into())
+        }
         Event::Carried { at } => {
             let earlier = start.carried.get(&at.key.step).map_or("", |carried| &carried.run);
             ("carried", format!("its work is taken over from run {earlier}"))

@@ -17,3 +17,7 @@ pub(crate) fn simulated_mark(simulated: bool) -> &'static str {
 fn name_of(value: impl serde::Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
 }
+
+fn is_left_out(run: &wavelock_core::Run, key: &wavelock_core::StepKey) -> bool {
+    key.path.is_empty() && run.plan().left_out.contains(&key.step)
+}

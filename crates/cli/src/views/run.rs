@@ -1,14 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use wavelock_core::approval::Question;
 use wavelock_core::budget::{Amount, Scope};
 use wavelock_core::event::{Outcome, Payer, Status};
-use wavelock_core::{Cause, Link, Node, Phase, Run};
+use wavelock_core::{Cause, Link, Node, Phase, Run, Work};
 use wavelock_engine::{Dossier, Engine, History, repair_branch};
 
-use super::{name_of, simulated_mark};
+use super::{is_left_out, name_of, simulated_mark};
 use crate::amount::typed;
 use crate::terminal::{shorten, table};
 
@@ -40,6 +40,8 @@ pub(crate) struct RunView {
     error: Option<String>,
     /// Why there was nothing to do, if a contract found so.
     declined: Option<String>,
+    #[serde(skip)]
+    moved: Option<String>,
     /// From the steps' `outcomes`.
     links: Vec<Link>,
     /// The pipeline's named outputs: the content of a field, or the file that holds an artifact.
@@ -81,7 +83,7 @@ impl RunView {
         let branches: Vec<_> = run.results().iter().map(|work| work.branch().to_string()).collect();
         let step = |node: &Node| StepView {
             id: node.key.to_string(),
-            state: step_state(node, is_live),
+            state: step_state(run, node, is_live),
             attempts: node.attempt,
             checks: node
                 .check_results()
@@ -103,6 +105,14 @@ impl RunView {
             declined: run
                 .declined()
                 .map(|node| node.failure.as_ref().map(|failure| failure.message.clone()).unwrap_or_default()),
+            moved: run
+                .continuations()
+                .last()
+                .map(|more| more.work.branch())
+                .filter(|old| run.results().last().is_some_and(|new| new.branch() != *old))
+                .map(|old| {
+                    format!("{old} stays as it was: it is checked out, or the work had to be rebased.")
+                }),
             links: run
                 .steps()
                 .filter(|node| node.is_completed())
@@ -129,7 +139,7 @@ impl RunView {
                 .filter(|commit| run.results().last().is_some_and(|work| work.line.origin == **commit))
                 .cloned(),
             error: run.error().map(String::from),
-            steps: run.steps().map(step).collect(),
+            steps: in_outline(run).into_iter().map(step).collect(),
             questions: engine
                 .dossiers(run)
                 .into_iter()
@@ -143,9 +153,13 @@ impl RunView {
 
     /// How it ended, and what to do now.
     pub(crate) fn conclusion(&self) -> String {
-        let failed = self.steps.iter().filter(|step| step.state == "failed");
-        let failures = failed.map(|step| {
-            format!("Step {} failed: {}", step.id, shorten(step.error.as_deref().unwrap_or_default(), 200))
+        let failures = self.steps.iter().filter_map(|step| {
+            let how = match step.state.as_str() {
+                "failed" => "failed",
+                "skipped" | "diverted" => "failed, and the run went on",
+                _ => return None,
+            };
+            Some(format!("Step {} {how}: {}", step.id, shorten(step.error.as_ref()?, 200)))
         });
         [self.headline()].into_iter().chain(failures).chain(self.results()).collect::<Vec<_>>().join("\n")
     }
@@ -218,6 +232,7 @@ impl RunView {
             .chain(self.uncommitted.iter().map(|commit| {
                 format!("Its commit {commit:.12} is your uncommitted work: land the branch, do not push it.")
             }))
+            .chain(self.moved.clone())
             .chain(unchanged)
             .chain(self.declined.iter().map(|why| format!("Nothing to do: {}", shorten(why, 300))))
             .chain(self.links.iter().map(|link| format!("{}: {}", link.label, link.url)))
@@ -231,8 +246,12 @@ impl RunView {
     }
 }
 
-fn step_state(node: &Node, is_live: bool) -> String {
+fn step_state(run: &Run, node: &Node, is_live: bool) -> String {
+    let is_asking =
+        || run.parked().any(|(parked, _)| run.ancestors(parked).any(|outer| outer.key == node.key));
     match node.phase {
+        Phase::Ended(Outcome::Completed) if is_left_out(run, &node.key) => "skipped",
+        Phase::Waiting if node.is_expanded() && is_asking() => "waiting",
         Phase::Waiting if !node.is_expanded() => "pending",
         Phase::Ended(Outcome::Blocked | Outcome::Bypassed) => "skipped",
         Phase::Ended(Outcome::Declined) => "rejected",
@@ -246,6 +265,21 @@ fn step_state(node: &Node, is_live: bool) -> String {
         Phase::Returning(_) | Phase::Ready | Phase::Failing | Phase::Pausing => "retrying",
     }
     .into()
+}
+
+/// Each step followed by those that it runs, and each merge once.
+fn in_outline(run: &Run) -> Vec<&Node> {
+    let standing =
+        run.steps().filter(|node| run.node(&node.key).is_some_and(|latest| std::ptr::eq(latest, *node)));
+    let mut nodes: Vec<_> = standing.collect();
+    let places: HashMap<_, _> = nodes.iter().enumerate().map(|(place, node)| (&node.key, place)).collect();
+    nodes.sort_by_cached_key(|node| {
+        Vec::from_iter(run.outwards(node).map(|outer| places.get(&outer.key)))
+            .into_iter()
+            .rev()
+            .collect::<Vec<_>>()
+    });
+    nodes
 }
 
 fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
@@ -279,6 +313,14 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
         _ if run.is_cleaned() => return Vec::new(),
         None if is_live => Some(format!("`wave logs {id} --follow` to watch, `wave cancel {id}` to stop")),
         Some(Status::Completed) if run.landed().is_some() => None,
+        Some(Status::Completed)
+            if run.declined().is_some()
+                && run
+                    .steps()
+                    .any(|node| node.is_completed() && node.work().is_some_and(Work::has_changes)) =>
+        {
+            Some(format!("earlier steps changed files, which are on no branch; `wave diff {id}` shows them"))
+        }
         Some(Status::Completed) if !run.results().is_empty() => {
             Some(format!("`wave diff {id}` to read the change, `wave land {id}` to take it"))
         }

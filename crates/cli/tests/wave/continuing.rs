@@ -112,3 +112,20 @@ fn only_a_finished_run_goes_on_and_only_with_a_note() {
     project.run().exits(43);
     project.wave(&["continue", "more"]).exits(2).says("wave send-back");
 }
+
+#[test]
+fn a_base_that_was_amended_or_has_the_result_squashed_into_it_is_followed() {
+    let project = finished();
+    project.sh("echo amended > notes.txt; git commit -qa --amend --no-edit");
+    project.wave(&["continue", "more"]).exits(43).says("Continued by Test User");
+    approve(&project);
+    assert_eq!(project.result("notes.txt"), "amended");
+
+    project.sh(&format!(
+        "git merge -q --squash {}; git commit -qm Squashed; echo edited > made.txt; git commit -qam Edited",
+        project.branch()
+    ));
+    project.wave(&["continue", "more"]).exits(43).never_says("conflict");
+    approve(&project);
+    assert_eq!(project.result("made.txt"), "edited\nmore");
+}

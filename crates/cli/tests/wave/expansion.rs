@@ -94,6 +94,8 @@ fn a_call_has_a_time_limit() {
         .run()
         .exits(1)
         .says("timed out");
+    add_pipeline(&project, "slow", json!([{"id": "nap", "gate": {"type": "timer", "timeout": "1h"}}]));
+    project.run().exits(1).says("`config.timeout` is used up");
 }
 
 #[test]
@@ -241,11 +243,7 @@ fn a_matrix_gives_each_item_its_own_workspace_after_those_that_it_needs() {
     let matrix = json!({"type": "matrix", "items_source": "plan/.wave/output/tasks.json", "item_key": "tasks", "item_id_key": "id", "dependency_key": "after"});
     let steps = |code| {
         json!([
-            command(
-                "plan",
-                &format!("mkdir -p .wave/output; echo '{tasks}' > .wave/output/tasks.json"),
-                json!({})
-            ),
+            command("plan", &format!("echo '{tasks}' > .wave/output/tasks.json"), json!({})),
             agent("work", code, json!({"strategy": matrix})),
         ])
     };
@@ -304,4 +302,98 @@ fn work_sent_back_to_a_call_reaches_its_agents_with_the_note() {
     project.wave(&["approve"]).exits(0);
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.result("log"), "x\nx");
+}
+
+fn branch_for_each_item(project: &Project, more: Value) -> Value {
+    let workspace = json!({"workspace": {"type": "worktree", "branch": "{{ pipeline_id }}"}});
+    add_pipeline(project, "one", json!([agent("add", "echo x >> {{ input }}", workspace)]));
+    with(
+        json!({"id": "each", "pipeline": "one", "input": "{{ item }}", "iterate": {"over": r#"["a", "b"]"#, "mode": "parallel"}}),
+        more,
+    )
+}
+
+fn on_each_branch(project: &Project, file: impl Fn(usize) -> &'static str) -> Vec<String> {
+    let branches = project.status()["branches"].take();
+    let branches = branches.as_array().unwrap().iter().map(|branch| branch.as_str().unwrap());
+    branches
+        .enumerate()
+        .map(|(place, branch)| project.git(&["show", &format!("{branch}:{}", file(place))]))
+        .collect()
+}
+
+#[test]
+fn items_own_branches_are_shown_at_a_gate_and_survive_a_send_back_and_a_fork() {
+    let project = project();
+    let each = branch_for_each_item(&project, json!({}));
+    project.pipeline(json!([each, after("each", json!({"id": "ask", "gate": {"type": "approval"}}))]));
+    project.run().exits(43).says("-each-1, as commit").says("-each-2, as commit");
+    assert_eq!(project.changed(), ["a", "b"]);
+    project.wave(&["send-back", "--note", "more"]).exits(0);
+    project.wave(&["resume"]).exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    assert_eq!(on_each_branch(&project, |place| ["a", "b"][place]), ["x\nx", "x\nx"]);
+
+    project.wave(&["fork", "--from-step", "ask"]).exits(43);
+    assert_eq!(project.changed(), ["a", "b"]);
+}
+
+#[test]
+fn a_test_on_copies_runs_on_each_branch_and_with_each_ones_values() {
+    let project = project();
+    project
+        .pipeline(json!([branch_for_each_item(&project, json!({"handover": tested_by("test ! -e a")}))]))
+        .run()
+        .exits(1);
+
+    let copies = |more| {
+        json!([command(
+            "each",
+            "echo {{ item }} > {{ item }}",
+            with(json!({"iterate": {"over": r#"["a", "b"]"#, "mode": "parallel"}}), more)
+        )])
+    };
+    project
+        .pipeline(copies(json!({"handover": tested_by("test -e {{ item }}")})))
+        .run()
+        .exits(0)
+        .says("+merge: check test_suite passed");
+    project
+        .pipeline(copies(json!({"workspace": {"type": "worktree", "branch": "for-{{ item }}"}})))
+        .run()
+        .exits(0);
+    assert_eq!(project.status()["branches"], json!(["for-a", "for-b"]));
+}
+
+#[test]
+fn nothing_to_do_in_a_later_round_ends_the_loop_and_keeps_its_work() {
+    let project = project();
+    let contract =
+        json!({"contract": {"type": "test_suite", "command": "test ! -e fixed", "on_failure": "rejected"}});
+    let steps = json!([
+        command("look", "true", json!({"handover": contract})),
+        command("fix", "echo x >> fixed", json!({}))
+    ]);
+    project.pipeline(json!([{"id": "rounds", "loop": {"max_iterations": 3, "steps": steps}}])).run().exits(0);
+    assert_eq!(project.result("fixed"), "x");
+}
+
+#[test]
+fn a_fork_does_not_take_over_a_call_whose_checks_have_changed() {
+    let project = project();
+    add_pipeline(&project, "inner", json!([command("a", "touch a", json!({}))]));
+    project
+        .pipeline(
+            json!([{"id": "call", "pipeline": "inner"}, command("z", "true", after("call", json!({})))]),
+        )
+        .run()
+        .exits(0);
+    project.wave(&["fork", "--from-step", "z"]).exits(0).says("call: its work is taken over");
+    add_pipeline(
+        &project,
+        "inner",
+        json!([command("a", "touch a", json!({"handover": tested_by("test ! -e a")}))]),
+    );
+    project.wave(&["fork", "--from-step", "z"]).exits(1);
 }

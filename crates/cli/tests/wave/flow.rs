@@ -67,7 +67,7 @@ fn only_the_first_matching_edge_is_taken_and_no_match_fails() {
     assert_eq!(project.changed(), ["bad", "tried"]);
 
     let neither = json!([{"target": "good", "condition": "context.ready=true"}, {"target": "bad", "condition": "outcome=failure"}]);
-    project.pipeline(steps("true", neither)).run().exits(1).says("none of its edges matches");
+    project.pipeline(steps("true", neither)).run().exits(1).says("no edge leads on from it");
 }
 
 #[test]
@@ -302,4 +302,106 @@ fn no_filter_leaves_out_a_gate_or_an_artifact_that_is_needed() {
     project.wave(&["approve"]).exits(0);
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.changed(), ["extra"]);
+}
+
+#[test]
+fn a_fork_holds_what_came_back_to_a_step_from_a_later_one() {
+    let project = project();
+    let edges = json!([{"target": "_complete", "condition": "outcome=success"}, {"target": "a"}]);
+    project
+        .pipeline(json!([
+            command("a", "echo a >> log", json!({})),
+            command(
+                "b",
+                "mkdir -p .ci; echo new > .ci/run",
+                json!({"dependencies": ["a"], "write": [".ci/run"]})
+            ),
+            command("test", "test $(wc -l < log) = 2", json!({"dependencies": ["b"], "edges": edges})),
+        ]))
+        .run()
+        .exits(43);
+    project.wave(&["fork", "--from-step", "b"]).exits(43).says("wrote .ci/run");
+}
+
+#[test]
+fn work_that_a_failure_takes_past_a_gate_or_a_check_is_held() {
+    let project = project();
+    let on_failure = json!([{"target": "ask", "condition": "outcome=success"}, {"target": "note"}]);
+    let ask = json!({"id": "ask", "gate": {"type": "approval"}});
+    project.pipeline(json!([
+        command("make", "touch made; false", json!({"edges": on_failure})),
+        ask,
+        command("note", "true", json!({}))
+    ]));
+    project.run().exits(43).says("make failed, and the gate in ask was not reached");
+
+    add_pipeline(
+        &project,
+        "inner",
+        json!([command("make", "touch made", json!({"handover": tested_by("test -e mended")}))]),
+    );
+    let call = json!({"id": "call", "pipeline": "inner", "edges": [{"target": "mend"}]});
+    project
+        .pipeline(json!([call, command("mend", "true", json!({}))]))
+        .run()
+        .exits(43)
+        .says("test_suite has not passed since");
+    project
+        .pipeline(json!([
+            call,
+            command("mend", "mv made mended", json!({"handover": tested_by("test -e mended")}))
+        ]))
+        .run()
+        .exits(0);
+    assert_eq!(project.changed(), ["mended"]);
+}
+
+#[test]
+fn a_step_that_only_waits_for_an_optional_one_runs_without_it() {
+    let project = project();
+    let extra = command(
+        "extra",
+        "touch extra .wave/output/x; false",
+        json!({"optional": true, "output_artifacts": out(".wave/output/x")}),
+    );
+    let injected = json!({"inject_artifacts": [{"step": "extra", "artifact": "out", "optional": true}]});
+    project.pipeline(json!([
+        extra,
+        command("report", "test ! -e .wave/artifacts/out && touch report", json!({"memory": injected}))
+    ]));
+    project.run().exits(0).says("Step extra failed, and the run went on");
+    assert_eq!(project.changed(), ["report"]);
+
+    let steps = json!([
+        command("first", "echo x >> log", json!({})),
+        extra,
+        command("last", "echo y >> log", json!({}))
+    ]);
+    project.pipeline(json!([{"id": "rounds", "loop": {"max_iterations": 2, "steps": steps}}])).run().exits(0);
+    assert_eq!((project.result("log"), project.changed()), ("x\ny\nx\ny".into(), vec!["log".into()]));
+}
+
+#[test]
+fn a_rework_cannot_go_past_a_gate() {
+    let project = project();
+    let (retry, ask) = (
+        json!({"on_failure": "rework", "rework_step": "mend"}),
+        json!({"id": "ask", "gate": {"type": "approval"}}),
+    );
+    let mend = |needs| command("mend", "true", json!({"rework_only": true, "dependencies": needs}));
+    project
+        .pipeline(json!([ask, command("a", "false", json!({"retry": retry})), mend(json!(["ask"]))]))
+        .run()
+        .exits(2)
+        .says("this rework needs `ask`");
+    add_pipeline(&project, "asks", json!([ask]));
+    project
+        .pipeline(json!([{"id": "a", "pipeline": "asks", "retry": retry}, mend(json!([]))]))
+        .run()
+        .exits(2)
+        .says("would go past the checks and gates");
+    project
+        .pipeline(json!([command("a", "false", json!({"retry": retry})), mend(json!(["a"]))]))
+        .run()
+        .exits(0);
 }

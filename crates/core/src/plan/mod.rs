@@ -119,6 +119,8 @@ pub struct Step {
     /// Never contains `/` or `+`, which the engine uses in the names of expanded steps and merges.
     pub id: String,
     pub needs: Vec<String>,
+    /// Those of them that it only waits for: it runs even if they fail and are skipped.
+    pub soft_needs: Vec<String>,
     pub action: Action,
     pub workspace: Workspace,
     pub policy: Policy,
@@ -152,6 +154,7 @@ impl Step {
         Self {
             id: id.into(),
             needs: Vec::new(),
+            soft_needs: Vec::new(),
             action,
             workspace: Workspace::default(),
             policy: Policy::default(),

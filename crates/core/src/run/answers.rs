@@ -35,6 +35,18 @@ impl Run {
         if *question == Question::Holds { self.steps().collect() } else { self.leading_to(key) }
     }
 
+    /// The other branches that a person lets through by approving: the items' own or, at the end, every result.
+    pub fn branches_covered_by(&self, key: &StepKey, question: &Question) -> Vec<&Work> {
+        let holders: Vec<_> = match question {
+            Question::Holds => self.nodes.iter().filter(|node| node.gathers && node.is_completed()).collect(),
+            _ => self.leading_to(key).into_iter().filter(|node| self.is_result(node)).collect(),
+        };
+        let mut works: Vec<_> =
+            holders.into_iter().filter_map(Node::work).filter(|work| work.has_changes()).collect();
+        works.sort_by_key(|work| work.branch());
+        works
+    }
+
     /// The steps to which work can be sent back from here, the likeliest last.
     pub fn makers_before(&self, key: &StepKey) -> Vec<&Node> {
         let mut makers = self.leading_to(key);
@@ -152,10 +164,7 @@ impl Run {
     pub(super) fn ungather(&mut self) {
         if let Stage::Gathering(first) = self.stage {
             self.stage = Stage::Steps;
-            for node in &mut self.nodes[first..] {
-                node.phase = Phase::Ended(Outcome::Skipped);
-                node.approvals.clear();
-            }
+            self.nodes[first..].iter_mut().for_each(Node::retire);
         }
     }
 }

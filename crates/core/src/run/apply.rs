@@ -122,6 +122,7 @@ impl Run {
                 node.phase = Phase::Waiting;
                 self.place(index, line.clone());
             }
+            (Event::Held { hold, .. }, _) => node.hold(hold),
             (Event::Carried { .. }, _) => self.carry(index)?,
             (Event::Reworking { index: rework, .. }, _) => {
                 node.step = node.step.reworks.get(*rework)?.clone();
@@ -301,7 +302,7 @@ impl Run {
         }
         let node = &self.nodes[index];
         match outcome {
-            Outcome::Declined if !self.is_in_copy(node) => self.stop(Status::Completed),
+            Outcome::Declined if !self.contains_decline(node) => self.stop(Status::Completed),
             _ if node.is_fatal() && !self.is_sheltered(node) => self.stop(Status::Failed),
             _ => None,
         }

@@ -87,7 +87,7 @@ impl Run {
             let hands_on = |need: &&Node| {
                 need.is_completed() || need.phase == Phase::Ended(Outcome::Diverted) && node.is_called
             };
-            let mut missing = awaited().filter(|need| !hands_on(need)).peekable();
+            let mut missing = awaited().filter(|need| !hands_on(need) && !node.does_without(need)).peekable();
             if missing.peek().is_some() {
                 let is_bypassed = missing.all(|need| need.phase == Phase::Ended(Outcome::Bypassed));
                 return end(if is_bypassed { Outcome::Bypassed } else { Outcome::Blocked });
@@ -170,6 +170,11 @@ impl Run {
         match (&self.stage, self.stopping) {
             (Stage::Publishing(_), _) => None,
             (Stage::Published(_), _) => end(Status::Completed),
+            (_, Some(Status::Completed))
+                if self.top().any(|node| node.phase == Phase::Ended(Outcome::Failed)) =>
+            {
+                end(Status::Failed)
+            }
             (_, Some(status)) => end(status),
             _ if any(|phase| *phase == Phase::Pausing) => None,
             _ if any(|phase| matches!(phase, Phase::Parked(_))) => end(Status::Waiting),
@@ -178,7 +183,7 @@ impl Run {
             _ if self.top().any(Node::is_unreached_gate) => end(Status::Failed),
             // Steps that wait for each other through their routes.
             (Stage::Steps, None) if self.top().any(|node| !node.has_ended()) => end(Status::Failed),
-            (Stage::Steps, None) => Some(Event::Gathering),
+            (Stage::Steps, None) => self.hold_diverted_work().or(Some(Event::Gathering)),
             (Stage::Gathering(first), None) => {
                 let gathered = self.nodes[*first..].iter().filter(|node| node.gathers).filter_map(Node::work);
                 Some(Event::PublishStarted {

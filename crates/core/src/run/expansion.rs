@@ -3,6 +3,7 @@
 //! Such a step is attempted twice over: once to find out what it runs, and, when all of that has ended and
 //! is merged, once to gather its artifacts. A loop may answer the second with another round.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Node, Phase, Run};
@@ -61,6 +62,7 @@ impl Run {
         for &child in &children {
             (self.nodes[child].parent, self.nodes[child].before) = (Some(index), before.clone());
         }
+        self.resume_branches(&children);
         self.nodes[index].children = Some(children);
         Some(())
     }
@@ -71,7 +73,7 @@ impl Run {
         let limit = parent.each().and_then(|each| each.at_once);
         Brood {
             is_full: limit.is_some_and(|limit| self.children(parent).filter(is_active).count() >= limit),
-            is_lost: self.children(parent).any(|child| child.is_fatal() || child.declines_for(parent)),
+            is_lost: self.children(parent).any(|child| child.is_fatal() || child.ends_its_group()),
         }
     }
 
@@ -79,7 +81,13 @@ impl Run {
     pub(super) fn inner_ending(&self, node: &Node) -> Option<Event> {
         let inner = || node.children.iter().flatten().map(|&index| &self.nodes[index]);
         let why = |child: &Node| child.failure.as_ref().map(|failure| failure.message.clone());
-        if let Some(child) = inner().find(|child| child.declines_for(node)) {
+        if let Some(child) = inner().find(|child| child.ends_its_group()) {
+            // The loop is over. What this round changed must not thereby miss its gate.
+            let has_changed =
+                inner().any(|child| child.is_completed() && child.work() != child.input.as_ref());
+            if node.is_loop() && !(has_changed && inner().any(Node::is_unreached_gate)) {
+                return None;
+            }
             return Some(Event::StepEnded {
                 at: node.at(),
                 outcome: Outcome::Declined,
@@ -108,19 +116,40 @@ impl Run {
         })
     }
 
-    pub(super) fn is_in_copy(&self, node: &Node) -> bool {
-        [node].into_iter().chain(self.ancestors(node)).any(|place| place.item.is_some())
+    /// Whether having nothing to do ends only an item, a loop or an optional step, and not the run.
+    pub(super) fn contains_decline(&self, node: &Node) -> bool {
+        self.outwards(node).any(|place| place.may_decline() || place.is_loop())
     }
 
-    /// Whether `node` is one item's call that has made a branch of its own, which is then a result by itself.
+    /// Whether `node` is one item's copy that has made a branch of its own, and so hands nothing on.
     pub(super) fn stands_apart(&self, node: &Node) -> bool {
         let Some((own, given)) = node.work().zip(self.ancestors(node).next().and_then(Node::work)) else {
             return false;
         };
-        node.item.is_some()
-            && node.expansion().is_some()
-            && own.branch() != given.branch()
-            && !self.shared_lines.contains(own.branch())
+        node.item.is_some() && own.branch() != given.branch() && !self.shared_lines.contains(own.branch())
+    }
+
+    /// Whether its branch will be a result by itself.
+    pub fn is_result(&self, node: &Node) -> bool {
+        self.stands_apart(node) && self.outwards(node).all(Node::is_completed)
+    }
+
+    /// An item that is copied for again goes on from the branch that it made before.
+    fn resume_branches(&mut self, copies: &[usize]) {
+        let earlier = (0..copies.first().copied().unwrap_or_default())
+            .filter(|&index| self.stands_apart(&self.nodes[index]));
+        let name = |index: usize| {
+            (
+                self.lasting_name(&self.nodes[index]),
+                self.nodes[index].item.as_ref().map(|(_, item)| item.json.clone()),
+            )
+        };
+        let earlier: HashMap<_, _> = earlier.map(|index| (name(index), index)).collect();
+        let found: Vec<_> =
+            copies.iter().filter_map(|&copy| Some((copy, *earlier.get(&name(copy))?))).collect();
+        for (copy, before) in found {
+            self.nodes[copy].sent_back_by = Some(before);
+        }
     }
 }
 
@@ -134,8 +163,17 @@ impl Node {
         self.phase == Phase::Ended(Outcome::Failed) && self.step.retry.exhausted != Exhausted::Continue
     }
 
-    /// Nothing to do for one item says nothing about the others.
-    fn declines_for(&self, parent: &Node) -> bool {
-        self.phase == Phase::Ended(Outcome::Declined) && parent.each().is_none()
+    pub fn is_loop(&self) -> bool {
+        matches!(self.expansion(), Some(Expansion::Loop(_)))
+    }
+
+    /// Nothing to do for it says nothing about the steps beside it.
+    fn may_decline(&self) -> bool {
+        self.item.is_some() || self.step.retry.exhausted == Exhausted::Skip
+    }
+
+    /// It found nothing to do, and so neither have the steps beside it.
+    pub fn ends_its_group(&self) -> bool {
+        self.phase == Phase::Ended(Outcome::Declined) && !self.may_decline()
     }
 }

@@ -3,7 +3,7 @@
 use super::{Node, Phase, Run};
 use crate::event::Outcome;
 use crate::plan::Workspace;
-use crate::{Files, Line, StepKey, Work, put_file};
+use crate::{Files, Line, Part, StepKey, Value, Work, put_file};
 
 pub(super) enum Input {
     Ready(Work),
@@ -63,11 +63,24 @@ impl Run {
                 let is_stacked = each.order.as_ref().is_some_and(|order| order.is_stacked);
                 let needed = node.needs.iter().map(at).filter(|other| is_stacked || is_shared(other));
                 let earlier = self.children(parent).take_while(|_| each.at_once == Some(1)).filter(is_shared);
-                [parent].into_iter().chain(needed).chain(earlier).collect()
+                [parent]
+                    .into_iter()
+                    .chain(needed)
+                    .chain(earlier)
+                    .chain(node.sent_back_by.iter().map(at))
+                    .collect()
             }
             (_, parent) => {
                 let start = parent.filter(|_| node.needs.is_empty());
-                start.into_iter().chain(node.needs.iter().chain(&node.sent_back_by).map(at)).collect()
+                let sources = start.into_iter().chain(node.needs.iter().chain(&node.sent_back_by).map(at));
+                // In place of a step that was skipped stands what that step was given.
+                return sources
+                    .filter_map(
+                        |source| {
+                            if node.does_without(source) { source.input.as_ref() } else { source.work() }
+                        },
+                    )
+                    .collect();
             }
         };
         sources.into_iter().filter_map(Node::work).collect()
@@ -75,12 +88,16 @@ impl Run {
 
     /// Puts a step on the line that it names.
     pub(super) fn place(&mut self, index: usize, line: Line) {
-        let node = &mut self.nodes[index];
+        let node = &self.nodes[index];
+        let is_called_for_item =
+            self.caller(node).is_some_and(|caller| self.outwards(caller).any(|place| place.item.is_some()));
+        let is_per_item = |part: &Part| matches!(part, Part::Value(value) if is_called_for_item || matches!(value, Value::Item(_) | Value::Iteration));
         if let Workspace::Project { branch: Some(branch) } = &node.step.workspace
-            && branch.name.as_ref().is_none_or(|name| name.as_literal().is_some())
+            && !branch.name.iter().flat_map(|name| &name.0).any(is_per_item)
         {
             self.shared_lines.insert(line.name.clone());
         }
+        let node = &mut self.nodes[index];
         let is_named = line.name != self.start.line.name;
         node.line =
             Some(if is_named { self.lines.entry(line.name.clone()).or_insert(line).clone() } else { line });

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{Node, Run};
 use crate::evidence::TestPhase;
+use crate::forge::Resource;
 use crate::plan::{Action, Agent, Check, CheckKind, Exhausted, Injection, OnCheckFailure, Retry, Step};
 use crate::{AttemptKey, Part, StepKey, Template, Value, Work};
 
@@ -20,10 +21,11 @@ impl Run {
         AttemptKey { key, visit, attempt: 1 }
     }
 
-    /// Whether the final checks are due on what `node` is given: a result, or a gate with no sign of more work.
+    /// Whether the final checks are due on what `node` is given: a result, a step that opens a pull request, or a
+    /// gate with no sign of more work.
     pub(super) fn ships(&self, node: &Node) -> bool {
         let is_last_gate = || {
-            let places = [node].into_iter().chain(self.ancestors(node)).map(|place| self.index[&place.key]);
+            let places = self.outwards(node).map(|place| self.index[&place.key]);
             let is_more = |step: &Step| step.is_gate() || step.checks.iter().any(is_repeatable);
             places.into_iter().all(|place| {
                 let later = (0..self.nodes.len()).filter(|&other| self.nodes[other].needs.contains(&place));
@@ -33,7 +35,9 @@ impl Run {
             })
         };
         (!self.plan.final_checks.is_empty() || !self.continuations.is_empty())
-            && (node.gathers || node.step.is_gate() && is_last_gate())
+            && (node.gathers
+                || node.step.forge.creates.contains(&Resource::Pulls)
+                || node.step.is_gate() && is_last_gate())
     }
 
     pub(super) fn has_passed_final_checks(&self, work: &Work) -> bool {
@@ -97,13 +101,21 @@ impl Run {
                 || !self.continuations.is_empty()
                 || parts.iter().any(|part| part.commit == work.commit)
         };
-        for step in merged.iter().filter(|node| node.work().is_some_and(is_due)).map(|node| &node.step) {
+        for Node { step, key: owner, .. } in merged.iter().filter(|node| node.work().is_some_and(is_due)) {
             for check in step.checks.iter().filter(|check| is_repeatable(check)) {
                 let on_failure = match check.on_failure {
                     OnCheckFailure::Warn | OnCheckFailure::SkipRest => OnCheckFailure::Warn,
                     _ => OnCheckFailure::Fail,
                 };
-                let check = Check { on_failure, ..check.clone() };
+                let mut check = Check { on_failure, ..check.clone() };
+                if let CheckKind::TestSuite { script, .. } = &mut check.kind
+                    && owner.path != key.path
+                {
+                    script
+                        .values
+                        .iter_mut()
+                        .for_each(|(_, value)| *value = Value::At(owner.clone(), Box::new(value.clone())));
+                }
                 let is_spare = matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.is_quick)
                     || on_failure == OnCheckFailure::Warn;
                 if !(checks.contains(&check) || is_final && is_spare) {
@@ -157,7 +169,7 @@ impl Run {
         let mut lines: Vec<(String, Vec<usize>)> = Vec::new();
         let (mut unnamed, mut apart) = (Vec::new(), Vec::<(String, Vec<usize>)>::new());
         for (index, node) in self.nodes.iter().enumerate() {
-            let is_done = [node].into_iter().chain(self.ancestors(node)).all(Node::is_completed);
+            let is_done = self.outwards(node).all(Node::is_completed);
             let Some(work) = node.work().filter(|_| is_done && !node.is_merge() && !node.gathers) else {
                 continue;
             };

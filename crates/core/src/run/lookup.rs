@@ -1,6 +1,7 @@
 //! What a name means to a step: the steps around it, their artifacts, and its thread.
 
-use super::{Node, Run};
+use super::{Node, Phase, Run};
+use crate::event::Outcome;
 use crate::plan::Expansion;
 use crate::{Digest, StepKey, StoredArtifact};
 
@@ -9,6 +10,20 @@ impl Run {
     pub fn ancestors<'a>(&'a self, node: &Node) -> impl Iterator<Item = &'a Node> + use<'a> {
         let parent = |node: &Node| node.parent.map(|index| &self.nodes[index]);
         std::iter::successors(parent(node), move |node| parent(node))
+    }
+
+    /// `node`, then those.
+    pub fn outwards<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Node> {
+        [node].into_iter().chain(self.ancestors(node))
+    }
+
+    /// Like its key, but the same however often the steps around it have been visited. A loop's rounds differ.
+    pub fn lasting_name(&self, node: &Node) -> String {
+        let places = self.ancestors(node).zip(node.key.path.iter().rev());
+        let outer = places.map(|(place, written)| if place.is_loop() { written } else { &place.key.step });
+        let mut names: Vec<_> = [&node.key.step].into_iter().chain(outer).map(String::as_str).collect();
+        names.reverse();
+        names.join("/")
     }
 
     /// The steps that `node` runs in its latest round.
@@ -26,12 +41,18 @@ impl Run {
         if let Some(name) = name.strip_prefix("../") {
             return self.known_as(self.caller(reader)?, name);
         }
-        let places = [reader].into_iter().chain(self.ancestors(reader));
-        places.filter(|place| place.item.is_none()).find_map(|place| self.node(&place.key.sibling(name)))
+        self.outwards(reader)
+            .filter(|place| place.item.is_none())
+            .find_map(|place| self.node(&place.key.sibling(name)))
     }
 
     pub fn artifact(&self, reader: &StepKey, step: &str, name: &str) -> Option<&StoredArtifact> {
-        self.known_as(self.node(reader)?, step)?.output.as_ref()?.artifacts.get(name)
+        self.known_as(self.node(reader)?, step)
+            .filter(|producer| producer.phase != Phase::Ended(Outcome::Skipped))?
+            .output
+            .as_ref()?
+            .artifacts
+            .get(name)
     }
 
     /// What the earlier members of `reader`'s thread answered, oldest first.

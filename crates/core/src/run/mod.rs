@@ -92,7 +92,7 @@ pub struct Run {
     deeds: Vec<(AttemptKey, Deed)>,
     /// The branches that steps have named so far.
     lines: HashMap<String, Line>,
-    /// Those of them that are named by fixed text, and so belong to no one item.
+    /// Those of them whose names are the same for every item.
     shared_lines: HashSet<String>,
     /// The final messages of the steps that are in a thread, oldest first.
     answers: Vec<(usize, Digest)>,
@@ -160,7 +160,9 @@ impl Run {
 
     /// The step whose check found that there is nothing to do, which ends a run with nothing published.
     pub fn declined(&self) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.phase == Phase::Ended(Outcome::Declined) && !self.is_in_copy(node))
+        let is_declined =
+            |node: &&Node| node.phase == Phase::Ended(Outcome::Declined) && !self.contains_decline(node);
+        self.nodes.iter().find(is_declined).filter(|_| self.status != Some(Status::Failed))
     }
 
     /// Each time that a person took the run further, oldest first.

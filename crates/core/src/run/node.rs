@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::approval::{Answer, Approval, Hold, Question, Witness};
+use crate::approval::{Answer, Approval, Hold, HoldKind, Question, Witness};
 use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
 use crate::evidence::Evidence;
@@ -213,6 +213,19 @@ impl Node {
         matches!(self.phase, Phase::Ended(_))
     }
 
+    /// Skipping a step must not be a way round a gate in it.
+    pub(super) fn does_without(&self, need: &Node) -> bool {
+        need.phase == Phase::Ended(Outcome::Skipped)
+            && self.step.soft_needs.contains(&need.key.step)
+            && !need.step.holds(Step::is_gate)
+    }
+
+    /// It has been made anew, and nothing that was found or approved here counts any more.
+    pub(super) fn retire(&mut self) {
+        self.phase = Phase::Ended(Outcome::Skipped);
+        (self.approvals, self.verdicts, self.evidence, self.failure) = Default::default();
+    }
+
     pub(super) fn has_begun(&self) -> bool {
         self.phase != Phase::Waiting || self.children.is_some()
     }
@@ -258,6 +271,7 @@ impl Node {
 
     /// Makes it wait for another visit. Its output stays, for the steps that run before it again.
     pub(super) fn reopen(&mut self) {
+        self.holds.retain(|hold| hold.kind != HoldKind::Diverted);
         let visited = self.has_begun() && self.phase != Phase::Ended(Outcome::Bypassed);
         *self = Self {
             visit: self.visit + u32::from(visited),

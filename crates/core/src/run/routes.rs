@@ -1,9 +1,10 @@
 //! How a visit ends, and the routes that lead on or back from it.
 
 use super::{Node, Phase, Run};
-use crate::event::{Event, Outcome};
-use crate::plan::{Exhausted, Target, When};
-use crate::{Cause, Failure, Output, Policy, WriteRules};
+use crate::approval::{Hold, HoldKind};
+use crate::event::{Event, Outcome, Verdict};
+use crate::plan::{CheckKind, Exhausted, Step, Target, When};
+use crate::{Cause, Failure, Output, Policy, Work, WriteRules};
 
 impl Run {
     /// Ends a visit, by a route if one applies. `reason` says why the step is not tried again.
@@ -18,7 +19,7 @@ impl Run {
             None if when == When::Success => return end(Outcome::Completed, None),
             None => return end(failed, reason),
             Some(Target::Nowhere) => {
-                return end(failed, (when == When::Success).then(|| "none of its edges matches".into()));
+                return end(failed, (when == When::Success).then(|| "no edge leads on from it".into()));
             }
             Some(Target::Steps(ids)) => self.beside(node, ids),
             Some(Target::Owners(ids)) => self.owners(node, self.beside(node, ids)),
@@ -113,15 +114,67 @@ impl Run {
         found
     }
 
+    /// Taking a failure's route is the author's wish. Shipping what thereby missed a check or a gate takes a person.
+    pub(super) fn hold_diverted_work(&self) -> Option<Event> {
+        let is_new = |node: &&Node| {
+            node.phase == Phase::Ended(Outcome::Diverted)
+                && !node.holds.iter().any(|hold| hold.kind == HoldKind::Diverted)
+        };
+        let is_missed = |other: &&Node| {
+            matches!(other.phase, Phase::Ended(Outcome::Bypassed | Outcome::Blocked))
+                && other.step.holds(Step::is_gate)
+        };
+        let has_changes =
+            || self.top().filter(|node| node.is_completed()).filter_map(Node::work).any(Work::has_changes);
+        self.nodes.iter().filter(is_new).filter(|_| has_changes()).find_map(|node| {
+            let failed = self.failed_leaf(node);
+            let check = match failed.failure.as_ref()?.cause {
+                Cause::Check(index) => failed.step.checks.get(index),
+                _ => None,
+            };
+            let is_made_good = |kind: &CheckKind| {
+                let later = self
+                    .nodes
+                    .iter()
+                    .filter(|later| later.is_completed() && later.output_time > failed.output_time);
+                later
+                    .flat_map(|later| later.step.checks.iter().zip(&later.verdicts))
+                    .any(|(own, verdict)| own.kind == *kind && *verdict == Verdict::Passed)
+            };
+            let unmet = check
+                .filter(|check| !is_made_good(&check.kind))
+                .map(|check| format!("its check {} has not passed since", check.kind.name()));
+            let gates =
+                self.siblings(node).filter(is_missed).chain(node.step.holds(Step::is_gate).then_some(node));
+            let details = unmet
+                .into_iter()
+                .chain(gates.map(|gate| format!("the gate in {} was not reached", gate.key)));
+            let details: Vec<_> =
+                details.map(|detail| format!("{} failed, and {detail}", failed.key)).collect();
+            (!details.is_empty())
+                .then(|| Event::Held { at: node.at(), hold: Hold { kind: HoldKind::Diverted, details } })
+        })
+    }
+
+    /// The step below `node` whose failure was the cause, or else `node`.
+    fn failed_leaf<'a>(&'a self, node: &'a Node) -> &'a Node {
+        let below = self.children(node).find(|child| child.phase == Phase::Ended(Outcome::Failed));
+        below.map_or(node, |child| self.failed_leaf(child))
+    }
+
     pub(super) fn reroute(&mut self, from: usize, targets: &[usize]) {
+        // A gate has no output, nor has a step whose own steps failed, and reopening either forgets its input.
+        if let Some(work) = self.failed_leaf(&self.nodes[from]).work().cloned() {
+            let output = self.nodes[from].output.get_or_insert_with(|| Output::of(work.clone()));
+            output.work = work;
+        }
         let source = &mut self.nodes[from];
         let failure = source.failure.clone().map(|failure| match failure.cause {
             Cause::SentBack | Cause::Routed => failure,
             _ => Failure::new(Cause::Routed, format!("step {} failed: {}", source.key, failure.message)),
         });
         let has_failed = failure.as_ref().is_some_and(|failure| failure.cause == Cause::Routed);
-        // A gate has no output, and reopening it forgets its input.
-        source.output = source.output.take().or(source.input.clone().map(Output::of));
+
         source.repeats.0 *= u32::from(has_failed);
         source.phase = Phase::Ended(if has_failed { Outcome::Diverted } else { Outcome::Completed });
         let (depth, reopened) = (source.key.path.len(), self.reopened_by(targets));
@@ -129,8 +182,7 @@ impl Run {
             let node = &mut self.nodes[index];
             // Merges and the steps of an expansion are made anew on the next visit.
             if node.is_merge() || node.gathers || node.key.path.len() > depth {
-                node.approvals.clear();
-                node.phase = Phase::Ended(Outcome::Skipped);
+                node.retire();
             } else {
                 node.reopen();
                 let stale: Vec<_> = node.led_by.extract_if(.., |led| reopened.contains(led)).collect();

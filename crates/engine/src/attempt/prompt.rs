@@ -31,11 +31,7 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     if !setting.mounts.is_empty() {
         notes.push("Other files that you make here are thrown away, but for those named below.".into());
     }
-    for input in [resolver.node]
-        .into_iter()
-        .chain(resolver.run.ancestors(resolver.node))
-        .flat_map(|giver| &giver.step.inputs)
-    {
+    for input in resolver.run.outwards(resolver.node).flat_map(|giver| &giver.step.inputs) {
         if let Some(path) = input.paths.first().filter(|path| setting.files.contains_key(path)) {
             notes.push(format!(
                 "`{path}` holds `{}` from step `{}`.",

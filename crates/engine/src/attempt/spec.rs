@@ -105,7 +105,7 @@ impl Setting {
         let mut files = run.files_for(&node.key);
         let mut path_env = Vec::new();
         // What a step that runs this one is given, this one is given too.
-        let givers: Vec<_> = [*node].into_iter().chain(run.ancestors(node)).collect();
+        let givers: Vec<_> = run.outwards(node).collect();
         for (giver, input) in
             givers.iter().rev().flat_map(|giver| giver.step.inputs.iter().map(move |input| (giver, input)))
         {
@@ -263,6 +263,9 @@ impl Attempt {
         let job = match &step.action {
             Action::Command(script) => {
                 setting.env = resolver.variables(script)?;
+                let used = RelPath::flowing()
+                    .filter(|dir| dir.as_str().ends_with("/output") && script.code.contains(dir.as_str()));
+                setting.dirs.extend(used);
                 Job::Command { code: script.code.clone() }
             }
             _ => {

@@ -46,6 +46,7 @@ pub(crate) fn unfold(
                 .map(|until| resolver.text(&until.text).map(|text| (until.is_met_by(&text), text)));
             let unmet = match text {
                 Some(Ok((true, _))) => None,
+                _ if resolver.run.children(resolver.node).any(Node::ends_its_group) => None,
                 _ if resolver.node.round < *rounds => return into(0, Vec::new()),
                 Some(Ok((_, text))) => Some(format!("it is `{}`", head(&text, 100))),
                 Some(Err(error)) => Some(format!("{error:#}")),

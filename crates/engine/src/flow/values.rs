@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use wavelock_core::approval::{Answer, Leads};
-use wavelock_core::plan::{Action, Expansion, Runtime};
+use wavelock_core::plan::{Action, Artifact, Expansion, Runtime};
 use wavelock_core::{AnswerPart, Digest, Node, RelPath, Run, Value};
 use wavelock_formats::schema::json_in;
 
@@ -27,7 +27,7 @@ pub(crate) struct Values<'a> {
 impl Values<'_> {
     pub(crate) fn of(&self, node: &Node, value: &Value) -> Result<String> {
         let run = self.run;
-        let outwards = || [node].into_iter().chain(run.ancestors(node));
+        let outwards = || run.outwards(node);
         match (value, run.caller(node)) {
             (Value::Input, None) => Ok(self.input.into()),
             (Value::Input, Some(caller)) => match caller.expansion() {
@@ -37,7 +37,8 @@ impl Values<'_> {
                 _ => self.of(caller, value),
             },
             (Value::RunId, Some(caller)) => {
-                let (place, name) = (caller.key.to_string(), slug(&caller.key.to_string()));
+                let place = run.lasting_name(caller);
+                let name = slug(&place);
                 let digest = Digest::of(&place);
                 let name = if place.len() > name.len() {
                     format!("{name:.40}-{:.6}", digest.as_str())
@@ -52,15 +53,13 @@ impl Values<'_> {
                 part_of(&item.json, pointer.as_deref().unwrap_or_default(), "the item")
             }
             (Value::Iteration, _) => {
-                let round = |place: &Node| {
-                    matches!(place.expansion(), Some(Expansion::Loop(_)))
-                        .then(|| place.round.saturating_sub(1) as usize)
-                };
+                let round = |place: &Node| place.is_loop().then(|| place.round.saturating_sub(1) as usize);
                 let found = outwards()
                     .find_map(|place| place.item.as_ref().map(|(place, _)| *place).or(round(place)));
                 Ok(found.unwrap_or_default().to_string())
             }
             (Value::Docs(index), _) => Ok(run.plan().docs[*index].text.clone().unwrap_or_default()),
+            (Value::At(key, value), _) => self.of(run.node(key).context("a value names no step")?, value),
             (Value::File(path), _) => self.file(node, path),
             (Value::Answer { gate, part }, _) => {
                 Ok(run.known_as(node, gate).and_then(|gate| answer(gate, *part)).unwrap_or_default())
@@ -96,6 +95,14 @@ impl Values<'_> {
         let found = wanted
             .map(|(_, artifact)| read(&artifact.digest))
             .reduce(|first, next| first.or_else(|error| next.or(Err(error))));
+        // An empty final message is not stored.
+        let is_message = |own: &Artifact| own.path.is_none() && name.is_none_or(|name| name == own.name);
+        let said_nothing =
+            |producer: &&Node| producer.is_completed() && producer.step.artifacts.iter().any(is_message);
+        let found = found.or_else(|| {
+            (pointer.is_none() && self.producers(reader, step).iter().any(said_nothing))
+                .then(|| Ok(String::new()))
+        });
         let is_made_up =
             || self.run.plan().executors().all(|executor| executor.runtime == Runtime::Local(Vec::new()));
         match found.with_context(|| format!("{described} was not produced"))? {
@@ -107,7 +114,7 @@ impl Values<'_> {
     /// After a round, a loop knows the steps that it ran, and by its own name all of them, the latest first.
     fn producers<'a>(&'a self, reader: &'a Node, step: &str) -> Vec<&'a Node> {
         let mut found = Vec::new();
-        if matches!(reader.expansion(), Some(Expansion::Loop(_))) {
+        if reader.is_loop() {
             let mut pending: Vec<_> = self.run.children(reader).collect();
             if step == reader.step.id {
                 return pending.into_iter().rev().collect();

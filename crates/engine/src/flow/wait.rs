@@ -20,9 +20,9 @@ pub(crate) struct Wait {
 }
 
 impl Wait {
-    pub(crate) fn new(resolver: &Resolver, watch: Option<&Watch>) -> Result<Self> {
+    pub(crate) fn new(resolver: &Resolver, watch: Option<&Watch>, time_left: Duration) -> Result<Self> {
         let watch = watch.map(|watch| Lookout::new(resolver, watch).map(|lookout| (lookout, watch.interval)));
-        Ok(Self { watch: watch.transpose()?, limit: resolver.node.step.timeout })
+        Ok(Self { watch: watch.transpose()?, limit: resolver.node.step.timeout.min(time_left) })
     }
 
     pub(crate) fn run(&self, workshop: &Workshop) -> Result<Option<Failure>> {

@@ -103,11 +103,13 @@ impl Compiler<'_> {
         body.reworks.iter_mut().for_each(|rework| give_up(&mut Arc::make_mut(rework).retry));
         let mut outer = Step {
             needs: std::mem::take(&mut body.needs),
+            soft_needs: std::mem::take(&mut body.soft_needs),
             retry: Retry { exhausted: whole, ..Retry::default() },
             ..Step::new(&body.id, Action::Pass)
         };
         if Kind::of(step).runs_steps() {
-            (outer.checks, outer.links) = (std::mem::take(&mut body.checks), std::mem::take(&mut body.links));
+            outer.checks = body.checks.extract_if(.., |check| check.kind.subject().is_some()).collect();
+            outer.links = std::mem::take(&mut body.links);
             (outer.policy, outer.reworks) = (body.policy.clone(), body.reworks.clone());
         }
 

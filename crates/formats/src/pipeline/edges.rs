@@ -7,7 +7,6 @@ use super::step::Kind;
 use crate::yaml::Node;
 
 const DEFAULT_MAX_STEP_VISITS: usize = 50;
-const END: &str = "_complete";
 
 /// The outcomes that meet a condition. Nothing sets a `context` key, so no outcome meets that.
 pub(super) fn outcomes(condition: &str) -> Result<&'static [When], String> {
@@ -74,7 +73,7 @@ impl Compiler<'_> {
         let mut routes = Vec::new();
         for edge in edges {
             let target = edge.get("target");
-            let found = if target.text() == Some(END) {
+            let found = if matches!(target.text(), Some("_complete" | "_fail")) {
                 None
             } else {
                 self.errors.keep(self.graph.resolve(target)).flatten()
@@ -88,6 +87,7 @@ impl Compiler<'_> {
             }
             let to =
                 Target::Steps(found.map(|found| self.graph.steps[found].id.into()).into_iter().collect());
+            let to = if target.text() == Some("_fail") { Target::Nowhere } else { to };
             let outcomes = outcomes(edge.get("condition").text().unwrap_or_default()).unwrap_or_default();
             routes.extend(outcomes.iter().map(|when| Route { when: *when, to: to.clone() }));
         }

@@ -8,7 +8,7 @@ use crate::shape::keys;
 pub(super) const STEP: Shape = Ref("step", || super::keys::STEP);
 
 pub(super) const EDGE: Shape = keys! {
-    Required "target": Text, "a step, or `_complete`";
+    Required "target": Text, "a step, `_complete` or `_fail`";
     Optional "condition": Valid("a condition", |text| super::edges::outcomes(text).map(drop)), "`outcome=success` or `outcome=failure`; either by default";
 };
 
@@ -28,7 +28,7 @@ pub(super) const CONFIG: Shape = keys! {
 
 pub(super) const ITERATE: Shape = keys! {
     Required "over": Text, "text that expands to a JSON array";
-    Optional "mode": Choice(&["sequential", "parallel"], &[]), "`sequential` by default: each item builds on the last";
+    Optional "mode": Choice(&["sequential", "serial", "parallel"], &[]), "`sequential` by default: each item builds on the last";
     Optional "max_concurrent": Count, "for `parallel`, how many items at once; all by default";
     Optional "on_failure": Choice(&["fail", "continue"], &[]), "`continue` leaves a failed item out";
 };

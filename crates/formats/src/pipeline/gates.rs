@@ -26,7 +26,6 @@ const IDLE_KEYS: &[&str] = &[
     "handover",
     "review",
     "may_rewrite_tests",
-    "output_artifacts",
     "memory",
     "adapter",
     "model",
@@ -120,7 +119,7 @@ impl Compiler<'_> {
     fn refuse_idle_keys(&mut self, step: &Node) {
         for (name, value) in step.entries().iter().filter(|(_, value)| value.is_set()) {
             let key = name.text().unwrap_or_default();
-            if IDLE_KEYS.contains(&key) || key == "retry" && step.at("gate.type").text() == Some("approval") {
+            if IDLE_KEYS.contains(&key) {
                 let suggestion = "remove it, or move it to a step before or after the gate";
                 self.errors.add(&name.span, format!("a gate does not use `{key}`"), suggestion);
             } else if let Some(kind) = value.text().filter(|kind| key == "type" && *kind != "gate") {

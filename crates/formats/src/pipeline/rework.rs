@@ -42,6 +42,13 @@ impl Compiler<'_> {
                 "`rework` needs a `rework_step`",
                 "name a step that has `rework_only: true`",
             );
+        } else if asks.text() == Some("rework") && !step.is_process() {
+            let message = "a rework would go past the checks and gates of the steps that this one runs";
+            self.errors.add(
+                &asks.span,
+                message,
+                "give the rework to one of those steps, or use `max_attempts`",
+            );
         } else if named.text().is_some() && !targets(node).iter().any(|used| used.text() == named.text()) {
             self.errors.add(&named.span, "nothing asks for this rework", "add `on_failure: rework`");
         }
@@ -60,10 +67,20 @@ impl Compiler<'_> {
                 self.errors.add(
                     &name.span,
                     "a rework must be an agent's or a command's step with `rework_only: true`",
-                    "add that key to it",
+                    "add that key, and give it a `persona` or a `script`",
                 );
                 continue;
             };
+            let is_late = |need: &&usize| **need != index && !self.graph.is_ancestor(**need, index);
+            if let Some(late) = self.graph.steps[found]
+                .dependencies
+                .iter()
+                .find(is_late)
+                .map(|late| self.graph.steps[*late].id)
+            {
+                let message = format!("this rework needs `{late}`, which this step does not wait for");
+                self.errors.add(&name.span, message, format!("add `{late}` to this step's `dependencies`"));
+            }
             let asking =
                 contracts::of(node).iter().filter(|contract| self::index(node, contract) == Some(place));
             let rounds = asking

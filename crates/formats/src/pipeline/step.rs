@@ -86,11 +86,26 @@ impl Compiler<'_> {
         let mounts = if let Workspace::Mounts(mounts) = &workspace { mounts.as_slice() } else { &[] };
         let persona = self.persona(node.get("persona"), &scope);
         let own = vertex.needs.iter().filter(|need| !self.graph.steps[**need].is_outside);
-        let needs = own.map(|need| self.graph.steps[*need].id.into()).collect();
+        let needs: Vec<String> = own.map(|need| self.graph.steps[*need].id.into()).collect();
+        let injected =
+            node.at("memory.inject_artifacts").items().iter().filter(|item| !item.get("optional").is_true());
+        let named = node
+            .get("dependencies")
+            .items()
+            .iter()
+            .chain(injected.map(|item| item.get("step")))
+            .chain([node.at("workspace.ref")]);
+        let firm: Vec<_> = named
+            .filter_map(Node::text)
+            .chain(node.at("strategy.items_source").text().and_then(|path| path.split('/').next()))
+            .collect();
+        let soft_needs = needs.iter().filter(|need| !firm.contains(&need.as_str())).cloned().collect();
         self.tally.steps += 1;
         self.refuse_foreign_keys(node, kind);
         if kind == Kind::Gate {
-            return Step { needs, workspace, retry: retry::read(node), ..self.gate(node, &scope) };
+            let gate = self.gate(node, &scope);
+            let retry = if gate.is_gate() { gate.retry.clone() } else { retry::read(node) };
+            return Step { needs, soft_needs, workspace, retry, ..gate };
         }
         let mut adapters = Vec::new();
         let action = match kind {
@@ -115,12 +130,13 @@ impl Compiler<'_> {
         if !matches!(kind, Kind::Agent | Kind::Command) {
             policy.write.clear();
         }
-        // A pipeline for each item is checked by what they all made; an agent for each, copy by copy.
+        // With a pipeline for each item, a contract on a file reads what they all made.
         if kind.runs_steps() {
             self.note_copies(index);
         }
         let step = Step {
             needs,
+            soft_needs,
             policy,
             inputs,
             artifacts: self.outputs[index].artifacts().filter(|_| !kind.runs_steps()).cloned().collect(),
