@@ -203,6 +203,9 @@ pub struct Carried {
     pub output: Output,
     /// One for each check, or none if the checks must be made again.
     pub verdicts: Vec<(Verdict, Option<Evidence>)>,
+    /// Its writes to the forge, so that a queued one is carried out, and only once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writes: Vec<Deed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use wavelock_core::event::{Carried, Start};
+use wavelock_core::forge::Deed;
 use wavelock_core::plan::{Check, Plan, Step};
-use wavelock_core::{Line, Node, Run, StepKey, Work};
+use wavelock_core::{AttemptKey, Line, Node, Run, StepKey, Work};
 
 use crate::Engine;
 use crate::refusal::refuse;
@@ -55,6 +56,7 @@ impl Engine {
                 .chain(artifacts)
                 .chain(&output.answer)
                 .chain(&output.speech)
+                .chain(carried.writes.iter().filter_map(Deed::write).map(|write| &write.order))
             {
                 to.store(&from.read(digest)?)?;
             }
@@ -96,6 +98,10 @@ fn carried(
     if node.is_expanded() {
         output.files = earlier.files_for(&node.key);
     }
+    let is_own = |at: &AttemptKey| {
+        at.key.is_within(&step.id) && sources.iter().any(|own| (&own.key, own.visit) == (&at.key, at.visit))
+    };
+    let writes = earlier.deeds().iter().filter(|(at, deed)| is_own(at) && deed.write().is_some());
     let is_judged = node.step.checks == step.checks && node.approvals.is_empty();
     let verdicts = node
         .verdicts
@@ -107,5 +113,6 @@ fn carried(
         input: renamed(node.input.as_ref()?),
         output,
         verdicts: verdicts.filter(|_| is_judged).collect(),
+        writes: writes.map(|(_, deed)| deed.clone()).collect(),
     })
 }

@@ -268,13 +268,14 @@ impl Run {
     }
 
     fn carry(&mut self, index: usize) -> Option<()> {
-        let Carried { run, input, output, verdicts } =
+        let Carried { run, input, output, verdicts, writes } =
             self.start.carried.get(&self.nodes[index].key.step)?.clone();
         let earlier = self.nodes[index].needs.iter().filter_map(|&need| self.nodes[need].work());
         let earlier: Vec<_> = earlier.map(|work| work.commit.clone()).collect();
         self.parents.entry(input.commit.clone()).or_default().extend(earlier);
         let node = &mut self.nodes[index];
         (node.carried_from, node.input) = (Some(run), Some(input));
+        self.deeds.extend(writes.into_iter().map(|deed| (node.at(), deed)));
         node.phase = Phase::Checking {
             next: if verdicts.is_empty() { 0 } else { node.step.checks.len() },
             running: false,
