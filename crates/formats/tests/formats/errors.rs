@@ -188,9 +188,8 @@ fn an_unused_persona_blocks_only_the_check_of_the_manifest() {
     let mut errors = using("auditor").project().check();
     errors.extend(using("pusher").errors());
     assert_snapshot!(brief(&errors), @r#"
-    wave.yaml:2 <token_scopes> `token_scopes` is not supported / remove it to run without forge access
     wave.yaml:2 <gone.md> `gone.md` does not exist / create it, or correct the path, which starts at the project's root
-    wave.yaml:3 <browser> the adapter `browser` is not supported / use `claude`, `codex`, `gemini`, `opencode` or `local`
+    wave.yaml:3 <absent> there is no adapter `absent` / use `claude`, `codex`, `gemini`, `local` or `opencode`
     "#);
 }
 

@@ -49,7 +49,7 @@ fn flow_that_cannot_work_is_refused() {
     p.yaml:3 <2> this step has both `iterate` and `concurrency` / keep one of them
     p.yaml:4 <{until: "{{ nobody.output }}", steps: [{id: in, script: x}]}}> this loop has no usable limit / set `max_iterations`, from 1 to 1000
     p.yaml:4 <{{ nobody.output }}> unknown variable `nobody.output` / use `input`, `pipeline_id`, `project.KEY` or `STEP.out.NAME`
-    p.yaml:5 <b> a rework must be an agent's or a command's step with `rework_only: true` / add that key to it
+    p.yaml:5 <b> a rework must be an agent's or a command's step with `rework_only: true` / add that key, and give it a `persona` or a `script`
     p.yaml:6 <rework> `rework` needs a `rework_step` / name a step that has `rework_only: true`
     p.yaml:7 <{id: f, type: conditional}> this conditional step has no `edges` / add some, such as `{target: fix, condition: outcome=failure}`
     p.yaml:8 <gg> there is no step `gg` / did you mean `g`?

@@ -74,7 +74,6 @@ fn a_gate_that_cannot_work_is_refused() {
     );
     assert_snapshot!(brief(&scratch.errors()), @r"
     p.yaml:2 <script> a gate does not use `script` / remove it, or move it to a step before or after the gate
-    p.yaml:2 <retry> a gate does not use `retry` / remove it, or move it to a step before or after the gate
     p.yaml:3 <{id: b, type: gate}> this gate step has no `gate` / add `gate: {type: approval}`
     p.yaml:4 <command> a step of type `command` cannot be a gate / remove either `type` or `gate`
     p.yaml:6 <z> this gate has no choice `z` / use the `key` of one of its `choices`
