@@ -2,32 +2,41 @@
 
 use serde::de::IgnoredAny;
 
-/// The JSON text inside a message: all of it, a fenced block, or the longest value amid prose.
+/// The JSON text inside a message: all of it, its one fenced block, or the one value amid prose.
 pub fn json_in(text: &str) -> Option<&str> {
     locate(text).ok()
 }
 
-/// The error is the text that was most likely meant as JSON, for a message that says what is wrong.
-pub(super) fn locate(text: &str) -> Result<&str, &str> {
+/// The error says what is wrong with the text that was most likely meant as JSON.
+pub(super) fn locate(text: &str) -> Result<&str, String> {
     let text = text.trim_start_matches('\u{feff}').trim();
-    // Of several values in a row, to take one would be a guess.
-    if serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().take(2).flatten().count() == 2
-        && text.starts_with(['{', '['])
-    {
-        return Err(text);
+    if parses(text) {
+        return Ok(text);
     }
     let blocks = fenced(text);
     let labelled = |label: &'static str| {
         blocks.iter().filter(move |(own, _)| own.eq_ignore_ascii_case(label)).map(|(_, body)| *body)
     };
-    let found = [text].into_iter().chain(labelled("json")).chain(labelled("")).find(|text| parses(text));
-    // A broken object stays in the running, lest some scrap of valid JSON be taken in its place.
-    let amid_prose = || {
-        let candidates = bracketed(text).filter(|text| text.contains("\":") || parses(text));
-        candidates.max_by_key(|text| text.len())
+    let is_keyed = |text: &&str| text.contains("\":");
+    let in_a_row =
+        serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().take(2).flatten().count();
+    let mut likeliest = [
+        Vec::from_iter(bracketed(text).filter(|_| in_a_row == 2 && text.starts_with(['{', '[']))),
+        labelled("json").collect(),
+        labelled("").filter(|text| parses(text)).collect(),
+        // A broken object stays in the running, lest some scrap of valid JSON be taken in its place.
+        bracketed(text).filter(is_keyed).collect(),
+        Vec::from_iter(bracketed(text).filter(|text| parses(text)).max_by_key(|text| text.len())),
+    ]
+    .into_iter()
+    .find(|candidates| !candidates.is_empty())
+    .unwrap_or(vec![text]);
+    likeliest.dedup();
+    // To take one of several would be a guess.
+    let [best] = likeliest[..] else {
+        return Err("there are several JSON values, and there must be one".into());
     };
-    let best = found.or_else(|| labelled("json").next()).or_else(amid_prose).unwrap_or(text);
-    if parses(best) { Ok(best) } else { Err(best) }
+    serde_json::from_str::<serde_json::Value>(best).map(|_| best).map_err(|error| error.to_string())
 }
 
 fn parses(text: &str) -> bool {

@@ -24,8 +24,9 @@ const MAX_MESSAGES: usize = 20;
 pub fn validate(schema: &str, document: &[u8]) -> Result<(), Vec<String>> {
     let (_, validator) = compile(schema).map_err(|error| vec![format!("the schema is invalid: {error}")])?;
     let text = str::from_utf8(document).map_err(|error| vec![format!("not UTF-8 text: {error}")])?;
-    let (Ok(json) | Err(json)) = extract::locate(text);
-    let value = serde_json::from_str(json).map_err(|error| vec![format!("not valid JSON: {error}")])?;
+    let parse = |json| serde_json::from_str(json).map_err(|error| error.to_string());
+    let value =
+        extract::locate(text).and_then(parse).map_err(|error| vec![format!("not valid JSON: {error}")])?;
     let mut errors = validator.iter_errors(&value);
     let mut messages: Vec<_> = errors.by_ref().take(MAX_MESSAGES).map(|error| describe(&error)).collect();
     if let (more @ 1.., Some(last)) = (errors.count(), messages.last_mut()) {

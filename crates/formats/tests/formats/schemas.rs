@@ -18,6 +18,10 @@ fn json_is_found_but_never_repaired() {
         ("[1]: {\"a\": {\"ok\": 1}, \"cut", None),
         ("{'a': 1}", None),
         ("", None),
+        ("[1]\n[2]", None),
+        ("Before: {\"ok\": false}. Now: {\"ok\": true}", None),
+        ("```json\n{\"ok\": true}\n```\nOr rather:\n```json\n{\"ok\": false}\n```", None),
+        ("The list is [1, 2].", Some("[1, 2]")),
     ];
     for (text, expected) in cases {
         assert_eq!(json_in(text), expected, "{text}");
