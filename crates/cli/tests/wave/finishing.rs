@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use wavelock_testkit::Project;
 
 use crate::evidence::{change, suite};
-use crate::support::{agent, project, tested_by};
+use crate::support::{add_pipeline, agent, project, tested_by};
 
 /// Each file in `tests` is a test, and passes if the file that it names exists.
 const RUNNER: &str = r#"echo 'TAP version 13'; n=0
@@ -97,6 +97,19 @@ fn a_pass_is_reused_on_the_same_tree_and_as_a_base_but_a_failure_is_not() {
     assert_eq!([run(&project, "bad", 1), run(&project, "bad", 1)], [(1, false); 2]);
     project.set("MODE", "two");
     assert_eq!(run(&project, "other", 0), (2, false));
+}
+
+#[test]
+fn a_merge_repeats_a_called_pipelines_suite_with_each_of_its_inputs() {
+    let project = project();
+    let calls = ["one", "two"].map(|name| json!({"id": name, "pipeline": "q", "input": name}));
+    let run = |tests: &str| {
+        let step = json!({"id": "a", "script": "touch {{ input }}", "handover": tested_by(tests)});
+        add_pipeline(&project, "q", json!([step]));
+        project.pipeline(json!(calls)).run()
+    };
+    run("test -e {{ input }}").exits(0);
+    run("test {{ input }} != two || test ! -e one").exits(43).says("+merge: check test_suite failed");
 }
 
 #[test]

@@ -103,7 +103,10 @@ impl Call {
             Verdict::Passed => evidence.filter(|found| found.is_waived).map(|found| found.summary),
             verdict => return verdict,
         };
-        warning.into_iter().for_each(|warning| reporter(Activity::Notice(format!("warning: {warning}"))));
+        // A run's progress shows only the first line of a notice.
+        let notice =
+            |warning: String| Activity::Notice(format!("warning: {}", warning.replacen('\n', ": ", 1)));
+        warning.into_iter().for_each(|warning| reporter(notice(warning)));
         Verdict::Passed
     }
 

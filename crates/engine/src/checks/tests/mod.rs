@@ -1,5 +1,6 @@
 //! Runs a project's tests, and compares them with those of the commit that the work started from.
 
+mod comparison;
 mod inline;
 mod judgement;
 mod memory;
@@ -16,15 +17,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use wavelock_core::approval::{Hold, HoldKind};
+use wavelock_core::approval::HoldKind;
 use wavelock_core::event::{Activity, Verdict};
-use wavelock_core::evidence::{Evidence, TestPhase, TestRules};
+use wavelock_core::evidence::TestPhase;
 use wavelock_core::plan::CheckKind;
 use wavelock_core::{Node, RelPath, Script, Work};
 
+use self::comparison::{SuiteCheck, run_all};
 use self::mutation::MutationCheck;
-use self::report::{State, listed};
-use self::suite::{Suite, Trial};
+use self::report::listed;
+use self::suite::Suite;
 use self::test_first::Red;
 use super::{Bench, Judged, work_of};
 use crate::attempt::{Resolver, Setting};
@@ -41,7 +43,8 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
         let CheckKind::TestSuite { script, dir, timeout, .. } = &node.step.checks[index].kind else {
             return None;
         };
-        let base = base_suite(resolver, node.input.as_ref()?, script, dir, *timeout).ok()?;
+        let env = variables(resolver, script).ok()?.pop_first()?;
+        let base = base_suite(resolver, node.input.as_ref()?, script, env, dir, *timeout).ok()?;
         let (at, reporter) = (node.at(), reporter.clone());
         Some(Box::new(move |workshop| {
             let bench = Bench::for_check(workshop, reporter, &at, index);
@@ -57,6 +60,19 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
     (0..node.step.checks.len()).filter_map(prepare).collect()
 }
 
+/// What a command's variables stand for. A merge takes them from each step whose suite it repeats.
+fn variables(resolver: &Resolver, script: &Script) -> Result<BTreeSet<Vec<(String, String)>>> {
+    let Resolver { run, node, workshop } = *resolver;
+    let is_same =
+        |kind: &CheckKind| matches!(kind, CheckKind::TestSuite { script: theirs, .. } if theirs == script);
+    let mut owners = if node.is_merge() { run.leading_to(&node.key) } else { Vec::new() };
+    owners.retain(|owner| !owner.is_merge() && owner.step.checks.iter().any(|check| is_same(&check.kind)));
+    if owners.is_empty() {
+        owners.push(node);
+    }
+    owners.into_iter().map(|node| Resolver { run, node, workshop }.variables(script)).collect()
+}
+
 /// The suite at the line's origin or after the last step that passed it, so that the tests which that step
 /// added are guarded too, and nothing is held twice. A merge has several last steps, and takes one only if
 /// its changes to tests were allowed or are held already.
@@ -64,6 +80,7 @@ fn base_suite(
     resolver: &Resolver,
     work: &Work,
     script: &Script,
+    env: Vec<(String, String)>,
     dir: &RelPath,
     timeout: Duration,
 ) -> Result<Suite> {
@@ -88,7 +105,7 @@ fn base_suite(
     let base = settled.rev().find(|earlier| earlier.line.origin == work.line.origin).cloned();
     let mut setting =
         Setting::new(resolver, base.unwrap_or_else(|| Work::at_origin(work.line.clone())), timeout)?;
-    setting.env = resolver.variables(script)?;
+    setting.env = env;
     setting.files.retain(|path, _| node.step.inputs.iter().any(|input| input.paths.contains(path)));
     Ok(Suite { setting, code: script.code.clone(), dir: dir.clone() })
 }
@@ -98,7 +115,8 @@ pub(super) struct TestCheck(Kind);
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Kind {
-    Suite(Box<SuiteCheck>),
+    /// One for each meaning of the command's variables.
+    Suites(Vec<SuiteCheck>),
     Mutation(Box<MutationCheck>),
     /// This step has passed it on the very same commit.
     PassedBy(String),
@@ -119,7 +137,9 @@ impl TestCheck {
                     check.kind == *planned && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
                 })
         };
-        if let Some(earlier) = earlier().find(has_passed) {
+        let has_variables =
+            matches!(planned, CheckKind::TestSuite { script, .. } if !script.values.is_empty());
+        if let Some(earlier) = earlier().find(has_passed).filter(|_| !has_variables) {
             return Ok(Self(Kind::PassedBy(earlier.key.to_string())));
         }
         let setting = |timeout, code: &str| {
@@ -135,23 +155,28 @@ impl TestCheck {
         };
         let kind = match planned {
             CheckKind::TestSuite { script, dir, timeout, rules } => {
-                let base = base_suite(resolver, work, script, dir, *timeout)?;
-                let setting = Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
-                let red = rules.phase.as_ref().map(|phase| match phase {
-                    TestPhase::Red => Red::of(node),
-                    TestPhase::Green { red } => Red::named(resolver, red),
-                });
-                let suite = Suite { setting, ..base.clone() };
-                let holds =
-                    earlier().flat_map(|earlier| &earlier.holds).filter(|hold| hold.kind == HoldKind::Tests);
-                Kind::Suite(Box::new(SuiteCheck {
-                    suite,
-                    base,
-                    rules: rules.clone(),
-                    red: red.transpose()?,
-                    held: holds.flat_map(|hold| hold.details.clone()).collect(),
-                    starts_base: node.is_merge(),
-                }))
+                let check = |env| {
+                    let base = base_suite(resolver, work, script, env, dir, *timeout)?;
+                    let setting =
+                        Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
+                    let red = rules.phase.as_ref().map(|phase| match phase {
+                        TestPhase::Red => Red::of(node),
+                        TestPhase::Green { red } => Red::named(resolver, red),
+                    });
+                    let suite = Suite { setting, ..base.clone() };
+                    let holds = earlier()
+                        .flat_map(|earlier| &earlier.holds)
+                        .filter(|hold| hold.kind == HoldKind::Tests);
+                    Ok(SuiteCheck {
+                        suite,
+                        base,
+                        rules: rules.clone(),
+                        red: red.transpose()?,
+                        held: holds.flat_map(|hold| hold.details.clone()).collect(),
+                        starts_base: node.is_merge(),
+                    })
+                };
+                Kind::Suites(variables(resolver, script)?.into_iter().map(check).collect::<Result<_>>()?)
             }
             CheckKind::Mutation { mutation, timeout } => Kind::Mutation(Box::new(MutationCheck {
                 setting: setting(*timeout, "")?,
@@ -164,137 +189,11 @@ impl TestCheck {
 
     pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         match &self.0 {
-            Kind::Suite(check) => std::thread::scope(|scope| {
-                if check.starts_base {
-                    // Whatever goes wrong here is met again by the comparison.
-                    scope.spawn(|| memory::base(&check.base, bench).is_ok());
-                }
-                check.run(bench)
-            }),
+            Kind::Suites(checks) => run_all(checks, bench),
             Kind::Mutation(check) => places::take(bench).and_then(|_place| check.run(bench)),
             Kind::PassedBy(step) => {
                 Ok(Judged::passed(format!("reused from step `{step}`, on the same commit")))
             }
         }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct SuiteCheck {
-    suite: Suite,
-    base: Suite,
-    rules: TestRules,
-    /// This step, or the one whose tests it must pass.
-    red: Option<Red>,
-    /// What the steps before a merge or the final checks have on hold.
-    held: Vec<String>,
-    /// No attempt came first, beside which the base could have run.
-    starts_base: bool,
-}
-
-impl SuiteCheck {
-    fn run(&self, bench: &Bench) -> Result<Judged> {
-        let Self { suite, rules, .. } = self;
-        let is_tolerated = |trial: &Trial| {
-            // A failure that stops every test from running leaves nothing to tolerate.
-            Ok(rules.tolerate_base_failures
-                && trial.report.counts.ran() > 0
-                && trial.fails_only_as(&memory::base(&self.base, bench)?))
-        };
-        let now = memory::trial(suite, bench, &suite.setting.work.commit, "", is_tolerated)?;
-        let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
-        let mut notes =
-            Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
-        if now.is_reused {
-            notes.push("reused from an earlier pass on the same tree".into());
-        }
-        if !now.flaky.is_empty() {
-            notes.push(format!("flaky: {}", listed(&now.flaky)));
-        } else if now.passed_on_rerun {
-            notes.push("flaky: it passed only when run again".into());
-        }
-        let mut evidence = Evidence { flaky: now.flaky.clone(), ..Evidence::default() };
-        let verdict = if now.passed() || rules.phase == Some(TestPhase::Red) || is_tolerated(&now)? {
-            self.compare(bench, &now, &mut notes, &mut evidence.red)?
-        } else {
-            Verdict::Failed(format!("`{}` {}", suite.code.trim(), now.complaint()))
-        };
-        if rules.may_rewrite_tests {
-            notes.push("the step was free to rewrite tests".into());
-        }
-        evidence.summary = notes.join("; ").replace(char::is_control, " ");
-        Ok(Judged { verdict, evidence: Some(evidence).filter(|_| !notes.is_empty()) })
-    }
-
-    fn compare(
-        &self,
-        bench: &Bench,
-        now: &Trial,
-        notes: &mut Vec<String>,
-        red: &mut Vec<String>,
-    ) -> Result<Verdict> {
-        let Self { suite, rules, .. } = self;
-        let base = memory::base(&self.base, bench)?;
-        if let (Some(TestPhase::Red), Some(step)) = (&rules.phase, &self.red) {
-            return Ok(match step.seen(bench, &base, now)? {
-                Ok(failing) => {
-                    notes.push(match listed(&failing) {
-                        names if names.is_empty() => "seen to fail, with no failing test named".into(),
-                        names => format!("seen to fail: {names}"),
-                    });
-                    *red = failing;
-                    let is_whole = now.report.has_names() && now.report.named(State::Broken).next().is_none();
-                    let is_gone = |name: &&String| {
-                        is_whole
-                            && !rules.may_rewrite_tests
-                            && matches!(now.report.state(name), None | Some(State::Skipped))
-                    };
-                    let gone = base.report.named(State::Passed).filter(is_gone);
-                    let details: Vec<_> = gone
-                        .map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name)))
-                        .collect();
-                    // A runner that stops at the first failure leaves tests out too, so only a removal counts.
-
-                    if !details.is_empty() && step.removes_test_lines(bench)? {
-                        Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
-                    } else {
-                        Verdict::Passed
-                    }
-                }
-                Err(reason) => Verdict::Failed(reason),
-            });
-        }
-
-        if now.report.is_empty() && !base.report.is_empty() {
-            let code = suite.code.trim();
-            let reason =
-                format!("`{code}` reported tests on the base ({}) and reports none now", base.report.counts);
-            return Ok(Verdict::Failed(reason));
-        }
-        notes.push(match (&base.report, &now.report) {
-            (_, now) if now.is_empty() => "no tests were reported, so only the exit code counts".into(),
-            (base, _) if base.is_empty() => "the base reported no tests to compare".into(),
-            (base, now) if base.has_names() && now.has_names() => "names compared with the base".into(),
-            _ => "only counts compared with the base".into(),
-        });
-        if !now.passed() {
-            notes.push(format!("tolerated, as on the base: {}", listed(now.report.failures())));
-        }
-        if let Some(step) = &self.red {
-            if let Some(objection) = step.objection(suite, bench, &base, now)? {
-                return Ok(Verdict::Failed(objection));
-            }
-            notes.push("the tests written first are unchanged, and pass".into());
-        }
-        if rules.may_rewrite_tests {
-            return Ok(Verdict::Passed);
-        }
-        let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
-        let details = judgement::not_yet_held(details, &self.held);
-        Ok(if details.is_empty() {
-            Verdict::Passed
-        } else {
-            Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
-        })
     }
 }

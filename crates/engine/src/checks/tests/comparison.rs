@@ -1,0 +1,162 @@
+//! Judges a suite's result against its base.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use wavelock_core::approval::{Hold, HoldKind};
+use wavelock_core::event::Verdict;
+use wavelock_core::evidence::{Evidence, TestPhase, TestRules};
+
+use super::report::{State, listed};
+use super::suite::{Suite, Trial};
+use super::test_first::Red;
+use super::{judgement, memory};
+use crate::checks::{Bench, Judged};
+
+/// The first failure, or else all of the holds and evidence.
+pub(super) fn run_all(checks: &[SuiteCheck], bench: &Bench) -> Result<Judged> {
+    let (mut details, mut evidence) = (Vec::new(), None::<Evidence>);
+    for check in checks {
+        let judged = std::thread::scope(|scope| {
+            if check.starts_base {
+                // Whatever goes wrong here is met again by the comparison.
+                scope.spawn(|| memory::base(&check.base, bench).is_ok());
+            }
+            check.run(bench)
+        })?;
+        match judged.verdict {
+            Verdict::Passed => {}
+            Verdict::Doubtful(hold) => details.extend(hold.details),
+            _ => return Ok(judged),
+        }
+        match (&mut evidence, judged.evidence) {
+            (Some(known), Some(more)) => {
+                known.summary += &format!(" | {}", more.summary);
+                known.flaky.extend(more.flaky);
+            }
+            (_, more) => evidence = evidence.or(more),
+        }
+    }
+    Ok(Judged { verdict: held_for(details), evidence })
+}
+
+fn held_for(details: Vec<String>) -> Verdict {
+    if details.is_empty() {
+        Verdict::Passed
+    } else {
+        Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SuiteCheck {
+    pub(super) suite: Suite,
+    pub(super) base: Suite,
+    pub(super) rules: TestRules,
+    /// This step, or the one whose tests it must pass.
+    pub(super) red: Option<Red>,
+    /// What the steps before a merge or the final checks have on hold.
+    pub(super) held: Vec<String>,
+    /// No attempt came first, beside which the base could have run.
+    pub(super) starts_base: bool,
+}
+
+impl SuiteCheck {
+    fn run(&self, bench: &Bench) -> Result<Judged> {
+        let Self { suite, rules, .. } = self;
+        let is_tolerated = |trial: &Trial| {
+            // A failure that stops every test from running leaves nothing to tolerate.
+            Ok(rules.tolerate_base_failures
+                && trial.report.counts.ran() > 0
+                && trial.fails_only_as(&memory::base(&self.base, bench)?))
+        };
+        let now = memory::trial(suite, bench, &suite.setting.work.commit, "", is_tolerated)?;
+        let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
+        let mut notes =
+            Vec::from_iter((!now.report.is_empty()).then(|| format!("{runners}: {}", now.report.counts)));
+        if now.is_reused {
+            notes.push("reused from an earlier pass on the same tree".into());
+        }
+        if !now.flaky.is_empty() {
+            notes.push(format!("flaky: {}", listed(&now.flaky)));
+        } else if now.passed_on_rerun {
+            notes.push("flaky: it passed only when run again".into());
+        }
+        let mut evidence = Evidence { flaky: now.flaky.clone(), ..Evidence::default() };
+        let verdict = if now.passed() || rules.phase == Some(TestPhase::Red) || is_tolerated(&now)? {
+            self.compare(bench, &now, &mut notes, &mut evidence.red)?
+        } else {
+            Verdict::Failed(format!("`{}` {}", suite.code.trim(), now.complaint()))
+        };
+        if rules.may_rewrite_tests {
+            notes.push("the step was free to rewrite tests".into());
+        }
+        evidence.summary = notes.join("; ").replace(char::is_control, " ");
+        Ok(Judged { verdict, evidence: Some(evidence).filter(|_| !notes.is_empty()) })
+    }
+
+    fn compare(
+        &self,
+        bench: &Bench,
+        now: &Trial,
+        notes: &mut Vec<String>,
+        red: &mut Vec<String>,
+    ) -> Result<Verdict> {
+        let Self { suite, rules, .. } = self;
+        let base = memory::base(&self.base, bench)?;
+        if let (Some(TestPhase::Red), Some(step)) = (&rules.phase, &self.red) {
+            return Ok(match step.seen(bench, &base, now)? {
+                Ok(failing) => {
+                    notes.push(match listed(&failing) {
+                        names if names.is_empty() => "seen to fail, with no failing test named".into(),
+                        names => format!("seen to fail: {names}"),
+                    });
+                    *red = failing;
+                    let is_whole = now.report.has_names() && now.report.named(State::Broken).next().is_none();
+                    let is_gone = |name: &&String| {
+                        is_whole
+                            && !rules.may_rewrite_tests
+                            && matches!(now.report.state(name), None | Some(State::Skipped))
+                    };
+                    let gone = base.report.named(State::Passed).filter(is_gone);
+                    let details: Vec<_> = gone
+                        .map(|name| format!("`{name}` passed on the base, and now {}", now.report.fate(name)))
+                        .collect();
+                    // A runner that stops at the first failure leaves tests out too, so only a removal counts.
+                    if !details.is_empty() && step.removes_test_lines(bench)? {
+                        Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
+                    } else {
+                        Verdict::Passed
+                    }
+                }
+                Err(reason) => Verdict::Failed(reason),
+            });
+        }
+
+        if now.report.is_empty() && !base.report.is_empty() {
+            let code = suite.code.trim();
+            let reason =
+                format!("`{code}` reported tests on the base ({}) and reports none now", base.report.counts);
+            return Ok(Verdict::Failed(reason));
+        }
+        notes.push(match (&base.report, &now.report) {
+            (_, now) if now.is_empty() => "no tests were reported, so only the exit code counts".into(),
+            (base, _) if base.is_empty() => "the base reported no tests to compare".into(),
+            (base, now) if base.has_names() && now.has_names() => "names compared with the base".into(),
+            _ => "only counts compared with the base".into(),
+        });
+        if !now.passed() {
+            notes.push(format!("tolerated, as on the base: {}", listed(now.report.failures())));
+        }
+        if let Some(step) = &self.red {
+            if let Some(objection) = step.objection(suite, bench, &base, now)? {
+                return Ok(Verdict::Failed(objection));
+            }
+            notes.push("the tests written first are unchanged, and pass".into());
+        }
+        if rules.may_rewrite_tests {
+            return Ok(Verdict::Passed);
+        }
+        let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
+        Ok(held_for(judgement::not_yet_held(details, &self.held)))
+    }
+}
