@@ -166,6 +166,9 @@ fn the_install_gets_the_variables_and_ignored_files_of_steps_but_no_registry_log
         );
     }
     assert_eq!(project.sh("find ~/.cache -name .env"), "");
+
+    configure(&project, json!({"setup_command": "curl -f http://127.0.0.1:1/a", "test_command": "true"}));
+    project.wave(&["doctor", "--project"]).exits(1).says("Cannot reach 127.0.0.1:1");
 }
 
 #[test]
@@ -211,6 +214,28 @@ fn a_workspaces_lockfile_may_be_written_with_a_members_manifest() {
     };
     run("packages/a/src").exits(1).says("`pnpm-lock.yaml` is outside");
     run("packages/a").exits(0);
+}
+
+#[test]
+fn a_new_lockfile_that_a_reader_leaves_is_dropped() {
+    let project = project();
+    project.write("Cargo.toml", "");
+    project
+        .pipeline(json!([agent("a", "echo x > Cargo.lock", json!({"persona": "auditor"}))]))
+        .run()
+        .exits(0);
+    assert_eq!(project.changed(), [""; 0]);
+}
+
+#[test]
+fn a_runs_last_hook_has_the_first_install_if_none_was_made_for_its_commit() {
+    let project = project();
+    let command = "cp node_modules/x .wave/output/log";
+    let hooks = json!([{"name": "last", "event": "run_completed", "type": "command", "command": command}]);
+    let settings = json!({"setup_command": "mkdir -p node_modules; cp package.json node_modules/x"});
+    project.write("wave.yaml", &json!({"project": settings, "hooks": hooks}).to_string());
+    project.write("package.json", "first").pipeline(only("echo second > package.json")).run().exits(0);
+    assert_eq!(project.sh("cat .git/wave/runs/*/hooks/output/log"), "first");
 }
 
 #[test]

@@ -21,6 +21,9 @@ use super::proxy::{self, Way};
 use super::{DUMMY_KEY, Session, plain_response};
 use crate::registries::{Catalog, place_of};
 
+/// How the notice begins that a registry did not answer.
+pub(crate) const UNREACHABLE: &str = "Cannot reach";
+
 /// With any other header, such as one that overrides the method, a download could become something else.
 const DOWNLOAD_HEADERS: [&str; 7] =
     ["accept", "accept-encoding", "user-agent", "range", "if-range", "if-none-match", "if-modified-since"];
@@ -102,7 +105,7 @@ impl Depot {
         match client {
             Ok(client) => self.forward(session, &client, &url, request).await.unwrap_or_else(|error| {
                 let message =
-                    session.broker.secrets.mask_text(&format!("Cannot reach {host}:{port}: {error:#}"));
+                    session.broker.secrets.mask_text(&format!("{UNREACHABLE} {host}:{port}: {error:#}"));
                 session.report(Activity::Notice(message.clone()));
                 text(StatusCode::BAD_GATEWAY, message)
             }),

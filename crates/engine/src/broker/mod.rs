@@ -33,7 +33,7 @@ use tokio::sync::{Semaphore, watch};
 use wavelock_core::secrets::Secrets;
 
 pub(crate) use self::authority::Authority;
-pub(crate) use self::depot::Depot;
+pub(crate) use self::depot::{Depot, UNREACHABLE};
 pub(crate) use self::dial::Dialler;
 pub(crate) use self::gate::Gate;
 use self::outlets::Outlet;

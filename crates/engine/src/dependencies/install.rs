@@ -33,8 +33,8 @@ impl Installer<'_> {
     /// With `may_mend`, manifests that do not install are met with the install of the starting commit.
     pub(crate) fn provide(&self, commit: &str, may_mend: bool) -> Result<Option<Arc<Layer>>> {
         match self.for_commit(commit) {
-            // Only hooks run once a run is stopping, and they do not wait for an install.
-            Err(_) if self.workshop.stop.is_raised() => Ok(None),
+            // Only hooks run once a run is stopping, and they do not wait for a new install.
+            Err(_) if self.workshop.stop.is_raised() => Ok(self.starting().ok()),
             Err(error) if may_mend && error.is::<InstallFailed>() => {
                 let starting = self.starting()?;
                 let notice =

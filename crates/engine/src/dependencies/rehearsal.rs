@@ -17,7 +17,7 @@ use super::errand::{self, Errand};
 use super::{Installer, ignored};
 use crate::Engine;
 use crate::attempt::Chamber;
-use crate::broker::Reporter;
+use crate::broker::{Reporter, UNREACHABLE};
 use crate::scratch::Scratch;
 use crate::workshop::{Occasion, Workshop};
 
@@ -39,7 +39,15 @@ pub struct Obstacle {
 
 impl Obstacle {
     pub(super) fn of(activity: &Activity) -> Option<Self> {
-        let Activity::Network { destination, refusal: Some(reason) } = activity else { return None };
+        let (destination, reason) = match activity {
+            Activity::Network { destination, refusal: Some(reason) } => (destination, reason),
+            Activity::Notice(what) if what.starts_with(UNREACHABLE) => {
+                let remedy =
+                    "check that your own package manager reaches it, with the same proxy and certificates";
+                return Some(Self { what: what.clone(), remedy: remedy.into() });
+            }
+            _ => return None,
+        };
         let host =
             destination.strip_suffix(":443").or(destination.strip_suffix(":80")).unwrap_or(destination);
         let remedy = match reason.contains("allowed_domains") {

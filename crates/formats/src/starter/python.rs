@@ -90,8 +90,10 @@ fn pip_install(root: &Path, add_pytest: bool) -> Option<String> {
         wanted.push(if extras.is_empty() { "-e .".into() } else { format!("-e '.[{extras}]'") });
     }
     let pytest = if add_pytest { " pytest" } else { "" };
-    (!wanted.is_empty())
-        .then(|| format!("python3 -m venv .venv && .venv/bin/pip install {}{pytest}", wanted.join(" ")))
+    // pip removes nothing, so without `--clear` a dropped requirement would still be there for the checks.
+    (!wanted.is_empty()).then(|| {
+        format!("python3 -m venv --clear .venv && .venv/bin/pip install {}{pytest}", wanted.join(" "))
+    })
 }
 
 /// Those at the root, and under its packages and usual test directories.

@@ -77,7 +77,7 @@ fn installs_are_detected() {
     let (node, bare) = (("package.json", r#"{"scripts": {"test": "vitest"}}"#), ("package.json", "{}"));
     let member = ("packages/a/package.json", node.1);
     let project = "[build-system]\r\n[project.optional-dependencies]\r\ndocs = []\r\ntest = [\"pytest\"]\r\n";
-    let venv = "python3 -m venv .venv && .venv/bin/pip install";
+    let venv = "python3 -m venv --clear .venv && .venv/bin/pip install";
     type Files<'a> = &'a [(&'a str, &'a str)];
     let cases: &[(Files, &str, &str)] = &[
         (
