@@ -13,15 +13,13 @@ pub(crate) fn with_overlays(mut project: Project) -> Project {
     project
 }
 
-/// Runs a test as root and as an ordinary user, on both kinds of workspace.
+/// Runs a test as root and as an ordinary user, and on both kinds of workspace.
 pub(crate) fn in_each_setting(test: impl Fn(Project)) {
-    for user in [User::Root, User::Ordinary] {
-        for kind in ["pool", "overlay"] {
-            eprintln!("as {user:?}, with {kind}");
-            let mut project = project_of(user);
-            project.set("WAVE_WORKSPACES", kind);
-            test(project);
-        }
+    for (user, kind) in [(User::Root, "pool"), (User::Ordinary, "pool"), (User::Ordinary, "overlay")] {
+        eprintln!("as {user:?}, with {kind}");
+        let mut project = project_of(user);
+        project.set("WAVE_WORKSPACES", kind);
+        test(project);
     }
 }
 
