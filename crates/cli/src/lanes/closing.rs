@@ -79,7 +79,16 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
                 format!("{} and its record are in your working tree", count(landing.files.len(), "file"))
             }
         };
-        format!("Wave {} closed{}: {result}.", label.wave, simulated_mark(is_simulated))
+        let caveat = match &landing {
+            Some(landing) if landing.merged => {
+                "\nYour files had changed meanwhile, and the checks ran without those changes."
+            }
+            Some(landing) if landing.leaves_uncommitted => {
+                "\nIt was checked with your uncommitted work in place; commit that too if the wave needs it."
+            }
+            _ => "",
+        };
+        format!("Wave {} closed{}: {result}.{caveat}", label.wave, simulated_mark(is_simulated))
     })?;
     Ok(Exit::Done)
 }

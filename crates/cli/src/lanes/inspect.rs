@@ -19,12 +19,19 @@ pub(crate) struct Inspection {
     pub warnings: BTreeSet<String>,
 }
 
-/// Every lane that the configuration names, unless one is asked for. Nothing if the project has no waves.
+/// Every project and lane that the configuration names, unless one is asked for. Nothing if there are no waves.
 pub(crate) fn inspect(engine: &Engine, which: &WhichLane) -> Option<Inspection> {
     let mut found = Inspection::default();
-    let first = found.add(engine, which.project.as_deref(), which.lane.as_deref());
-    for other in first.iter().filter(|_| which.lane.is_none()).flat_map(Lane::others) {
-        found.add(engine, which.project.as_deref(), Some(&other));
+    let mut add_project = |project: Option<&str>| {
+        let first = found.add(engine, project, which.lane.as_deref());
+        for other in first.iter().filter(|_| which.lane.is_none()).flat_map(Lane::others) {
+            found.add(engine, project, Some(&other));
+        }
+        first
+    };
+    let first = add_project(which.project.as_deref()).filter(|_| which.project.is_none());
+    for project in first.iter().flat_map(Lane::other_projects) {
+        add_project(Some(project));
     }
     (found.waves > 0 || engine.root().join(CONFIG_FILE).exists()).then_some(found)
 }

@@ -225,6 +225,7 @@ impl<'a> Launcher<'a> {
             Earlier::Agents(carry) => Some(carry),
             Earlier::Nothing => None,
         };
+        self.refuse_half_commit(&label)?;
         self.drop_unusable(&mut plan, &label)?;
         State::of(engine, &label).describe(&plan, &label)?;
         engine.fetch_docs(&mut plan).iter().for_each(|warning| context.tell(format!("warning: {warning}")));
@@ -234,6 +235,29 @@ impl<'a> Launcher<'a> {
         let history = drive_and_conclude(context, engine, engine.start(plan, request)?)?;
         let status = history.run.status();
         Ok((conclude(context, engine, history)?, status))
+    }
+
+    /// A commit holds only its wave's own change, which must make sense without what is uncommitted.
+    fn refuse_half_commit(&self, label: &Label) -> Result<()> {
+        if !label.commits {
+            return Ok(());
+        }
+        let owned = label.agents.iter().flat_map(|agent| &agent.owned_paths);
+        let paths =
+            owned.filter(|path| path.below(&label.state_root).is_none()).map(|path| format!("./{path}"));
+        // A record stands for all that its wave left in the working tree.
+        let paths: Vec<_> = paths.chain([".wave/records/*-wave-*".into()]).collect();
+        let status = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall", "--"];
+        let listing = self
+            .engine
+            .read_git(&Vec::from_iter(status.into_iter().chain(paths.iter().map(String::as_str))))?;
+        match String::from_utf8_lossy(&listing).split('\0').find_map(|entry| entry.get(3..)) {
+            None => Ok(()),
+            Some(path) => Err(refuse(
+                format!("wave {} would build on uncommitted work, such as {path:?}", label.wave),
+                "commit that work first, or launch without `--commit`",
+            )),
+        }
     }
 
     /// A fallback is an offer: one that is not installed, or has no account, is passed over.

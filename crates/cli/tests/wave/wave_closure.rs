@@ -165,6 +165,61 @@ fn a_claim_without_a_change_waits_for_a_person_and_then_lands() {
 }
 
 #[test]
+fn being_sent_back_does_not_excuse_a_worker_that_never_changed_anything() {
+    let launch = |owned: &str, first_visit: &str, later: &str| {
+        let parts = [
+            worker("A1", "a.txt", "echo more >> a.txt"),
+            worker("A2", owned, &format!("if [ -e qa.md ]; then {later}; else {first_visit}; fi")),
+            reviewer("[ -e qa.md ]", "again"),
+        ];
+        wave_of(json!({}), &parts).wave(&["launch"])
+    };
+    launch("a.txt", "true", "true").exits(43).says("changed none of its files");
+    launch("b.txt", "true", "grep -q missing-wave-proof $PROMPT || SAY=oops").exits(43);
+    launch("b.txt", "echo b > b.txt", "true").exits(0);
+    launch(".tmp/b", "mkdir -p .tmp; echo b > .tmp/b", "true").exits(0);
+}
+
+#[test]
+fn a_refusal_that_names_a_shared_plan_goes_to_its_steward() {
+    let writes = "if grep -q '^> .*is stale' $PROMPT; then echo fresh; else echo old; fi > plan.md";
+    let parts = [
+        worker("A1", "a.txt", "echo a > a.txt"),
+        agent(
+            "A9",
+            &role("documentation"),
+            "plan.md",
+            &format!("{writes}; SAY='[wave-doc-closure] state=closed'"),
+        ),
+        reviewer("grep -q fresh plan.md", "plan.md is stale"),
+    ];
+    let project = wave_of(json!({}), &parts);
+    project.wave(&["launch"]).exits(0);
+    assert_eq!(attempts(&project), "A0 A0 A1 A9 A9");
+
+    // A refusal that names nothing goes to the workers and the steward at once.
+    project.write(WAVE, &project.read(WAVE).replace("plan.md is", "it is").replace("echo a ", "echo b "));
+    project.sh("rm plan.md qa.md");
+    project.wave(&["launch"]).exits(0);
+    assert_eq!(attempts(&project), "A0 A0 A1 A1 A9 A9");
+}
+
+#[test]
+fn a_wave_is_not_committed_on_top_of_an_uncommitted_one() {
+    let project = wave_of(json!({}), &[worker("A1", "a.txt", "echo a > a.txt"), reviewer("true", "")]);
+    let second = [worker("A1", "b.txt", "cp a.txt b.txt"), reviewer("true", "").replace("qa.md", "qa-1.md")];
+    project.write("docs/plans/waves/wave-1.md", &second.concat()).commit();
+    project.wave(&["launch", "--end-wave", "0"]).exits(0);
+    let next = ["launch", "--auto-next", "--commit"];
+    project.wave(&next).exits(2).says("would build on uncommitted work");
+    project.commit().write("b.txt", "mine\n").wave(&next).exits(2).says("b.txt");
+
+    project.sh("mv b.txt mine.txt");
+    project.wave(&next).exits(0).says("with your uncommitted work in place");
+    assert_eq!((project.git(&["show", "HEAD:b.txt"]), changes(&project)), ("a".into(), "mine.txt".into()));
+}
+
+#[test]
 fn a_reviewer_can_only_add_to_its_report() {
     let launch = |code: &str| {
         let reviewer = agent("A0", &role("cont-qa"), "qa.md notes.txt", &format!("{code}; SAY='{GATE}'"));
@@ -240,4 +295,31 @@ fn workers_that_own_one_file_are_merged() {
         .exits(0)
         .says("A1 and A2 both own `shared.txt`");
     assert_eq!(project.read("shared.txt"), "A1\n2\n3\n4\nA2\n");
+}
+
+#[test]
+fn a_conflict_between_owners_is_resolved_by_an_agent_and_then_tested() {
+    let launch = |resolution: &str| {
+        // The agent that mends a merge is shown the whole wave, so the stand-in obeys every line of it.
+        let unless_merging = |code: &str| {
+            format!("if grep -q '^Work done in parallel' $PROMPT; then {resolution}; else {code}; fi")
+        };
+        let parts = [
+            worker("A1", "notes.txt", &unless_merging("echo A1 > notes.txt")),
+            worker("A2", "notes.txt", &unless_merging("echo A2 > notes.txt")),
+            worker("A3", "c.txt", &unless_merging("echo c > c.txt")),
+            agent(
+                "A0",
+                &role("cont-qa"),
+                "qa.md",
+                &unless_merging(&format!("echo Verdict: PASS >> qa.md; SAY='{GATE}'")),
+            ),
+        ];
+        let project = wave_of(json!({"testCommand": "grep -q -e one -e A1 notes.txt"}), &parts);
+        let code = project.wave(&["launch", "--max-retries-per-wave", "0"]).code;
+        (code, project.read("notes.txt"), changes(&project))
+    };
+    assert_eq!(launch("echo A1 A2 > notes.txt"), (Some(0), "A1 A2\n".into(), "c.txt notes.txt qa.md".into()));
+    assert_eq!(launch("echo A2 only > notes.txt"), (Some(1), "one\n".into(), "".into()));
+    assert_eq!(launch("true"), (Some(43), "one\n".into(), "".into()));
 }

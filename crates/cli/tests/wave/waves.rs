@@ -38,7 +38,14 @@ fn the_starter_validates_dry_runs_and_closes_under_local() {
     assert!(project.events("run_started").is_empty() && changes(&project).is_empty());
 
     project.wave(&["autonomous", "--executor", "local"]).exits(2).says("placeholders");
-    project.wave(&["launch", "--executor", "local"]).exits(0).says("Wave 0 closed (simulated)");
+    let matrix = "docs/plans/component-cutover-matrix.json";
+    let saved = format!("\u{feff}{}", project.read(matrix).replace('\n', "\r\n"));
+    project
+        .write(matrix, &saved)
+        .wave(&["launch", "--executor", "local"])
+        .exits(0)
+        .says("Wave 0 closed (simulated)");
+    assert_eq!(project.read(matrix), saved.replace(r#"Level": "inventoried"#, r#"Level": "repo-landed"#));
     assert_eq!(
         changes(&project),
         "docs/plans/component-cutover-matrix.json docs/plans/waves/reviews/wave-0-cont-qa.md"
@@ -49,6 +56,8 @@ fn the_starter_validates_dry_runs_and_closes_under_local() {
 
     project.write(WAVE, "## Agent A1: No prompt\n").wave(&["validate"]).exits(2).says("wave-0.md:1");
     project.wave(&["doctor"]).exits(1).says("wave upgrade");
+    project.write("wave.config.json", r#"{"projects": {"api": {"rootDir": "api"}, "web": {}}}"#);
+    project.wave(&["validate"]).exits(2).says("wave-0.md:1");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use wavelock_core::claims::{Claims, Consequence, Facts, File, Measure, Objection
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
 use wavelock_core::plan::Runtime;
-use wavelock_core::{AttemptKey, Cause, Commit, Failure, Files, Output, RelPath};
+use wavelock_core::{AttemptKey, Cause, Commit, Failure, Files, Output, Pattern, RelPath};
 
 use super::Judged;
 use crate::attempt::{Chamber, Process, Resolver, Setting};
@@ -30,8 +30,8 @@ pub(crate) struct ClaimsCheck {
     setting: Setting,
     /// Where this visit began, and the files that had flowed there.
     before: (Commit, Files),
-    /// What the agent must have changed something since. A simulated one need not.
-    idle_at: Option<Commit>,
+    /// The agent must have changed one of these since that commit. A simulated one need not.
+    must_change: Option<(Vec<Pattern>, Commit)>,
     prompt: String,
 }
 
@@ -41,8 +41,9 @@ impl ClaimsCheck {
         let (input, output) = node.input.as_ref().zip(node.output.clone()).context("there is no work")?;
         let earlier = run.leading_to(&node.key).into_iter().filter(|other| other.key != node.key);
         let inherited = earlier.flat_map(|other| &other.output).flat_map(|output| output.files.clone());
-        // Work that was sent back may need nothing from this agent, whose first change still stands.
-        let start = if node.visit == 1 { &input.commit } else { &input.line.origin };
+        // Work that was sent back may need nothing more from an agent that made a change before.
+        let has_worked = node.visit > 1 && node.holds.iter().all(|hold| hold.kind != HoldKind::Unproven);
+        let start = if has_worked { &input.line.origin } else { &input.commit };
         let is_real = node.executor().is_some_and(|executor| !matches!(executor.runtime, Runtime::Local(_)));
         let prompt = node.step.agent().map(|agent| resolver.text(&agent.prompt)).transpose()?;
         Ok(Self {
@@ -51,7 +52,7 @@ impl ClaimsCheck {
             claims: claims.clone(),
             setting: Setting::new(resolver, output.work.clone(), node.step.timeout)?,
             before: (input.commit.clone(), inherited.collect()),
-            idle_at: is_real.then(|| start.clone()),
+            must_change: is_real.then(|| (node.step.policy.write.clone(), start.clone())),
             prompt: prompt.unwrap_or_default(),
             output,
         })
@@ -123,10 +124,11 @@ impl ClaimsCheck {
             };
             facts.files.insert(path.clone(), file);
         }
-        if let (Claims::Work(_), Some(start)) = (&self.claims, &self.idle_at) {
+        if let (Claims::Work(_), Some((owned, start))) = (&self.claims, &self.must_change) {
+            let is_owned = Pattern::matcher(owned)?;
             facts.is_idle = facts.files.values().all(|file| file.before == file.after)
                 && output.files.keys().all(|path| wavelock_core::flows(path.as_ref()))
-                && git.edits(start, &output.work.commit)?.is_empty();
+                && !git.edits(start, &output.work.commit)?.keys().any(|path| is_owned(path));
         }
         Ok(facts)
     }

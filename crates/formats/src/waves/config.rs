@@ -5,7 +5,7 @@ use wavelock_core::RelPath;
 use super::roles::Role;
 use super::{Reader, keys, reduced};
 use crate::source::Span;
-use crate::suggestion::suggest;
+use crate::suggestion::{closest, suggest};
 use crate::yaml::{ABSENT, Data, Node};
 
 pub const CONFIG_FILE: &str = "wave.config.json";
@@ -16,6 +16,7 @@ pub(super) struct Config {
     pub lane: String,
     /// Absent unless the file declares projects.
     pub project: Option<String>,
+    pub projects: Vec<String>,
     pub waves_dir: RelPath,
     pub shared_plans: Vec<RelPath>,
     /// The page, and the JSON.
@@ -74,6 +75,7 @@ impl Config {
         let mut config = Self {
             waves_dir: of_lane("wavesDir").unwrap_or(present.clone()),
             project: own.is_set().then_some(id),
+            projects: projects.keys().map(reduced).collect(),
             layers: [lanes[0], lanes[1], own, &file].map(Node::clone).into(),
             lane,
             shared_plans: ["current-state.md", "master-plan.md", "migration.md"]
@@ -120,13 +122,11 @@ impl Config {
         for (map, known) in maps {
             for (key, _) in map.entries() {
                 let name = reduced(key.text().unwrap_or_default());
-                if !known.contains(&&*name) && name != "evaluator" {
-                    let suggestion = suggest(&name, known.iter().copied(), "remove it");
-                    reader.errors.add(
-                        &key.span,
-                        format!("there is no role or executor `{name}`"),
-                        suggestion,
-                    );
+                let message = format!("there is no role or executor `{name}`");
+                match closest(&name, known.iter().copied()) {
+                    Some(meant) if meant == name => {}
+                    Some(meant) => reader.errors.add(&key.span, message, format!("did you mean `{meant}`?")),
+                    None => reader.notice(&key.span, &format!("{message}, so this is ignored")),
                 }
             }
         }

@@ -32,6 +32,12 @@ impl Reader {
     /// A key that is nearly a known one stays, to be reported as a slip.
     fn tolerate(&mut self, shape: Shape, node: &mut Node) {
         match (shape, &mut node.data) {
+            // A threshold is a `Count`, and a blank one must not turn its rule off.
+            (Shape::Flag | Shape::PositiveCount | Shape::Positive | Shape::Map(_), Data::Text(text))
+                if text.trim().is_empty() =>
+            {
+                node.data = Data::Null;
+            }
             (Shape::Flag, Data::Text(text)) if matches!(text.trim(), "0" | "1") => {
                 *text = (text.trim() == "1").to_string();
             }

@@ -116,7 +116,7 @@ const VALIDATION: Shape = keys! {
     Optional "requireContext7DeclarationsFromWave": Count, "the first wave that needs them; null for never";
     Optional "requireExitContractsFromWave": Count, "the first wave that needs them; null for never";
     Optional "testCommand": Text, "run by the engine on the merged work";
-    Optional "testCommandTimeout": Positive, "in seconds";
+    Optional "testCommandTimeout": Count, "in seconds; 0 for the default";
     Ignored "autoClosure": Any, "every closure role runs";
     Ignored "gateModeThresholds": Any, "every gate binds";
     Ignored "closureModeThresholds": Any, "every gate binds";

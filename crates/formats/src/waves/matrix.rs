@@ -105,8 +105,8 @@ impl Matrix {
         faults.iter().for_each(|(at, message, suggestion)| reader.errors.add(at, message, suggestion));
     }
 
-    /// The file as a steward would leave it, if that is a change.
-    pub(super) fn promoted(&self, wave: &Document) -> Option<String> {
+    /// The file as a steward would leave it, if that is a change. `saved` is how it stands on disk.
+    pub(super) fn promoted(&self, wave: &Document, saved: &str) -> Option<String> {
         let mut edits: Vec<_> = wave
             .promotions
             .iter()
@@ -118,6 +118,7 @@ impl Matrix {
         for (current, level) in edits {
             text.replace_range(current.span.range.clone(), &format!("\"{}\"", level.name));
         }
-        Some(text)
+        let mark = if saved.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+        Some(format!("{mark}{}", text.replace('\n', if saved.contains("\r\n") { "\r\n" } else { "\n" })))
     }
 }

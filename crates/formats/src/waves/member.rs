@@ -1,7 +1,10 @@
 //! One agent of a wave file.
 
-use wavelock_core::RelPath;
+use std::sync::LazyLock;
+
+use regex::Regex;
 use wavelock_core::claims::{ExitContract, SCALES};
+use wavelock_core::{Pattern, RelPath};
 
 use super::Reader;
 use super::document::{Id, path};
@@ -52,6 +55,7 @@ pub(super) struct Member {
 
 pub(super) struct Place {
     pub path: RelPath,
+    /// A directory or a glob, and so not one file.
     pub is_dir: bool,
     pub at: Span,
 }
@@ -59,7 +63,9 @@ pub(super) struct Place {
 impl Place {
     fn new(text: &str, at: Span) -> Fallible<Self> {
         let path = path(text, &at)?;
-        let is_dir = text.trim_end_matches(['`', '"', '\'']).ends_with(['/', '\\']) || path.is_root();
+        let is_dir = text.trim_end_matches(['`', '"', '\'']).ends_with(['/', '\\'])
+            || path.is_root()
+            || text.contains('*');
         Ok(Self { path, is_dir, at })
     }
 
@@ -67,8 +73,18 @@ impl Place {
         Self::new(text.text, text.span())
     }
 
+    /// Only `*` is special, since brackets and braces are common in the names of files.
+    pub(super) fn pattern(&self) -> Pattern {
+        let literal = Pattern::literal(&self.path);
+        match self.path.is_root() {
+            true => Pattern::everything(),
+            false => Pattern::new(&literal.as_str().replace("[*]", "*")).unwrap_or(literal),
+        }
+    }
+
     pub(super) fn covers(&self, path: &RelPath) -> bool {
-        self.path == *path || self.is_dir && path.below(&self.path).is_some()
+        self.path == *path
+            || self.is_dir && Pattern::matcher(&[self.pattern()]).is_ok_and(|covers| covers(path.as_ref()))
     }
 }
 
@@ -200,8 +216,16 @@ fn ownership(prompt: Text<'_>) -> impl Iterator<Item = Text<'_>> {
         } else if line.as_bullet().is_none() && line.text.strip_suffix(':').is_some_and(is_label) {
             is_open = false;
         }
-        line.as_bullet().filter(|_| is_open)
+        line.as_bullet().filter(|_| is_open).map(without_remark)
     })
+}
+
+/// The path in a line such as `src/a.rs (new)` or `docs/ - the guide only`.
+fn without_remark(line: Text<'_>) -> Text<'_> {
+    static PATH: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(`[^`]+`|\S*(?:[/*]|\.\w+))(?::\s|\s+\(.*\)\.?$|\s+[-–—#]+\s)").expect("valid")
+    });
+    PATH.captures(line.text).and_then(|found| found.get(1)).map_or(line, |path| line.part(path.as_str()))
 }
 
 fn distinct(mut places: Vec<Place>) -> Vec<Place> {

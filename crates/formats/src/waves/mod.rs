@@ -124,6 +124,14 @@ impl Lane {
         self.config.lanes().filter(|name| name != self.name()).collect()
     }
 
+    pub fn other_projects(&self) -> impl Iterator<Item = &str> {
+        self.config
+            .projects
+            .iter()
+            .map(String::as_str)
+            .filter(|id| Some(*id) != self.config.project.as_deref())
+    }
+
     pub fn waves_dir(&self) -> &RelPath {
         &self.config.waves_dir
     }

@@ -70,6 +70,10 @@ pub(super) fn compile(
     compiler.finish(file, &source.text)
 }
 
+fn send_back(when: When, owners: &[String]) -> Vec<Route> {
+    vec![Route { when, to: if owners.is_empty() { Target::Nowhere } else { Target::Owners(owners.into()) } }]
+}
+
 impl<'a> Compiler<'a> {
     fn choices(&mut self) -> Vec<Choice<'a>> {
         let Self { reader, config, options, wave, .. } = self;
@@ -123,27 +127,24 @@ impl<'a> Compiler<'a> {
             }
             workers.push(self.add(step, Some(choice.member), &needs));
         }
-        let to_owners = |when| {
-            let to = if workers.is_empty() { Target::Nowhere } else { Target::Owners(workers.clone()) };
-            vec![Route { when, to }]
-        };
-
         let mut last = if workers.is_empty() { designs } else { workers.clone() };
+        let mut owners = workers;
         if let Some(suite) = &suite {
             let (checks, policy, routes) =
-                (vec![suite.clone()], policy::shared(self.config), to_owners(When::Failure));
+                (vec![suite.clone()], policy::shared(self.config), send_back(When::Failure, &owners));
             last = vec![self.add(
-                Step { checks, policy, routes, ..Step::new("tests", Action::nothing()) },
+                Step { checks, policy, routes, ..Step::new("tests", Action::Pass) },
                 None,
                 &last,
             )];
         }
         for choice in choices.iter().filter(|choice| choice.member.role.closes()) {
             let mut step = self.agent_step(choice, choice.member.is_worker());
+            step.routes = send_back(When::Refusal, &owners);
             if !step.policy.write.is_empty() {
                 step.checks.extend(suite.clone());
+                owners.push(step.id.clone());
             }
-            step.routes = to_owners(When::Refusal);
             step.inputs = self.messages();
             last = vec![self.add(step, Some(choice.member), &last)];
         }

@@ -60,9 +60,11 @@ impl Reader {
         };
         let only_reports = match member.role {
             Role::Documentation => false,
-            Role::Integration => {
-                member.owned.iter().all(|place| place.is_text() || !place.is_dir && is_state(place))
-            }
+            // A `.txt` file may well be code, as `requirements.txt` is.
+            Role::Integration => member
+                .owned
+                .iter()
+                .all(|place| !place.is_dir && (place.path.as_str().ends_with(".md") || is_state(place))),
             _ => !builds,
         };
         let mut artifacts = Vec::new();
@@ -72,11 +74,7 @@ impl Reader {
                 artifacts.push(artifact(&place.path));
             } else if !only_reports || is_state(place) {
                 explain(&mut policy, Topic::Write, &place.path.to_string(), &place.at, &owner);
-                policy.write.push(if place.path.is_root() {
-                    Pattern::everything()
-                } else {
-                    Pattern::literal(&place.path)
-                });
+                policy.write.push(place.pattern());
             } else if !member.is_worker() {
                 self.notice(&place.at, &format!("{owner} only reports, and cannot write `{}`", place.path));
             }
@@ -130,9 +128,6 @@ pub(super) fn lifted(member: &Member, protected: &WriteRules) -> Vec<Pattern> {
     // Asking about a file below it leaves out the directories that only hold something protected.
     let is_protected =
         |path: &RelPath| protected.judge(&[path.join(&path_of("-")).as_ref()]) == Some(Breach::Protected);
-    let named = member.owned.iter().map(|place| &place.path);
-    named
-        .filter(|path| is_protected(path) && !protected::is_never_lifted(path))
-        .map(Pattern::literal)
-        .collect()
+    let named = member.owned.iter().filter(|place| is_protected(&place.path));
+    named.filter(|place| !protected::is_never_lifted(&place.path)).map(Place::pattern).collect()
 }

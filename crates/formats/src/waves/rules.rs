@@ -1,11 +1,9 @@
 //! What a wave must declare before it may run.
 
-use wavelock_core::RelPath;
-
 use super::Reader;
 use super::config::Config;
 use super::document::Document;
-use super::member::{Member, rung};
+use super::member::{Member, Place, rung};
 use super::roles::{Role, SINGLE};
 use crate::source::Span;
 
@@ -215,12 +213,7 @@ impl Rules<'_> {
                 "in its prompt, add a line `File ownership:` and below it a `- path` for each file";
             self.fault(&member.at, &format!("agent {} owns no path", member.id), suggestion);
         }
-        for place in member.owned.iter().filter(|place| place.path.as_str().contains('*')) {
-            self.reader.notice(
-                &place.at,
-                "ownership has no globs, so `*` is only a letter; end a directory with `/`",
-            );
-        }
+
         for file in member.deliverables.iter().chain(member.proof_artifacts.iter().map(|(file, _)| file)) {
             if file.is_dir {
                 self.fault(&file.at, "this is a directory", "name a file");
@@ -237,10 +230,9 @@ impl Rules<'_> {
 
     fn overlaps(&mut self, member: &Member, earlier: &[Member]) {
         let in_parallel = |member: &Member| member.is_worker() && !member.role.closes();
-        let meet = |a: &RelPath, b: &RelPath| a.below(b).is_some() || b.below(a).is_some();
+        let meet = |a: &Place, b: &Place| a.covers(&b.path) || b.covers(&a.path);
         for other in earlier.iter().filter(|other| in_parallel(member) && in_parallel(other)) {
-            let mut shared =
-                member.owned.iter().filter(|a| other.owned.iter().any(|b| meet(&a.path, &b.path)));
+            let mut shared = member.owned.iter().filter(|a| other.owned.iter().any(|b| meet(a, b)));
             if let Some(place) = shared.next() {
                 let text = format!(
                     "agents {} and {} both own `{}`; their changes will be merged",

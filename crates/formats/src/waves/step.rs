@@ -47,7 +47,9 @@ impl Compiler<'_> {
             ));
             executors.push(match *runtime {
                 "local" => {
-                    let scene = local::scene(member, &claims, self.matrix.promoted(self.wave).as_deref());
+                    let saved = std::fs::read_to_string(self.reader.files.on_disk(&config.matrix[1]));
+                    let matrix = saved.ok().and_then(|saved| self.matrix.promoted(self.wave, &saved));
+                    let scene = local::scene(member, &claims, matrix.as_deref());
                     Executor {
                         runtime: Runtime::Local(vec![scene]),
                         model: None,

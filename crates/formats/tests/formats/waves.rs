@@ -119,7 +119,7 @@ fn a_wave_runs_design_then_workers_then_tests_then_each_closure_role() {
     A9 after [A8]: documentation test_suite
     A0 after [A9]: cont_qa
     ");
-    assert_eq!(step(&wave, "A0").routes[0].to, Target::Owners(vec!["D1".into(), "A1".into()]));
+    assert_eq!(step(&wave, "A0").routes[0].to, Target::Owners(["D1", "A1", "A9"].map(String::from).into()));
 
     let out = Some(Breach::OutOfScope);
     for (id, path, expected) in [
@@ -150,6 +150,60 @@ fn owning_a_protected_file_lifts_it_but_owning_a_directory_above_it_does_not() {
         wave.notices.iter().any(|notice| notice.contains("A1 and A2 both own `docs`")),
         "{:?}",
         wave.notices
+    );
+}
+
+#[test]
+fn ownership_means_what_its_author_meant() {
+    let owned = [
+        "`new.rs` (create it)",
+        "guide/ - the index only",
+        "a.toml: one key",
+        "gen/**",
+        "t/*.rs",
+        "app/[id]/(x).tsx",
+        "Plan - v2.md",
+        "b.c (1).txt",
+    ];
+    let wave = Files::new()
+        .add(&agent("A2: Many", &format!("{WORKER}\n### Deliverables\n- gen/a/b.rs"), &owned))
+        .wave();
+    for path in [
+        "new.rs",
+        "guide/index.md",
+        "a.toml",
+        "gen/a/b.rs",
+        "t/a.rs",
+        "app/[id]/(x).tsx",
+        "Plan - v2.md",
+        "b.c (1).txt",
+    ] {
+        assert_eq!(breach(&wave, "A2", path), None, "{path}");
+    }
+    for path in ["t/a.py", "t/u/a.rs", "app/i/(x).tsx", "Plan", "b.c"] {
+        assert_eq!(breach(&wave, "A2", path), Some(Breach::OutOfScope), "{path}");
+    }
+}
+
+#[test]
+fn an_integration_steward_that_may_change_the_build_is_tested_after() {
+    let files = Files::new();
+    files.edit(CONFIG, "null", "\"make\"").edit(
+        WAVE,
+        ".tmp/main-wave-launcher/integration/wave-0.md",
+        "requirements.txt",
+    );
+    assert_eq!(step(&files.wave(), "A8").checks[1].kind.name(), "test_suite");
+}
+
+#[test]
+fn blank_settings_are_unset_and_a_role_of_the_users_own_is_ignored() {
+    let files = Files::new();
+    let executors = json!({"claude": {"maxTurns": "", "settingsJson": ""}, "codex": {"json": ""}});
+    files.config(json!({"executors": executors, "skills": {"byRole": {"planner": []}}, "validation": {"testCommand": "make", "testCommandTimeout": 0}})).wave();
+    assert!(files.lane().unwrap().notices.first().unwrap().contains("`planner`, so this is ignored"));
+    assert!(
+        files.edit(CONFIG, "planner", "securty").lane().err().unwrap().contains("did you mean `security`?")
     );
 }
 
