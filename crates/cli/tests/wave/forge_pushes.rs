@@ -286,6 +286,14 @@ fn a_strangers_commits_reach_no_branch_of_the_repository() {
     project.wave(&["land", "--pr"]).exits(2).says("such as a fork's");
     assert_eq!(forge.git(&["branch"]), "* main");
 
+    // Nor do they follow with the record.
+    let late = format!("git push origin main:early; {code}");
+    project.pipeline(json!([logging("a", &late, json!({}))])).git(&["push", "-q", "origin", "main"]);
+    project.sh("git push -qf origin $(git commit-tree -p main -m Theirs main^{tree}):refs/pull/1/head");
+    project.run().exits(0).says("the record stays on the local branch");
+    assert_eq!(forge.git(&["rev-parse", "early"]), forge.git(&["rev-parse", "main"]));
+
+    project.pipeline(json!([logging("a", &code, json!({}))]));
     project.sh("git fetch -q origin pull/1/head; git push -q origin $(git commit-tree -p FETCH_HEAD -m Accepted HEAD^{tree}):refs/heads/next");
     project.run().exits(0);
     logged(&project, "a", &[("push: 0", "new branch")]);

@@ -67,7 +67,7 @@ pub(super) fn pushed_as<'r>(
 fn send_record(writes: &Writes, run: &Run, result: &Work, branch: &str) -> Result<()> {
     let (Workshop { repo, plumbing, host, .. }, never) = (writes.workshop, AtomicBool::new(false));
     let leave = |why: &str| {
-        let notice = format!("forge: {why}, so the record stays on the local branch {}", result.branch());
+        let notice = format!("forge: the record stays on the local branch {}: {why}", result.branch());
         writes.contact.reporter(writes.at)(Activity::Notice(notice));
         Ok(())
     };
@@ -91,7 +91,9 @@ fn send_record(writes: &Writes, run: &Run, result: &Work, branch: &str) -> Resul
     }
     let (target, work) =
         (Target { repo, run, remote: &remote, refs: &refs, branch }, Work { commit, ..result.clone() });
-    target.admit(&work, || Ok(Vec::new()))?;
+    if let Err(refusal) = target.admit(&work, || Ok(Vec::new())) {
+        return leave(&format!("{refusal:#}"));
+    }
     target.send(&work, |deed| writes.journal(deed))
 }
 

@@ -89,9 +89,12 @@ impl Target<'_> {
             "this run started from the user's uncommitted work, which is never pushed; `wave land --pr` can send the \
              run's changes alone, and a step with `workspace.type: worktree` starts without that work"
         );
+        let origin = &work.line.origin;
         // Those commits have passed no diff test, and on one of the repository's branches CI would trust them.
         ensure!(
-            !work.line.is_fetched || remote.holds(refs, &work.line.origin)?,
+            !work.line.is_fetched
+                || tip.map_or(Ok(false), |tip| git.is_ancestor(origin, tip))?
+                || remote.holds(refs, origin)?,
             "this builds on commits that are on none of the repository's branches, such as a fork's, and only a person may push those; finish without pushing, and say so"
         );
         Ok(())
