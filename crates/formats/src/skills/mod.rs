@@ -78,8 +78,9 @@ impl Loader<'_> {
         self.files.require(dir, at)?;
         let on_disk = self.files.on_disk(dir);
         // A clone's history, installed packages and a person's own variables are no part of a skill.
-        let is_clutter =
-            |part: &str| matches!(part, ".git" | "node_modules" | "__pycache__" | ".venv" | ".env");
+        let is_clutter = |part: &str| {
+            matches!(part, ".git" | "node_modules" | "__pycache__" | ".venv") || part.starts_with(".env")
+        };
         let mut names = files_under(&on_disk);
         names.retain(|name| !name.split('/').any(is_clutter));
         let bytes = names.iter().filter_map(|name| on_disk.join(name).metadata().ok()).map(|file| file.len());

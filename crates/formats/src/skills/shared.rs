@@ -67,6 +67,11 @@ impl Loader<'_> {
                 format!("{path} (use a persona's `mcp`, `hooks` and `permissions` in wave.yaml)")
             }),
         );
+        if self.files.on_disk("CLAUDE.local.md").exists() {
+            shared
+                .left_out
+                .push("CLAUDE.local.md (put what agents need in CLAUDE.md or a persona's prompt)".into());
+        }
         self.plan.requirements.shared = shared;
     }
 }

@@ -120,6 +120,18 @@ fn a_skill_over_the_limit_is_refused_if_named_and_else_left_out() {
 }
 
 #[test]
+fn a_persons_own_files_reach_no_agent() {
+    let plan = naming("s")
+        .with("skills/s/SKILL.md", "Shared")
+        .with("skills/s/.env.local", "KEY=mine")
+        .with("CLAUDE.local.md", "x")
+        .plan();
+    let frozen = serde_json::to_string(&plan).unwrap();
+    assert!(frozen.contains("Shared") && !frozen.contains(".env.local") && !frozen.contains("KEY=mine"));
+    assert!(plan.requirements.shared.left_out[0].starts_with("CLAUDE.local.md"));
+}
+
+#[test]
 fn what_servers_and_hooks_run_is_protected() {
     let server =
         json!({"command": "node", "args": ["${CLAUDE_PROJECT_DIR:-.}/tools/s.js", "--port", 1, "notes.db"]});
