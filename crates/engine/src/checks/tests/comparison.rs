@@ -12,41 +12,6 @@ use super::test_first::Red;
 use super::{judgement, memory};
 use crate::checks::{Bench, Judged};
 
-/// The first failure, or else all of the holds and evidence.
-pub(super) fn run_all(checks: &[SuiteCheck], bench: &Bench) -> Result<Judged> {
-    let (mut details, mut evidence) = (Vec::new(), None::<Evidence>);
-    for check in checks {
-        let judged = std::thread::scope(|scope| {
-            if check.starts_base {
-                // Whatever goes wrong here is met again by the comparison.
-                scope.spawn(|| memory::base(&check.base, bench).is_ok());
-            }
-            check.run(bench)
-        })?;
-        match judged.verdict {
-            Verdict::Passed => {}
-            Verdict::Doubtful(hold) => details.extend(hold.details),
-            _ => return Ok(judged),
-        }
-        match (&mut evidence, judged.evidence) {
-            (Some(known), Some(more)) => {
-                known.summary += &format!(" | {}", more.summary);
-                known.flaky.extend(more.flaky);
-            }
-            (_, more) => evidence = evidence.or(more),
-        }
-    }
-    Ok(Judged { verdict: held_for(details), evidence })
-}
-
-fn held_for(details: Vec<String>) -> Verdict {
-    if details.is_empty() {
-        Verdict::Passed
-    } else {
-        Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
-    }
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SuiteCheck {
     pub(super) suite: Suite,
@@ -61,7 +26,7 @@ pub(super) struct SuiteCheck {
 }
 
 impl SuiteCheck {
-    fn run(&self, bench: &Bench) -> Result<Judged> {
+    pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         let Self { suite, rules, .. } = self;
         let is_tolerated = |trial: &Trial| {
             // A failure that stops every test from running leaves nothing to tolerate.
@@ -157,6 +122,11 @@ impl SuiteCheck {
             return Ok(Verdict::Passed);
         }
         let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
-        Ok(held_for(judgement::not_yet_held(details, &self.held)))
+        let details = judgement::not_yet_held(details, &self.held);
+        Ok(if details.is_empty() {
+            Verdict::Passed
+        } else {
+            Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
+        })
     }
 }

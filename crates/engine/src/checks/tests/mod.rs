@@ -23,7 +23,7 @@ use wavelock_core::evidence::TestPhase;
 use wavelock_core::plan::CheckKind;
 use wavelock_core::{Node, RelPath, Script, Work};
 
-use self::comparison::{SuiteCheck, run_all};
+use self::comparison::SuiteCheck;
 use self::mutation::MutationCheck;
 use self::report::listed;
 use self::suite::Suite;
@@ -43,8 +43,7 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
         let CheckKind::TestSuite { script, dir, timeout, .. } = &node.step.checks[index].kind else {
             return None;
         };
-        let env = variables(resolver, script).ok()?.pop_first()?;
-        let base = base_suite(resolver, node.input.as_ref()?, script, env, dir, *timeout).ok()?;
+        let base = base_suite(resolver, node.input.as_ref()?, script, dir, *timeout).ok()?;
         let (at, reporter) = (node.at(), reporter.clone());
         Some(Box::new(move |workshop| {
             let bench = Bench::for_check(workshop, reporter, &at, index);
@@ -60,19 +59,6 @@ pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparatio
     (0..node.step.checks.len()).filter_map(prepare).collect()
 }
 
-/// What a command's variables stand for. A merge takes them from each step whose suite it repeats.
-fn variables(resolver: &Resolver, script: &Script) -> Result<BTreeSet<Vec<(String, String)>>> {
-    let Resolver { run, node, workshop } = *resolver;
-    let is_same =
-        |kind: &CheckKind| matches!(kind, CheckKind::TestSuite { script: theirs, .. } if theirs == script);
-    let mut owners = if node.is_merge() { run.leading_to(&node.key) } else { Vec::new() };
-    owners.retain(|owner| !owner.is_merge() && owner.step.checks.iter().any(|check| is_same(&check.kind)));
-    if owners.is_empty() {
-        owners.push(node);
-    }
-    owners.into_iter().map(|node| Resolver { run, node, workshop }.variables(script)).collect()
-}
-
 /// The suite at the line's origin or after the last step that passed it, so that the tests which that step
 /// added are guarded too, and nothing is held twice. A merge has several last steps, and takes one only if
 /// its changes to tests were allowed or are held already.
@@ -80,7 +66,6 @@ fn base_suite(
     resolver: &Resolver,
     work: &Work,
     script: &Script,
-    env: Vec<(String, String)>,
     dir: &RelPath,
     timeout: Duration,
 ) -> Result<Suite> {
@@ -105,7 +90,7 @@ fn base_suite(
     let base = settled.rev().find(|earlier| earlier.line.origin == work.line.origin).cloned();
     let mut setting =
         Setting::new(resolver, base.unwrap_or_else(|| Work::at_origin(work.line.clone())), timeout)?;
-    setting.env = env;
+    setting.env = resolver.variables(script)?;
     setting.files.retain(|path, _| node.step.inputs.iter().any(|input| input.paths.contains(path)));
     Ok(Suite { setting, code: script.code.clone(), dir: dir.clone() })
 }
@@ -115,8 +100,7 @@ pub(super) struct TestCheck(Kind);
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Kind {
-    /// One for each meaning of the command's variables.
-    Suites(Vec<SuiteCheck>),
+    Suite(Box<SuiteCheck>),
     Mutation(Box<MutationCheck>),
     /// This step has passed it on the very same commit.
     PassedBy(String),
@@ -137,9 +121,7 @@ impl TestCheck {
                     check.kind == *planned && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
                 })
         };
-        let has_variables =
-            matches!(planned, CheckKind::TestSuite { script, .. } if !script.values.is_empty());
-        if let Some(earlier) = earlier().find(has_passed).filter(|_| !has_variables) {
+        if let Some(earlier) = earlier().find(has_passed) {
             return Ok(Self(Kind::PassedBy(earlier.key.to_string())));
         }
         let setting = |timeout, code: &str| {
@@ -155,28 +137,23 @@ impl TestCheck {
         };
         let kind = match planned {
             CheckKind::TestSuite { script, dir, timeout, rules } => {
-                let check = |env| {
-                    let base = base_suite(resolver, work, script, env, dir, *timeout)?;
-                    let setting =
-                        Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
-                    let red = rules.phase.as_ref().map(|phase| match phase {
-                        TestPhase::Red => Red::of(node),
-                        TestPhase::Green { red } => Red::named(resolver, red),
-                    });
-                    let suite = Suite { setting, ..base.clone() };
-                    let holds = earlier()
-                        .flat_map(|earlier| &earlier.holds)
-                        .filter(|hold| hold.kind == HoldKind::Tests);
-                    Ok(SuiteCheck {
-                        suite,
-                        base,
-                        rules: rules.clone(),
-                        red: red.transpose()?,
-                        held: holds.flat_map(|hold| hold.details.clone()).collect(),
-                        starts_base: node.is_merge(),
-                    })
-                };
-                Kind::Suites(variables(resolver, script)?.into_iter().map(check).collect::<Result<_>>()?)
+                let base = base_suite(resolver, work, script, dir, *timeout)?;
+                let setting = Setting { env: base.setting.env.clone(), ..setting(*timeout, &script.code)? };
+                let red = rules.phase.as_ref().map(|phase| match phase {
+                    TestPhase::Red => Red::of(node),
+                    TestPhase::Green { red } => Red::named(resolver, red),
+                });
+                let suite = Suite { setting, ..base.clone() };
+                let holds =
+                    earlier().flat_map(|earlier| &earlier.holds).filter(|hold| hold.kind == HoldKind::Tests);
+                Kind::Suite(Box::new(SuiteCheck {
+                    suite,
+                    base,
+                    rules: rules.clone(),
+                    red: red.transpose()?,
+                    held: holds.flat_map(|hold| hold.details.clone()).collect(),
+                    starts_base: node.is_merge(),
+                }))
             }
             CheckKind::Mutation { mutation, timeout } => Kind::Mutation(Box::new(MutationCheck {
                 setting: setting(*timeout, "")?,
@@ -189,7 +166,13 @@ impl TestCheck {
 
     pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         match &self.0 {
-            Kind::Suites(checks) => run_all(checks, bench),
+            Kind::Suite(check) => std::thread::scope(|scope| {
+                if check.starts_base {
+                    // Whatever goes wrong here is met again by the comparison.
+                    scope.spawn(|| memory::base(&check.base, bench).is_ok());
+                }
+                check.run(bench)
+            }),
             Kind::Mutation(check) => places::take(bench).and_then(|_place| check.run(bench)),
             Kind::PassedBy(step) => {
                 Ok(Judged::passed(format!("reused from step `{step}`, on the same commit")))
