@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use wavelock_testkit::Project;
 
 use crate::records::{AMEND, after, take_result, trusting};
-use crate::support::{agent, only};
+use crate::support::{add_pipeline, agent, only};
 
 fn gated(gate: Value) -> Project {
     let project = trusting(json!([
@@ -39,6 +39,30 @@ fn an_automatic_approval_is_recorded_as_such_and_passes_no_required_gate() {
     project.wave(&["why", "notes.txt"]).says("automatic, gate ship");
     project.wave(&["verify", "base"]).exits(0);
     project.wave(&["verify", "HEAD~4"]).exits(1).says("no person approved at the required gate `ship`");
+}
+
+#[test]
+fn a_gate_approves_the_branches_that_items_made_for_themselves() {
+    let each =
+        json!({"id": "each", "pipeline": "one", "input": "{{ item }}", "iterate": {"over": r#"["a", "b"]"#}});
+    let project =
+        trusting(json!([each, {"id": "ship", "dependencies": ["each"], "gate": {"type": "approval"}}]));
+    let workspace = json!({"type": "worktree", "branch": "{{ pipeline_id }}"});
+    add_pipeline(
+        &project,
+        "one",
+        json!([{"id": "add", "script": "touch {{ input }}", "workspace": workspace}]),
+    );
+    project.commit().run().exits(43);
+    project.sh("wave approve; wave resume");
+    for branch in project.status()["branches"].as_array().unwrap() {
+        let range = format!("main..{}", branch.as_str().unwrap());
+        project
+            .wave(&["verify", &range])
+            .exits(0)
+            .says("approved: gate ship")
+            .never_says("after the last gate");
+    }
 }
 
 #[test]

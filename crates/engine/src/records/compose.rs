@@ -11,7 +11,7 @@ use wavelock_core::secrets::Secrets;
 use wavelock_core::{Digest, Node, Run, Work};
 
 use super::change::{Change, tree_hash};
-use super::document::Document;
+use super::document::{Document, Signed};
 use super::record::{FORMAT, OPEN, subject_at};
 use super::seal::{date, subject};
 use crate::journal::History;
@@ -43,11 +43,12 @@ pub(super) fn compose(
         .add_all("carried", carried)
         .add_all("agent", run.steps().flat_map(agents))
         .add("sandbox", &start.sandbox);
-    let of_steps = standing(run).flat_map(checks).chain(run.held().flat_map(holds));
+    let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
     for (key, text) in of_steps {
         record.add(key, secrets.mask_text(&text));
     }
-    let has_suite = standing(run)
+    let has_suite = run
+        .steps()
         .flat_map(|node| &node.step.checks)
         .any(|check| matches!(check.kind, CheckKind::TestSuite { .. }));
     record.add_all(
@@ -74,11 +75,6 @@ pub(super) fn compose(
     Ok(record)
 }
 
-/// The steps, less each merge or round of final checks that has been made again since.
-fn standing(run: &Run) -> impl Iterator<Item = &Node> {
-    run.steps().filter(|node| run.node(&node.key).is_some_and(|latest| std::ptr::eq(latest, *node)))
-}
-
 /// The files that no reviewer has passed as they are. None if no reviewer passed anything.
 fn unreviewed(git: &Git, run: &Run, change: &Change) -> Result<BTreeSet<String>> {
     let is_reviewed = |node: &&Node| {
@@ -87,7 +83,7 @@ fn unreviewed(git: &Git, run: &Run, change: &Change) -> Result<BTreeSet<String>>
             .any(|(check, verdict)| matches!((&check.kind, verdict), (CheckKind::Review(_), Verdict::Passed)))
     };
     let mut unseen: Option<BTreeSet<_>> = None;
-    for work in standing(run).filter(is_reviewed).filter_map(Node::work) {
+    for work in run.steps().filter(is_reviewed).filter_map(Node::work) {
         let unlike = Change::between(git, &work.line.origin, &work.commit)?.unlike(change);
         unseen = Some(unseen.map_or(unlike.clone(), |unseen| &unseen & &unlike));
     }
@@ -153,6 +149,13 @@ fn approval(Approval { at, question, witness, .. }: &Approval) -> String {
 
 /// The files that are not as they were when a person last approved. None if no person was asked.
 fn unapproved(git: &Git, run: &Run, work: &Work, change: &Change) -> Result<BTreeSet<String>> {
+    let seals = run.approvals().filter_map(|approval| Signed::parse_all(approval.witness.seal.as_ref()?));
+    if seals
+        .flatten()
+        .any(|seal| seal.document.all("branch").any(|shown| shown == change.fingerprint().as_str()))
+    {
+        return Ok(BTreeSet::new());
+    }
     let by_people = run.approvals().filter(|approval| !approval.witness.automatic);
     let on_lines =
         by_people.filter_map(|approval| Some((&run.node(&approval.at.key)?.work()?.line, approval)));

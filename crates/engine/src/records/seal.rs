@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use wavelock_core::approval::{Answer, Question, Witness};
-use wavelock_core::{Digest, Node, Phase, Run};
+use wavelock_core::{Digest, Node, Phase, Run, Work};
 
 use super::change::{Change, tree_hash};
 use super::document::Document;
@@ -22,6 +22,10 @@ impl Engine {
             Answer::Mended(commit) => ("mended", commit),
         };
         let git = &self.repo.git;
+        let fingerprint =
+            |work: &Work| Ok(Change::between(git, &work.line.origin, &work.commit)?.fingerprint());
+        let branches: Result<Vec<_>> =
+            run.branches_covered_by(&node.key, question).into_iter().map(fingerprint).collect();
         let mut seal = Document::default();
         seal.add("answer", answer)
             .add("question", subject(question))
@@ -33,7 +37,8 @@ impl Engine {
             .add_all("note", (!note.is_empty()).then(|| self.host.secrets().mask_text(note)))
             .add("shown", Digest::of(&witness.shown))
             .add("tree", tree_hash(git, &work.commit)?)
-            .add("fingerprint", Change::between(git, &work.line.origin, &work.commit)?.fingerprint());
+            .add("fingerprint", fingerprint(work)?)
+            .add_all("branch", branches?);
         Ok(self.notary().sign(seal)?.text())
     }
 }

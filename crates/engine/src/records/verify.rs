@@ -216,8 +216,9 @@ fn content_problems(record: &Record, path: &str, rules: &VerifyRules) -> Vec<Str
     let belong = hashes.eq(fields.all("seal"))
         && in_run.iter().all(|seal| seal.document.get("run") == fields.get("run"))
         && landings.iter().all(|seal| seal.document.get("record") == own_hash.as_str());
-    let is_all_approved =
-        in_run.iter().any(|seal| seal.document.get("fingerprint") == fields.get("fingerprint"));
+    let mut shown =
+        in_run.iter().flat_map(|seal| seal.document.all("fingerprint").chain(seal.document.all("branch")));
+    let is_all_approved = shown.any(|change| change == fields.get("fingerprint"));
     let mut holds = fields.all("hold").chain(fields.all("exception"));
 
     let flaws = [
