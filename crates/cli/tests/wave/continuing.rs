@@ -129,3 +129,18 @@ fn a_base_that_was_amended_or_has_the_result_squashed_into_it_is_followed() {
     approve(&project);
     assert_eq!(project.result("made.txt"), "edited\nmore");
 }
+
+#[test]
+fn the_checks_of_steps_that_do_not_run_again_are_made_again() {
+    let project = project();
+    project
+        .pipeline(json!([
+            agent("first", "touch first", json!({"handover": tested_by("test ! -e broken")})),
+            agent("last", "echo more >> last", json!({"dependencies": ["first"]})),
+        ]))
+        .run()
+        .exits(0);
+    project.wave(&["continue", "more"]).exits(0).says("+final: check test_suite passed");
+    commit_on(&project, &project.branch(), "touch broken");
+    project.wave(&["continue", "more"]).exits(43).says("test_suite failed");
+}
