@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use wavelock_core::event::{Outcome, Status};
-use wavelock_core::{Cause, Node, Phase, Run, StepKey};
+use wavelock_core::{Cause, Node, Phase, RelPath, Run, StepKey};
 use wavelock_engine::{Engine, History, Refusal};
 use wavelock_formats::waves::{AgentLabel, Label, Role};
 
@@ -52,16 +52,7 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
         return Ok(Exit::Failed);
     }
     let landing = landing?;
-    let outputs = history.run.steps().flat_map(|node| &node.output);
-    for (path, digest) in outputs.flat_map(|output| &output.files) {
-        // Owning a directory must not let an agent mark waves as closed, or have git take state in.
-        let is_ours =
-            ["run-state.json", "launcher.lock"].iter().any(|name| path.as_ref() == state.dir.join(name))
-                || path.as_str().ends_with("/.gitignore");
-        if path.below(&label.state_root).is_some() && !is_ours {
-            state.put(path.as_ref(), engine.files(history.id()).read(digest)?)?;
-        }
-    }
+    write_uncommitted(&state, &history)?;
     let mut progress = state.progress(label.state_file.as_deref())?;
     progress.close(label.wave, is_simulated);
     state.save(&progress, label.state_file.as_deref())?;
@@ -91,6 +82,30 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
         format!("Wave {} closed{}: {result}.{caveat}", label.wave, simulated_mark(is_simulated))
     })?;
     Ok(Exit::Done)
+}
+
+/// What agents made and no commit holds: their state, and reports and proof that git ignores.
+fn write_uncommitted(state: &State, history: &History) -> Result<()> {
+    let (engine, outputs) = (state.engine, || history.run.steps().flat_map(|node| &node.output));
+    // Owning a directory must not let an agent mark waves as closed, or have git take state in.
+    let is_ours = |path: &RelPath| {
+        ["run-state.json", "launcher.lock"].iter().any(|name| path.as_ref() == state.dir.join(name))
+            || path.as_str().ends_with("/.gitignore")
+    };
+    let owned =
+        outputs().flat_map(|output| &output.files).filter(|(path, _)| path.below(state.root).is_some());
+    // No agent saw an ignored file of the user's, so none replaces it.
+    let is_missed = |path: &RelPath| {
+        engine.root().join(path).symlink_metadata().is_err()
+            && engine.read_git(&["check-ignore", "-q", "--", &format!("./{path}")]).is_ok()
+    };
+    let written = outputs().flat_map(|output| output.artifacts.values()).filter(|it| it.written);
+    let ignored =
+        written.filter_map(|it| Some((it.path.as_ref().filter(|path| is_missed(path))?, &it.digest)));
+    for (path, digest) in owned.chain(ignored).filter(|(path, _)| !is_ours(path)) {
+        state.put(path.as_ref(), engine.files(history.id()).read(digest)?)?;
+    }
+    Ok(())
 }
 
 /// Its verdict was against the work, or it gave none.

@@ -170,14 +170,13 @@ fn being_sent_back_does_not_excuse_a_worker_that_never_changed_anything() {
         let parts = [
             worker("A1", "a.txt", "echo more >> a.txt"),
             worker("A2", owned, &format!("if [ -e qa.md ]; then {later}; else {first_visit}; fi")),
-            reviewer("[ -e qa.md ]", "again"),
+            reviewer("[ -s qa.md ]", "again"),
         ];
-        wave_of(json!({}), &parts).wave(&["launch"])
+        wave_of(json!({}), &parts).wave(&["launch"]).says("leads to A1, A2")
     };
     launch("a.txt", "true", "true").exits(43).says("changed none of its files");
     launch("b.txt", "true", "grep -q missing-wave-proof $PROMPT || SAY=oops").exits(43);
     launch("b.txt", "echo b > b.txt", "true").exits(0);
-    launch(".tmp/b", "mkdir -p .tmp; echo b > .tmp/b", "true").exits(0);
 }
 
 #[test]
@@ -232,6 +231,18 @@ fn a_reviewer_can_only_add_to_its_report() {
 }
 
 #[test]
+fn a_report_that_no_commit_holds_is_judged_as_written_and_still_lands() {
+    let launch = |report: &str, verdict: &str| {
+        let code = format!("mkdir -p $(dirname {report}); echo Verdict: {verdict} >> {report}; SAY='{GATE}'");
+        let project = wave_of(json!({}), &[agent("A0", &role("cont-qa"), report, &code)]);
+        project.write(".gitignore", "reviews/\n").write(".tmp/qa.md", "Verdict: PASS\n");
+        (project.wave(&["launch"]).code, project.read(report))
+    };
+    assert_eq!(launch(".tmp/qa.md", "BLOCKED"), (Some(42), "Verdict: PASS\n".into()));
+    assert_eq!(launch("reviews/qa.md", "PASS"), (Some(0), "Verdict: PASS\n".into()));
+}
+
+#[test]
 fn owned_state_flows_to_later_agents_and_is_never_part_of_the_change() {
     let (proof, view) = (".tmp/proof/live.json", ".tmp/main-wave-launcher/logs/wave-0-0-a8.log");
     let closed = ".tmp/main-wave-launcher/run-state.json";
@@ -242,7 +253,7 @@ fn owned_state_flows_to_later_agents_and_is_never_part_of_the_change() {
         agent(
             "A1",
             &sections,
-            &format!(".tmp/proof/ {closed}"),
+            &format!(".tmp/proof/*.json {closed}"),
             &format!("mkdir -p .tmp/proof; echo up > {proof}; echo x > .tmp/stray; {forges}; SAY='{PROOF}'"),
         ),
         agent(

@@ -117,9 +117,10 @@ impl ClaimsCheck {
             // A declared artifact is kept even where git ignores it.
             let written = output.artifacts.values().find(|it| it.written && it.path.as_ref() == Some(path));
             let kept = self.setting.files.get(path).or(written.map(|artifact| &artifact.digest));
+            // State is never committed, so a copy of it that git tracks is only what the run began with.
             let file = File {
-                before: before.or(stored(self.before.1.get(path))?).map(text),
-                after: after.or(stored(kept)?).map(text),
+                before: stored(self.before.1.get(path))?.or(before).map(text),
+                after: stored(kept)?.or(after).map(text),
                 is_written: written.is_some(),
             };
             facts.files.insert(path.clone(), file);

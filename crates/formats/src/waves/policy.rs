@@ -74,7 +74,10 @@ impl Reader {
                 artifacts.push(artifact(&place.path));
             } else if !only_reports || is_state(place) {
                 explain(&mut policy, Topic::Write, &place.path.to_string(), &place.at, &owner);
-                policy.write.push(place.pattern());
+                // State is collected by directory, so there a glob stands for the one that it is in.
+                let dirs = place.path.as_str().split_once('*').and_then(|(start, _)| start.rsplit_once('/'));
+                let dir = dirs.filter(|_| is_state(place)).map(|(dir, _)| Pattern::literal(&path_of(dir)));
+                policy.write.push(dir.unwrap_or(place.pattern()));
             } else if !member.is_worker() {
                 self.notice(&place.at, &format!("{owner} only reports, and cannot write `{}`", place.path));
             }
