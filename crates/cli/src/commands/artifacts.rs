@@ -44,10 +44,8 @@ impl Args {
         let history = self.which.load(&engine)?;
         check_step(&history.run, self.step.as_deref())?;
         let mut listed = Vec::new();
-        for node in history
-            .run
-            .steps()
-            .filter(|node| self.step.as_ref().is_none_or(|step| *step == node.key.to_string()))
+        for node in
+            history.run.steps().filter(|node| self.step.as_ref().is_none_or(|step| node.key.is_within(step)))
         {
             for (name, artifact) in node.output.iter().flat_map(|output| &output.artifacts) {
                 let path = engine.files(history.id()).blob(&artifact.digest);

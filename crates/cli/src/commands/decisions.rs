@@ -11,6 +11,7 @@ use wavelock_core::plan::Executor;
 use wavelock_core::{Node, Run, StepKey};
 use wavelock_engine::Entry;
 
+use super::logs::is_of_step;
 use super::{WhichRun, check_step};
 use crate::context::Context;
 use crate::exit::Exit;
@@ -66,14 +67,12 @@ impl Args {
         let (mut reader, mut decisions) = (Reader::default(), Vec::new());
         reader.wants_allowed = self.category.contains(&Category::Permission);
         journal.catch_up(&mut history, |run, entry| {
-            decisions.extend(reader.decision(run, &entry));
+            decisions
+                .extend(reader.decision(run, &entry).filter(|_| is_of_step(&entry, self.step.as_deref())));
             Ok(())
         })?;
         check_step(&history.run, self.step.as_deref())?;
-        decisions.retain(|one| {
-            (self.step.is_none() || one.step_id == self.step)
-                && (self.category.is_empty() || self.category.contains(&one.category))
-        });
+        decisions.retain(|one| self.category.is_empty() || self.category.contains(&one.category));
 
         let row = |one: &Decision| {
             let why = Some(shorten(&one.rationale, 160)).filter(|why| !why.is_empty());

@@ -110,9 +110,14 @@ impl Args {
         (context.json || line.is_telling())
             && (self.kind.is_empty() || self.kind.contains(&line.kind))
             && (!self.refused || line.is_refusal())
-            && (self.step.is_none() || line.step_id == self.step)
+            && is_of_step(entry, self.step.as_deref())
             && (!self.errors && self.level != Level::Error || line.is_error())
             && (self.level != Level::Info || line.is_progress() || is_end)
             && self.since.is_none_or(|since| entry.time >= since)
     }
+}
+
+/// A step that runs others has their events too.
+pub(super) fn is_of_step(entry: &Entry, step: Option<&str>) -> bool {
+    step.is_none_or(|step| entry.event.at().is_some_and(|at| at.key.is_within(step)))
 }

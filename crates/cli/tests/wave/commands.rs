@@ -34,7 +34,8 @@ fn init_detects_the_tests_and_overwrites_nothing() {
     Created .wave/contracts/plan.schema.json
     Created .wave/schemas/manifest.json
     Created .wave/schemas/pipeline.json
-    Tests run with `go test ./...`; change that in wave.yaml.
+    Dependencies are installed with `go mod download && (go test -exec true ./... || true)`.
+    Tests run with `go test ./...`; change that in wave.yaml, and try both with `wave doctor --project`.
     Next: wave run fix "what is wrong"
     --- stderr
     "#);
@@ -346,4 +347,20 @@ fn lists_and_logs_can_be_narrowed() {
     );
     assert!(listed("logs --since 2999-01-01T00:00:00Z", "state").is_empty());
     assert!(listed("logs --level error", "state").is_empty());
+}
+
+#[test]
+fn a_step_that_runs_others_shows_theirs() {
+    let project = project();
+    let inner =
+        agent("write", "echo x > .wave/output/note", json!({"output_artifacts": out(".wave/output/note")}));
+    project.write(".wave/pipelines/inner.yaml", &json!({"steps": [inner]}).to_string());
+    project
+        .pipeline(json!([{"id": "call", "pipeline": "inner"}, {"id": "c", "script": "true"}]))
+        .run()
+        .exits(0);
+    for command in ["logs", "artifacts", "decisions"] {
+        project.wave(&[command, "--step", "call"]).exits(0).says("call/write");
+        project.wave(&[command, "--step", "c"]).exits(0).never_says("call/write");
+    }
 }

@@ -179,6 +179,23 @@ fn outcomes_permit_some_writes_and_the_rest_wait_for_a_person() {
 }
 
 #[test]
+fn a_fork_takes_over_a_queued_write_and_does_not_repeat_it() {
+    let (project, forge) = hosted();
+    forge.issue("It leaks", &[]);
+    project.pipeline(json!([
+        {"id": "a", "script": "gh issue comment 1 -b Once"},
+        {"id": "b", "script": "true", "dependencies": ["a"]},
+    ]));
+    project.run().exits(43);
+    for _ in 0..2 {
+        project.wave(&["fork", "--from-step", "b"]).exits(43);
+        project.wave(&["approve"]).exits(0);
+        project.wave(&["resume"]).exits(0);
+        assert_eq!(forge.item(1).comments, ["Once"]);
+    }
+}
+
+#[test]
 fn merging_always_takes_a_person() {
     let (project, forge) = hosted();
     forge.pull(&project, "theirs", "echo two > notes.txt");
