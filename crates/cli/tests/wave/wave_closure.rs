@@ -334,3 +334,34 @@ fn a_conflict_between_owners_is_resolved_by_an_agent_and_then_tested() {
     assert_eq!(launch("echo A2 only > notes.txt"), (Some(1), "one\n".into(), "".into()));
     assert_eq!(launch("true"), (Some(43), "one\n".into(), "".into()));
 }
+
+#[test]
+fn state_outlasts_a_refusal_and_reports_do_not_undo_the_tests() {
+    let launch = |redirect: &str| {
+        let review = "if [ -e .tmp/qa.md ]; then v=PASS; else v=BLOCKED; fi; mkdir -p .tmp";
+        let sections = format!("{CONTRACT}### Proof artifacts\n- .tmp/proof");
+        let proves =
+            format!("[ -e .tmp/qa.md ] || {{ mkdir -p .tmp; echo up > .tmp/proof; }}; SAY='{PROOF}'");
+        let ready = "[wave-integration] state=ready-for-doc-closure claims=0 conflicts=0 blockers=0";
+        let parts = [
+            agent("A1", &sections, ".tmp/proof", &proves),
+            agent("A8", &role("integration"), "notes.md", &format!("echo fine >> notes.md; SAY='{ready}'")),
+            agent(
+                "A0",
+                &role("cont-qa"),
+                ".tmp/qa.md",
+                &format!("{review}; echo Verdict: $v {redirect} .tmp/qa.md; SAY='{GATE}'"),
+            ),
+        ];
+        let project = wave_of(json!({"testCommand": "test -e notes.txt"}), &parts);
+        (project.wave(&["launch"]), project)
+    };
+    let (launched, project) = launch(">>");
+    launched.exits(0);
+    assert_eq!(
+        [project.read(".tmp/proof"), project.read(".tmp/qa.md")],
+        ["up\n", "Verdict: BLOCKED\nVerdict: PASS\n"]
+    );
+    assert!(project.status()["tested"] == true && !project.sh("cat .wave/records/*").contains("untested"));
+    launch(">").0.exits(42).says("report-rewritten");
+}

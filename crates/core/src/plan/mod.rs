@@ -224,12 +224,6 @@ pub enum Action {
     Pass,
 }
 
-impl Action {
-    pub fn nothing() -> Self {
-        Self::Pass
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub persona: String,

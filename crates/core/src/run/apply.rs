@@ -246,7 +246,10 @@ impl Run {
         let node = &mut self.nodes[index];
         let is_gathering = node.phase == Phase::Waiting && node.is_expanded();
         if node.phase == Phase::Waiting && !is_gathering {
-            (node.input, node.output) = (Some(from.clone()), None);
+            let mut files = node.output.take().map(|output| output.files).unwrap_or_default();
+            files.retain(|path, _| node.step.policy.is_state(path.as_ref()));
+            (node.input, node.earlier_state) = (Some(from.clone()), files.clone());
+            node.output = (!files.is_empty()).then(|| Output { files, ..Output::of(from.clone()) });
         }
         (node.phase, node.attempt) = (Phase::Working, at.attempt);
         (node.metered, node.setback) = (Usage::default(), None);

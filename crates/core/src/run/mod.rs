@@ -189,7 +189,18 @@ impl Run {
                     && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
             })
         };
-        self.nodes.iter().any(|node| node.work().is_some_and(|work| work.commit == commit) && passed(node))
+        // A wave's reviewer can add nothing to the work but its report.
+        let only_reports = |node: &Node| {
+            node.step.policy.write.is_empty()
+                && node.step.checks.iter().any(|check| matches!(check.kind, CheckKind::Claims(_)))
+                && node
+                    .input
+                    .as_ref()
+                    .is_some_and(|input| input.commit != commit && self.was_tested(&input.commit))
+        };
+        let mut makers =
+            self.nodes.iter().filter(|node| node.work().is_some_and(|work| work.commit == commit));
+        makers.any(|node| passed(node) || only_reports(node))
     }
 
     pub fn landed(&self) -> Option<&Commit> {

@@ -6,7 +6,7 @@ use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
 use crate::evidence::Evidence;
 use crate::plan::{Action, Executor, Expansion, Item, Routine, Step};
-use crate::{AttemptKey, Failure, Line, Output, StepKey, Work};
+use crate::{AttemptKey, Failure, Files, Line, Output, StepKey, Work};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
@@ -42,6 +42,8 @@ pub struct Node {
     pub attempt: u32,
     /// Where this visit started.
     pub input: Option<Work>,
+    /// What its earlier visits left under the state directory, where no commit keeps it.
+    pub earlier_state: Files,
     /// The latest that was captured, which may be an earlier attempt's.
     pub output: Option<Output>,
     /// Why the latest attempt to finish failed.
@@ -124,6 +126,7 @@ impl Node {
             visit: 1,
             attempt: 0,
             input: None,
+            earlier_state: Files::new(),
             output: None,
             failure: None,
             verdicts: Vec::new(),

@@ -51,7 +51,7 @@ impl ClaimsCheck {
             index,
             claims: claims.clone(),
             setting: Setting::new(resolver, output.work.clone(), node.step.timeout)?,
-            before: (input.commit.clone(), inherited.collect()),
+            before: (input.commit.clone(), inherited.chain(node.earlier_state.clone()).collect()),
             must_change: is_real.then(|| (node.step.policy.write.clone(), start.clone())),
             prompt: prompt.unwrap_or_default(),
             output,
