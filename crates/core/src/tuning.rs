@@ -51,7 +51,6 @@ pub struct Claude {
     pub effort: Option<String>,
     /// What the `mcp_config` files define.
     pub servers: BTreeMap<String, McpServer>,
-    pub strict_mcp_config: bool,
     /// The content of the `settings` file, over which the next three are laid in order.
     pub settings: Option<Object>,
     pub settings_json: Option<Object>,
@@ -75,7 +74,6 @@ pub struct Codex {
     pub images: Vec<RelPath>,
     /// As written: relative to the project, or absolute.
     pub add_dirs: Vec<String>,
-    pub ephemeral: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

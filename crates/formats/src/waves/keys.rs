@@ -28,7 +28,7 @@ const CLAUDE: Shape = keys! {
     Optional "effort": Choice(&["low", "medium", "high", "xhigh", "max"], &[]), "how hard the model thinks";
     Optional "maxTurns": PositiveCount, "the most turns in an attempt";
     Optional "mcpConfig": OneOrList(&Text), "files or JSON that define MCP servers";
-    Optional "strictMcpConfig": Flag, "use no other MCP server";
+    Optional "strictMcpConfig": Flag, "always so: no other MCP server is used";
     Optional "settings": Text, "a settings file, or JSON";
     Optional "settingsJson": OBJECT, "laid over `settings`";
     Optional "hooksJson": OBJECT, "laid over the settings' `hooks`";
@@ -50,7 +50,7 @@ const CODEX: Shape = keys! {
     Optional "images": OneOrList(&PATH), "attached to the prompt";
     Optional "addDirs": OneOrList(&Text), "further directories for Codex";
     Optional "json": Flag, "log events, not text";
-    Optional "ephemeral": Flag, "keep no session";
+    Optional "ephemeral": Flag, "always so: no session is kept";
 };
 
 const OPENCODE: Shape = keys! {

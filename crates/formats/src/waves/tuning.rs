@@ -101,7 +101,6 @@ impl Reader {
             permission_prompt_tool: self.word(value("permissionPromptTool")),
             effort: text(value("effort")),
             servers: configs.iter().flat_map(|at| self.loader().servers(at)).collect(),
-            strict_mcp_config: value("strictMcpConfig").is_true(),
             settings: self.json_at(value("settings")).and_then(|at| self.errors.keep(object(&at))),
             settings_json: self.object(value("settingsJson")),
             hooks_json: self.object(value("hooksJson")),
@@ -131,7 +130,6 @@ impl Reader {
             search: value("search").is_true(),
             images: paths(choice, "codex.images"),
             add_dirs: choice.texts("codex.addDirs"),
-            ephemeral: value("ephemeral").is_true(),
         }
     }
 

@@ -407,10 +407,7 @@ fn lists_are_united_and_other_settings_replaced() {
         [&claude["settings"], &claude["settings_json"]],
         [&json!({"env": {"A": 1}}), &json!({"b": true})]
     );
-    assert_eq!(
-        (&claude["strict_mcp_config"], &executors[0]["tuning"]["max_turns"]),
-        (&json!(true), &json!(9))
-    );
+    assert_eq!(executors[0]["tuning"]["max_turns"], 9);
     assert_eq!([&executors[0]["model"], &executors[1]["model"]], ["sonnet", "openai/o"]);
     assert_eq!(executors[2]["tuning"]["max_turns"], Value::Null);
     assert_eq!(step(&files.wave(), "A1").timeout.as_secs(), 120);
