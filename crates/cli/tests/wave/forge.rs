@@ -67,6 +67,7 @@ fn a_step_reads_this_repository_and_never_holds_the_token() {
     let code = r#"t view gh issue view 1 --json title --jq .title
         t named {{ forge.cli_tool }} issue list --repo {{ forge.owner }}/{{ forge.repo }}
         t rest gh api 'repos/{owner}/{repo}/issues/1' -q .title
+        t project gh api 'repos/{owner}/{repo}'
         t status gh auth status
         t help gh {{ forge.pr_command }} merge --help
         t token gh auth token
@@ -84,6 +85,7 @@ fn a_step_reads_this_repository_and_never_holds_the_token() {
             ("view: 0", "It leaks"),
             ("named: 0", "It leaks"),
             ("rest: 0", "It leaks"),
+            ("project: 0", r#""runners_token":"[masked token]""#),
             ("status: 0", "Logged in"),
             ("help: 0", "--squash"),
             ("token: 1", "not available in a step"),

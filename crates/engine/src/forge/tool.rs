@@ -107,8 +107,11 @@ impl Tool<'_> {
         let Ending::Exited(code) = ending else {
             anyhow::bail!("`{name}` was stopped before it had finished")
         };
+        // A repository's description can hold further credentials.
+        let field = regex::Regex::new(r#"("(?:runners|temp_clone)_token":\s*")[^"]+"#)?;
         let [stdout, stderr] = output.streams.map(|bytes| {
             let text = String::from_utf8_lossy(&bytes);
+            let text = field.replace_all(&text, "$1[masked token]");
             self.api.map_or(text.to_string(), |api| text.replace(&api.token, "[masked token]"))
         });
         Ok(Answer { code, stderr, stdout: stdout.into() })

@@ -36,6 +36,9 @@ impl Git {
         if self.is_ancestor(ours, theirs)? {
             return Ok(Merged { commit: theirs.into(), conflicts: Vec::new() });
         }
+        if self.is_ancestor(theirs, ours)? {
+            return Ok(Merged { commit: ours.into(), conflicts: Vec::new() });
+        }
         let (tree, conflicts) = self.merge_trees(ours, theirs)?;
         Ok(Merged { commit: self.commit_tree(&tree, &[ours, theirs], message)?, conflicts })
     }

@@ -30,7 +30,7 @@ pub(super) fn answer(state: &mut State, method: &str, target: &str, body: &Value
         ("GET", [], _) => json!({
             "id": 1, "name": "widgets", "path": "widgets", "path_with_namespace": REPO, "default_branch": "main",
             "web_url": state.url, "issues_enabled": true, "merge_requests_enabled": true, "has_issues": true,
-            "has_pull_requests": true, "http_url_to_repo": format!("{}.git", state.url),
+            "runners_token": "registers-runners", "has_pull_requests": true, "http_url_to_repo": format!("{}.git", state.url),
         }),
         ("GET", [kind @ ("issues" | "pulls" | "merge_requests")], _) => {
             let fits = |item: &Item| {
