@@ -53,6 +53,9 @@ struct Globals {
     /// Read this file in place of wave.yaml
     #[arg(short, long, global = true, value_name = "FILE")]
     manifest: Option<PathBuf>,
+    /// Work in this directory's repository [default: $WAVE_REPO_ROOT, else the current directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    repo_root: Option<PathBuf>,
     /// Accepted for scripts; there is no colour to turn off
     #[arg(long, global = true, hide = true)]
     no_color: bool,
@@ -85,10 +88,14 @@ fn main() -> ExitCode {
 
 impl Cli {
     fn run(self) -> Exit {
-        let Globals { output, json, quiet, verbose, manifest, .. } = self.globals;
+        let Globals { output, json, quiet, verbose, manifest, repo_root, .. } = self.globals;
         let json = json || output == Format::Json;
         Context::new(json, quiet || output == Format::Quiet)
-            .and_then(|context| self.command.run(&Context { verbose: verbose > 0, manifest, ..context }))
+            .and_then(|context| {
+                let named = repo_root.or_else(|| context.host.env.get("WAVE_REPO_ROOT").map(PathBuf::from));
+                let dir = named.map_or_else(|| Ok(context.dir.clone()), fs_err::canonicalize)?;
+                self.command.run(&Context { verbose: verbose > 0, manifest, dir, ..context })
+            })
             .unwrap_or_else(|error| exit::report(&error, json))
     }
 }

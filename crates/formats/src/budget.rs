@@ -6,7 +6,7 @@ use wavelock_core::plan::Account;
 use crate::shape::{Shape, keys};
 use crate::yaml::Node;
 
-pub(crate) const ACCOUNT: Shape = Shape::Choice(&["key", "login"], &[]);
+pub(crate) const ACCOUNT: Shape = Shape::Choice(&["key", "login"]);
 
 pub(crate) const BUDGET: Shape = keys! {
     Optional "usd": Shape::Positive, "money, in US dollars";

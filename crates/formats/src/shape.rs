@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::diagnostics::Diagnostics;
 use crate::source::{Source, Span};
 use crate::suggestion::{closest, one_of, suggest};
 use crate::yaml::{self, Data, Node};
@@ -22,8 +22,7 @@ pub(crate) enum Shape {
     PositiveCount,
     /// Text, what it stands for, and a test that says how to correct it.
     Valid(&'static str, fn(&str) -> Result<(), String>),
-    /// The values that work, then those that are not supported yet.
-    Choice(&'static [&'static str], &'static [&'static str]),
+    Choice(&'static [&'static str]),
     List(&'static Shape),
     /// Read as a list either way.
     OneOrList(&'static Shape),
@@ -124,8 +123,13 @@ impl Shape {
                 true
             }
             (Self::Duration, _) => node.duration().is_some(),
-            (Self::Choice(now, later), Data::Text(_)) => {
-                return check_choice(node, subject, now, later, errors);
+            (Self::Choice(words), Data::Text(_)) => {
+                if let Some(word) = node.text().filter(|word| !words.contains(word)) {
+                    let suggestion = suggest(word, words.iter().copied(), "");
+                    errors.add(&node.span, format!("unknown value `{word}` for {subject}"), suggestion);
+                    node.data = Data::Invalid;
+                }
+                true
             }
             (Self::List(shape) | Self::OneOrList(shape), Data::List(items)) => {
                 let subject = format!("an item of {subject}");
@@ -181,7 +185,7 @@ impl Shape {
             Self::Positive => ("a number above 0", "write one up to 1000000, such as `10` or `0.5`"),
             Self::PositiveCount => ("a whole number above 0", "write one from 1 to 1000000, in digits only"),
             Self::Duration => ("a duration", "write it with a unit, such as `200ms`, `90s` or `1h30m`"),
-            Self::Choice(now, _) => return ("one word", format!("use {}", one_of(now))),
+            Self::Choice(words) => return ("one word", format!("use {}", one_of(words))),
             Self::List(_) | Self::OneOrList(_) => ("a list", "write `[a, b]`, or start each item with `- `"),
             Self::Named(_) | Self::Map(_) => ("a map", "write `NAME: ...` for each entry"),
             Self::Keys(keys) => {
@@ -190,17 +194,6 @@ impl Shape {
         };
         (expected, suggestion.into())
     }
-}
-
-fn check_choice(node: &mut Node, subject: &str, now: &[&str], later: &[&str], errors: &mut Diagnostics) {
-    let Some(word) = node.text().filter(|word| !now.contains(word)) else { return };
-    let suggestion = suggest(word, now.iter().copied(), "");
-    node.data = if later.contains(&word) {
-        Data::Unsupported(Diagnostic::unsupported(&node.span, &format!("`{word}` as {subject}"), suggestion))
-    } else {
-        errors.add(&node.span, format!("unknown value `{word}` for {subject}"), suggestion);
-        Data::Invalid
-    };
 }
 
 fn check_keys(

@@ -16,6 +16,9 @@ pub(crate) struct Args {
     /// Also run the project's install and tests in the sandbox, and list what they were refused
     #[arg(long)]
     project: bool,
+    /// Accepted for scripts; every lane is checked
+    #[arg(long, hide = true)]
+    lane: Option<String>,
 }
 
 #[derive(Serialize)]

@@ -15,8 +15,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let Some(Inspection { waves, errors, warnings }) = inspect(&self.lane.engine(context)?, &self.lane)
-        else {
+        let Some(Inspection { waves, errors, warnings }) = inspect(&context.engine()?, &self.lane) else {
             return Err(refuse("this project has no waves", "`wave init --waves` writes a first one"));
         };
         context.answer(

@@ -35,7 +35,7 @@ pub(crate) struct Launcher<'a> {
 impl<'a> Launcher<'a> {
     /// Every wave must be valid, whichever are then chosen.
     pub(crate) fn new(context: &'a Context, flags: &'a Flags) -> Result<Self> {
-        let engine = flags.lane.engine(context)?;
+        let engine = context.engine()?;
         let lane = flags.lane.open_with_waves(&engine)?;
         let state_file = flags.state_file.as_ref().map(|file| context.dir.join(file));
         let mut new = Self {

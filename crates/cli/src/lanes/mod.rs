@@ -8,8 +8,6 @@ mod relaunch;
 mod setup;
 mod state;
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use wavelock_engine::{Engine, refuse};
 use wavelock_formats::waves::Lane;
@@ -19,7 +17,6 @@ pub(crate) use self::flags::Flags;
 pub(crate) use self::inspect::{Inspection, health, inspect, plan_named, validate};
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::setup::init;
-use crate::context::Context;
 
 #[derive(clap::Args, Default)]
 pub(crate) struct WhichLane {
@@ -29,18 +26,9 @@ pub(crate) struct WhichLane {
     /// The project, where wave.config.json declares several
     #[arg(long)]
     project: Option<String>,
-    /// Work in this repository [default: $WAVE_REPO_ROOT, else the current directory]
-    #[arg(long, value_name = "DIR")]
-    repo_root: Option<PathBuf>,
 }
 
 impl WhichLane {
-    pub(crate) fn engine(&self, context: &Context) -> Result<Engine> {
-        let named =
-            self.repo_root.clone().or_else(|| context.host.env.get("WAVE_REPO_ROOT").map(PathBuf::from));
-        Context { dir: context.dir.join(named.unwrap_or_default()), ..context.clone() }.engine()
-    }
-
     fn open(&self, engine: &Engine) -> Result<Lane> {
         Ok(Lane::open(engine.root(), self.project.as_deref(), self.lane.as_deref())?)
     }

@@ -20,7 +20,7 @@ impl<'a> Compiler<'a> {
         let name = self.constant(node, scope)?;
         let persona = Persona::find(self.manifest, &name);
         match &persona {
-            Some(persona) => persona.node.refuse_unsupported(self.errors),
+            Some(_) => {}
             None if self.manifest.get("personas").is_faulty() => {}
             None => {
                 let suggestion = match closest(&name, Persona::names(self.manifest)) {

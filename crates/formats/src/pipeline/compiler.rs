@@ -121,7 +121,6 @@ pub(super) fn compile(
 
 pub(super) fn read(source: &Arc<Source>, errors: &mut Diagnostics) -> Node {
     let mut pipeline = keys::PIPELINE.read(source, errors);
-    pipeline.refuse_unsupported(errors);
     validation::into_contracts(&mut pipeline);
     pipeline
 }

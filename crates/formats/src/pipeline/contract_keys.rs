@@ -5,25 +5,22 @@ use crate::path_glob;
 use crate::shape::Shape::{self, Choice, Count, Duration, Flag, List, Number, OneOrList, Text, Valid};
 use crate::shape::keys;
 
-const CONTRACT_TYPE: Shape = Choice(
-    &[
-        "json_schema",
-        "non_empty_file",
-        "test_suite",
-        "mutation",
-        "agent_review",
-        "llm_judge",
-        "test_diff",
-        "test_count_baseline",
-        "source_diff",
-        "event_contains",
-        "typescript_interface",
-        "markdown_spec",
-        "format",
-        "spec_derived_test",
-    ],
-    &[],
-);
+const CONTRACT_TYPE: Shape = Choice(&[
+    "json_schema",
+    "non_empty_file",
+    "test_suite",
+    "mutation",
+    "agent_review",
+    "llm_judge",
+    "test_diff",
+    "test_count_baseline",
+    "source_diff",
+    "event_contains",
+    "typescript_interface",
+    "markdown_spec",
+    "format",
+    "spec_derived_test",
+]);
 
 pub(super) const REGEX: Shape = Valid("a regular expression", |text| {
     let fault = regex::Regex::new(text).err().map(|error| error.to_string());
@@ -35,18 +32,21 @@ pub(super) const REGEX: Shape = Valid("a regular expression", |text| {
 const GLOB: Shape = Valid("a path or a glob", path_glob::check);
 
 /// Those that a step can have logged by the time it is checked.
-const STATE: Shape = Choice(
-    &["running", "stream_activity", "attempt_failed", "retrying", "contract_passed", "contract_failed"],
-    &[],
-);
+const STATE: Shape = Choice(&[
+    "running",
+    "stream_activity",
+    "attempt_failed",
+    "retrying",
+    "contract_passed",
+    "contract_failed",
+]);
 
 const EVENT: Shape = keys! {
     Required "state": STATE, "the kind of event, as `wave logs --json` names it";
     Optional "contains": Text, "text that the event must hold";
 };
 
-const CONTRACT_FAILURE: Shape =
-    Choice(&["fail", "retry", "warn", "continue", "skip", "rework", "rejected"], &[]);
+const CONTRACT_FAILURE: Shape = Choice(&["fail", "retry", "warn", "continue", "skip", "rework", "rejected"]);
 
 pub(super) const CONTRACT: Shape = keys! {
     Required "type": CONTRACT_TYPE, "the kind of check, such as `test_suite` or `json_schema`";
@@ -59,8 +59,8 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "timeout": Duration, "the time allowed; the step's by default";
     Optional "tolerate_base_failures": Flag, "beats the project's";
     Optional "may_rewrite_tests": Flag, "beats the step's";
-    Optional "phase": Choice(&["red", "green"], &[]), "new tests must fail, or those same tests pass";
-    Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"], &[]), "found from the project by default";
+    Optional "phase": Choice(&["red", "green"]), "new tests must fail, or those same tests pass";
+    Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"]), "found from the project by default";
     Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
     Optional "persona": Text, "who judges the work";
     Optional "criteria": OneOrList(&Text), "what to judge it by";

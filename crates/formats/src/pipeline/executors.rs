@@ -144,7 +144,6 @@ pub(super) fn runtime(manifest: &Node, named: &Node) -> Fallible<Runtime> {
 
 /// Reports the keys of one adapter that would have no effect.
 pub(super) fn check_settings(name: &str, adapter: &Node, errors: &mut Diagnostics) {
-    adapter.refuse_unsupported(errors);
     let keys = [
         ("account", matches!(name, "claude" | "codex"), "`claude` and `codex`"),
         ("args", !is_built_in(name), "adapters of your own"),

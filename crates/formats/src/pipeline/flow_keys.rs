@@ -28,13 +28,13 @@ pub(super) const CONFIG: Shape = keys! {
 
 pub(super) const ITERATE: Shape = keys! {
     Required "over": Text, "text that expands to a JSON array";
-    Optional "mode": Choice(&["sequential", "serial", "parallel"], &[]), "`sequential` by default: each item builds on the last";
+    Optional "mode": Choice(&["sequential", "serial", "parallel"]), "`sequential` by default: each item builds on the last";
     Optional "max_concurrent": Count, "for `parallel`, how many items at once; all by default";
-    Optional "on_failure": Choice(&["fail", "continue"], &[]), "`continue` leaves a failed item out";
+    Optional "on_failure": Choice(&["fail", "continue"]), "`continue` leaves a failed item out";
 };
 
 pub(super) const MATRIX: Shape = keys! {
-    Required "type": Choice(&["matrix"], &[]), "`matrix`";
+    Required "type": Choice(&["matrix"]), "`matrix`";
     Required "items_source": Text, "`STEP/PATH`, or a file of the project";
     Optional "item_key": Text, "where in that JSON the array is";
     Optional "max_concurrency": Count, "how many items at once; all by default";
@@ -48,7 +48,7 @@ pub(super) const MATRIX: Shape = keys! {
 pub(super) const AGGREGATE: Shape = keys! {
     Required "from": Text, "the text to start from, such as `{{ STEP.output }}`";
     Required "into": Text, "the artifact's file, which gives it its name";
-    Optional "strategy": Choice(&["merge_arrays", "concat", "reduce"], &[]), "`merge_arrays` flattens one level; the others change nothing";
+    Optional "strategy": Choice(&["merge_arrays", "concat", "reduce"]), "`merge_arrays` flattens one level; the others change nothing";
     Optional "key": Text, "join the arrays under this key of each element";
 };
 
@@ -64,15 +64,15 @@ pub(super) const LOOP: Shape = keys! {
 };
 
 pub(super) const VALIDATION: Shape = keys! {
-    Required "type": Choice(&["json_schema", "non_empty_file", "test_suite", "typescript_interface", "markdown_spec"], &[]), "as for a contract";
+    Required "type": Choice(&["json_schema", "non_empty_file", "test_suite", "typescript_interface", "markdown_spec"]), "as for a contract";
     Optional "target": Text, "the file to check, or the test command";
     Optional "schema": Text, "a JSON Schema, or its path";
-    Optional "on_failure": Choice(&["fail", "retry", "warn", "continue", "skip"], &[]), "as for a contract";
+    Optional "on_failure": Choice(&["fail", "retry", "warn", "continue", "skip"]), "as for a contract";
     Optional "max_retries": Count, "as for a contract";
 };
 
 pub(super) const OUTCOME: Shape = keys! {
-    Required "type": Choice(&["pr", "issue", "url", "deployment", "file", "artifact"], &[]), "what it is, such as `pr`";
+    Required "type": Choice(&["pr", "issue", "url", "deployment", "file", "artifact"]), "what it is, such as `pr`";
     Required "extract_from": Text, "a file that the step writes";
     Optional "json_path": Text, "where the link is in it; one `[*]` takes every element";
     Optional "label": Text, "its type by default";
@@ -86,10 +86,14 @@ pub(super) const OUTPUT: Shape = keys! {
     Ignored "type": Text, "what it refers to";
 };
 
-const CLASS: Shape = Choice(
-    &["transient", "deterministic", "contract_failure", "test_failure", "budget_exhausted", "canceled"],
-    &[],
-);
+const CLASS: Shape = Choice(&[
+    "transient",
+    "deterministic",
+    "contract_failure",
+    "test_failure",
+    "budget_exhausted",
+    "canceled",
+]);
 
 pub(super) const BREAKER: Shape = keys! {
     Optional "limit": Count, "how many times in a row; 3 by default";

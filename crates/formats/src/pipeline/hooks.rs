@@ -16,26 +16,23 @@ use crate::shape::Shape::{self, Choice, Flag, List, Text};
 use crate::shape::keys;
 use crate::yaml::Node;
 
-const EVENT: Shape = Choice(
-    &[
-        "run_start",
-        "run_completed",
-        "run_failed",
-        "step_start",
-        "step_completed",
-        "step_failed",
-        "step_retrying",
-        "contract_validated",
-        "artifact_created",
-        "workspace_created",
-    ],
-    &[],
-);
+const EVENT: Shape = Choice(&[
+    "run_start",
+    "run_completed",
+    "run_failed",
+    "step_start",
+    "step_completed",
+    "step_failed",
+    "step_retrying",
+    "contract_validated",
+    "artifact_created",
+    "workspace_created",
+]);
 
 pub(super) const HOOKS: Shape = List(&keys! {
     Required "name": Text, "what the log calls it";
     Required "event": EVENT, "when it runs, such as `step_completed`";
-    Required "type": Choice(&["command", "script", "http", "llm_judge"], &[]), "`command`, `script`, `http` or `llm_judge`";
+    Required "type": Choice(&["command", "script", "http", "llm_judge"]), "`command`, `script`, `http` or `llm_judge`";
     Optional "matcher": REGEX, "it runs only for the steps whose id this matches";
     Optional "blocking": Flag, "its failure fails the step; true by default for the three events that can block";
     Optional "fail_open": Flag, "an error is forgiven; true by default for `http` and `llm_judge`";

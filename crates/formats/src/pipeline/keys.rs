@@ -24,7 +24,7 @@ pub(crate) const MANIFEST: Shape = keys! {
     Optional "runtime": RUNTIME, "settings for every run";
     Optional "verify": VERIFY, "what `wave verify` asks of a change";
     Ignored "apiVersion": Text, "the version of the format";
-    Ignored "kind": Choice(&["WaveManifest", "Wave"], &[]), "what the file is";
+    Ignored "kind": Choice(&["WaveManifest", "Wave"]), "what the file is";
     Ignored "metadata": PROJECT_METADATA, "a description of the project";
     Ignored "evolution": Any, "thresholds for proposing revisions";
     Ignored "ontology": Any, "notes on the project's domain";
@@ -198,7 +198,7 @@ const ROUTING: Shape = keys! {
 
 const SANDBOX: Shape = keys! {
     Ignored "enabled": Flag, "no file in a project can turn the sandbox off";
-    Ignored "backend": Choice(&["none", "bubblewrap", "docker"], &[]), "the built-in sandbox is always used";
+    Ignored "backend": Choice(&["none", "bubblewrap", "docker"]), "the built-in sandbox is always used";
     Ignored "docker_image": Text, "likewise";
     Optional "default_allowed_domains": DOMAINS, "what steps may reach unless their persona has a list";
     Optional "env_passthrough": List(&VARIABLE), "the user's variables that steps are given";
@@ -245,7 +245,7 @@ pub(super) const STEP: Shape = keys! {
     Optional "persona": Text, "who does the step";
     Optional "dependencies": TEXTS, "the steps that must end first";
     Optional "exec": EXEC, "the prompt; the run's input by default";
-    Optional "type": Choice(&["command", "agent", "gate", "conditional", "pipeline"], &[]), "the kind of step";
+    Optional "type": Choice(&["command", "agent", "gate", "conditional", "pipeline"]), "the kind of step";
     Optional "script": Text, "shell code, run in place of an agent";
     Optional "adapter": Text, "beats the persona's";
     Optional "model": Text, "beats the persona's";
@@ -269,7 +269,7 @@ pub(super) const STEP: Shape = keys! {
     Optional "outcomes": List(&flow_keys::OUTCOME), "links for the run's summary; they also give rights on the forge";
     Optional "context7": crate::waves::context7::CONTEXT7, "library documentation that the engine fetches into the prompt";
     Optional "thread": Text, "its agent is told what earlier steps in this thread answered";
-    Optional "fidelity": Choice(&["full", "compact", "summary", "fresh"], &[]), "how much of that it is told";
+    Optional "fidelity": Choice(&["full", "compact", "summary", "fresh"]), "how much of that it is told";
     Optional "optional": Flag, "if it fails, it and its dependents are skipped and the run can succeed";
     Optional "rework_only": Flag, "it runs only as another step's `rework_step`";
     Optional "max_concurrent_agents": Count, "how many sub-agents its prompt allows at once";
@@ -289,7 +289,7 @@ pub(super) const STEP: Shape = keys! {
 };
 
 const GATE: Shape = keys! {
-    Required "type": Choice(&["approval", "timer", "pr_merge", "ci_pass"], &[]), "what it waits for, such as `approval`";
+    Required "type": Choice(&["approval", "timer", "pr_merge", "ci_pass"]), "what it waits for, such as `approval`";
     Optional "prompt": Text, "the question";
     Optional "message": Text, "used if `prompt` is not set";
     Optional "choices": List(&GATE_CHOICE), "the answers on offer";
@@ -322,13 +322,13 @@ const REVIEW: Shape = keys! {
 const EXEC: Shape = keys! {
     Optional "source": Text, "the prompt, or for `command` the shell code";
     Optional "source_path": Text, "a file that holds it; beats `source`";
-    Optional "type": Choice(&["prompt", "command", "slash_command"], &[]), "what `source` is";
+    Optional "type": Choice(&["prompt", "command", "slash_command"]), "what `source` is";
     Optional "command": Text, "for `slash_command`, its name";
     Optional "args": Text, "and its arguments";
 };
 
 const WORKSPACE: Shape = keys! {
-    Optional "type": Choice(&["worktree"], &[]), "work on a branch";
+    Optional "type": Choice(&["worktree"]), "work on a branch";
     Optional "branch": Text, "its name; the run's own by default";
     Optional "base": Text, "where a new branch starts";
     Optional "mount": List(&MOUNT), "the only parts of the project that the step sees";
@@ -339,7 +339,7 @@ const WORKSPACE: Shape = keys! {
 const MOUNT: Shape = keys! {
     Required "source": Text, "a path in the project, such as `./`";
     Required "target": Text, "where it appears, such as `/project`";
-    Optional "mode": Choice(&["readonly", "readwrite"], &[]), "`readwrite` by default";
+    Optional "mode": Choice(&["readonly", "readwrite"]), "`readwrite` by default";
     Optional "subset_from": Text, "`STEP.ARTIFACT.PATH`: a JSON array of the only files to show";
 };
 
@@ -362,7 +362,7 @@ const ARTIFACT: Shape = keys! {
     Required "name": Name, "what later steps call it";
     Optional "path": Text, "where the step writes it";
     Optional "type": Text, "`json`, `markdown` or any other word";
-    Optional "source": Choice(&["file", "stdout"], &[]), "`stdout` takes the final message";
+    Optional "source": Choice(&["file", "stdout"]), "`stdout` takes the final message";
     Optional "contract": Text, "a JSON Schema that it must fit";
     Optional "required": Flag, "dependent steps fail without it";
     Optional "commit": Flag, "commit it although it lies under `output/` or `artifacts/`";
@@ -380,11 +380,11 @@ const HANDOVER: Shape = keys! {
 
 const RETRY: Shape = keys! {
     Optional "max_attempts": Count, "attempts in all; 1 by default";
-    Optional "policy": Choice(&["none", "standard", "patient", "aggressive"], &[]), "fills in the other keys";
-    Optional "backoff": Choice(&["fixed", "linear", "exponential"], &[]), "how the wait grows";
+    Optional "policy": Choice(&["none", "standard", "patient", "aggressive"]), "fills in the other keys";
+    Optional "backoff": Choice(&["fixed", "linear", "exponential"]), "how the wait grows";
     Optional "base_delay": Duration, "the wait that it grows from";
     Optional "max_delay": Duration, "the longest wait";
-    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue", "rework"], &[]), "once out of attempts";
+    Optional "on_failure": Choice(&["fail", "warn", "skip", "continue", "rework"]), "once out of attempts";
     Ignored "adapt_prompt": Flag, "a retry is always told what failed";
     Optional "no_escalate": Flag, "keep the tier; by default each retry moves up one";
     Optional "rework_step": Text, "for `rework`, the step that mends the work";

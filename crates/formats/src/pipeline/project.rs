@@ -21,9 +21,6 @@ use crate::yaml::{self, ABSENT, Node};
 
 pub(super) const MANIFEST: &str = "wave.yaml";
 
-/// The manifest's sections whose entries matter only to the pipelines that use them.
-const OPT_IN: [&str; 2] = ["personas", "adapters"];
-
 #[derive(Debug)]
 pub struct Project {
     pub(super) root: PathBuf,
@@ -85,9 +82,6 @@ impl Project {
             Ok(None) => Node::INVALID,
             Err(_) => ABSENT.clone(),
         };
-        for section in manifest.keys().filter(|section| !OPT_IN.contains(section)) {
-            manifest.get(section).refuse_unsupported(&mut faults);
-        }
         faults.keep(limits::check(&manifest));
         // A misspelled key here would silently leave an adapter without its fallbacks.
         for (adapter, _) in manifest.at("runtime.fallbacks").entries() {
@@ -105,7 +99,6 @@ impl Project {
         let (mut files, mut errors) = (Files::new(&self.root), self.faults.clone());
         for name in self.manifest.get("personas").keys() {
             let Some(persona) = Persona::find(&self.manifest, name) else { continue };
-            persona.node.refuse_unsupported(&mut errors);
             for adapter in persona.node.get("fallbacks").items().iter().chain([persona.node.get("adapter")]) {
                 errors.keep(executors::runtime(&self.manifest, adapter));
             }

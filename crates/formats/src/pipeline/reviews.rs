@@ -60,8 +60,7 @@ impl<'a> Compiler<'a> {
         let maker = self.constant(self.graph.steps[scope.step].node.get("persona"), scope);
         if is_judge {
             let name = if maker.as_deref() == Some("reviewer") { "auditor" } else { "reviewer" };
-            return Persona::find(self.manifest, name)
-                .inspect(|persona| persona.node.refuse_unsupported(self.errors));
+            return Persona::find(self.manifest, name);
         }
         let named = if node.text().is_some() { node } else { node.get("persona") };
         if !named.is_set() && node.get("type").is_set() {

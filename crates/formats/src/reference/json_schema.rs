@@ -34,7 +34,7 @@ fn describe(shape: Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Number => number("number", "minimum"),
         Shape::PositiveCount => number("integer", "exclusiveMinimum"),
         Shape::Positive => number("number", "exclusiveMinimum"),
-        Shape::Choice(words, _) => {
+        Shape::Choice(words) => {
             let unset = [json!(""), Value::Null];
             json!({"enum": words.iter().map(|word| json!(word)).chain(unset).collect::<Value>()})
         }

@@ -40,7 +40,7 @@ impl Sections {
         match shape {
             Shape::Any => "anything".into(),
             Shape::Valid(what, _) => what.into(),
-            Shape::Choice(words, _) => {
+            Shape::Choice(words) => {
                 words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", ")
             }
             Shape::List(item) => format!("a list, each {}", self.value(*item, path)),

@@ -23,7 +23,7 @@ pub(crate) const USER_SERVERS: Shape = Named(&keys! {
     Optional "env": Shape::Map(&Text), "its variables";
     Optional "url": Text, "the address, for a server that speaks HTTP";
     Optional "headers": Shape::Map(&Text), "sent with each request";
-    Optional "type": Choice(&["stdio", "http", "sse"], &[]), "found from the other keys by default";
+    Optional "type": Choice(&["stdio", "http", "sse"]), "found from the other keys by default";
 });
 
 /// `node` has the shape [`USER_SERVERS`].

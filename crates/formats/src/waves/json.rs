@@ -41,7 +41,7 @@ impl Reader {
             (Shape::Flag, Data::Text(text)) if matches!(text.trim(), "0" | "1") => {
                 *text = (text.trim() == "1").to_string();
             }
-            (Shape::Choice(choices, _), Data::Text(text)) => {
+            (Shape::Choice(choices), Data::Text(text)) => {
                 let known = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
                 known.into_iter().for_each(|known| *text = known.to_string());
             }

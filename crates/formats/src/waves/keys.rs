@@ -8,7 +8,7 @@ use crate::shape::Shape::{
 use crate::shape::{VARIABLE, keys};
 
 pub const RUNTIMES: &[&str] = &["codex", "claude", "opencode", "local"];
-const RUNTIME: Shape = Choice(RUNTIMES, &[]);
+const RUNTIME: Shape = Choice(RUNTIMES);
 const OBJECT: Shape = Map(&Any);
 
 const PATH: Shape = Shape::Valid("a path in the project", |text| {
@@ -21,11 +21,11 @@ const RUNTIME_LIST: Shape = OneOrList(&Text);
 const CLAUDE: Shape = keys! {
     Optional "command": Text, "the program, and any first arguments";
     Optional "model": Text, "the model, where the agent names none";
-    Optional "outputFormat": Choice(&["text", "json", "stream-json"], &[]), "the form of the log";
+    Optional "outputFormat": Choice(&["text", "json", "stream-json"]), "the form of the log";
     Optional "agent": Text, "a sub-agent to run as";
     Optional "permissionMode": Text, "Claude Code's permission mode";
     Optional "permissionPromptTool": Text, "an MCP tool that answers permission prompts";
-    Optional "effort": Choice(&["low", "medium", "high", "xhigh", "max"], &[]), "how hard the model thinks";
+    Optional "effort": Choice(&["low", "medium", "high", "xhigh", "max"]), "how hard the model thinks";
     Optional "maxTurns": PositiveCount, "the most turns in an attempt";
     Optional "mcpConfig": OneOrList(&Text), "files or JSON that define MCP servers";
     Optional "strictMcpConfig": Flag, "always so: no other MCP server is used";
@@ -35,7 +35,7 @@ const CLAUDE: Shape = keys! {
     Optional "allowedHttpHookUrls": OneOrList(&Text), "what HTTP hooks may call";
     Optional "allowedTools": OneOrList(&Text), "tools that need no permission";
     Optional "disallowedTools": OneOrList(&Text), "tools that are taken away";
-    Optional "appendSystemPromptMode": Choice(&["append", "replace"], &[]), "what becomes of Claude Code's own";
+    Optional "appendSystemPromptMode": Choice(&["append", "replace"]), "what becomes of Claude Code's own";
 };
 
 pub const SANDBOXES: &[&str] = &["read-only", "workspace-write", "danger-full-access"];
@@ -43,7 +43,7 @@ pub const SANDBOXES: &[&str] = &["read-only", "workspace-write", "danger-full-ac
 const CODEX: Shape = keys! {
     Optional "command": Text, "the program, and any first arguments";
     Optional "model": Text, "the model, where the agent names none";
-    Optional "sandbox": Choice(SANDBOXES, &[]), "Codex's own sandbox, inside ours";
+    Optional "sandbox": Choice(SANDBOXES), "Codex's own sandbox, inside ours";
     Optional "profileName": Text, "a profile of Codex's";
     Optional "config": OneOrList(&Text), "`key=value` overrides";
     Optional "search": Flag, "let the model search the web";
@@ -57,7 +57,7 @@ const OPENCODE: Shape = keys! {
     Optional "command": Text, "the program, and any first arguments";
     Optional "model": Text, "the model, where the agent names none";
     Optional "agent": Text, "the generated agent's name";
-    Optional "format": Choice(&["default", "json"], &[]), "the form of the log";
+    Optional "format": Choice(&["default", "json"]), "the form of the log";
     Optional "attach": Text, "a file to attach, or a server's URL";
     Optional "files": OneOrList(&PATH), "attached to the prompt";
     Optional "steps": PositiveCount, "the most turns in an attempt";
@@ -76,7 +76,7 @@ pub(super) const PROFILE: Shape = keys! {
         Optional "turns": PositiveCount, "for claude and opencode, where they have no limit of their own";
         Optional "minutes": Positive, "for each attempt";
     }, "limits";
-    Optional "retryPolicy": Choice(&["sticky", "fallback-allowed"], &[]), "whether a retry may fall back";
+    Optional "retryPolicy": Choice(&["sticky", "fallback-allowed"]), "whether a retry may fall back";
     Optional "allowFallbackOnRetry": Flag, "the same, as a flag";
     Optional "claude": CLAUDE, "settings for claude";
     Optional "codex": CODEX, "settings for codex";
@@ -195,7 +195,7 @@ const PROJECT: Shape = layer! {
 pub(super) const CONFIG: Shape = layer! {
     Ignored "version": Any, "1";
     Optional "projectName": Text, "for display";
-    Optional "repoMode": Choice(&["single-repo", "multi-lane"], &[]), "whether the default lane has its own directory";
+    Optional "repoMode": Choice(&["single-repo", "multi-lane"]), "whether the default lane has its own directory";
     Optional "defaultLane": Text, "`main` by default";
     Optional "defaultProject": Text, "`default` by default";
     Optional "lanes": Map(&LANE), "settings for each lane";

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 pub(crate) use parse::parse;
 
-use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::source::Span;
 
 #[derive(Clone, Debug)]
@@ -24,8 +23,6 @@ pub(crate) enum Data {
     Map(Vec<(Node, Node)>),
     /// Already reported. Readers pass over it in silence, so one fault gives one error.
     Invalid,
-    /// Reported only by [`Node::refuse_unsupported`], so that unused parts can be left alone.
-    Unsupported(Box<Diagnostic>),
 }
 
 pub(crate) static ABSENT: Node = Node { span: Span::NOWHERE, data: Data::Null };
@@ -67,7 +64,7 @@ impl Node {
     }
 
     pub(crate) fn is_faulty(&self) -> bool {
-        matches!(self.data, Data::Invalid | Data::Unsupported(_))
+        matches!(self.data, Data::Invalid)
     }
 
     pub(crate) fn entries(&self) -> &[(Self, Self)] {
@@ -121,17 +118,6 @@ impl Node {
                 let duration: Duration = text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()?;
                 (duration.as_secs() <= u32::MAX.into()).then_some(duration)
             }
-        }
-    }
-
-    /// Reports everything unsupported in and below this node.
-    pub(crate) fn refuse_unsupported(&self, errors: &mut Diagnostics) {
-        // The other keys of an unsupported type would only say the same again.
-        if let Data::Unsupported(refusal) = &self.get("type").data {
-            return errors.push(refusal);
-        }
-        for child in self.items().iter().chain(self.entries().iter().map(|(_, value)| value)) {
-            child.refuse_unsupported(errors);
         }
     }
 }
