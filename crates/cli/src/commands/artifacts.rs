@@ -105,8 +105,13 @@ impl Args {
     }
 }
 
+/// A step's own artifact beats those of the steps that it runs.
 fn show(listed: &[Listed], name: &str) -> Result<()> {
-    match listed.iter().filter(|artifact| artifact.name == name).collect::<Vec<_>>().as_slice() {
+    let mut named: Vec<_> = listed.iter().filter(|artifact| artifact.name == name).collect();
+    let depth = |artifact: &Listed| artifact.step.matches('/').count();
+    let outermost = named.iter().copied().map(depth).min();
+    named.retain(|artifact| Some(depth(artifact)) == outermost);
+    match named.as_slice() {
         [only] => print_bytes(&fs_err::read(&only.path)?),
         [] => Err(refuse(format!("there is no artifact `{name}`"), "`wave artifacts` lists them")),
         _ => Err(refuse(format!("several steps have an artifact `{name}`"), "choose one with `--step`")),
