@@ -1,5 +1,7 @@
 //! Combines commits without a working tree.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use wavelock_core::{Commit, Work};
 
@@ -15,21 +17,34 @@ impl Git {
     /// Merges the changes of every part onto the line of `onto`.
     pub(crate) fn merge_all(&self, onto: &Work, parts: &[Work], message: &str) -> Result<Merged> {
         let origin = &onto.line.origin;
-        let mut all = Merged { commit: origin.clone(), conflicts: Vec::new() };
+        let (mut tips, mut conflicts) = (vec![origin.clone()], BTreeSet::new());
         for part in parts {
             let mut commit = part.commit.clone();
             if part.line.origin != *origin {
                 let moved = self.replay(&part.line.origin, &commit, origin, message)?;
                 commit = moved.commit;
-                all.conflicts.extend(moved.conflicts);
+                conflicts.extend(moved.conflicts);
             }
-            let merged = self.merge(&all.commit, &commit, message)?;
-            all.commit = merged.commit;
-            all.conflicts.extend(merged.conflicts);
+            tips.push(commit);
         }
-        all.conflicts.sort();
-        all.conflicts.dedup();
-        Ok(all)
+        let call =
+            self.run(["merge-base", "--independent"].into_iter().chain(tips.iter().map(String::as_str)));
+        let mut needed: BTreeSet<_> = call.text()?.lines().map(String::from).collect();
+        tips.retain(|tip| needed.remove(tip));
+        // In pairs, because git's search for a base grows with the merges that one side already holds.
+        while tips.len() > 1 {
+            let merge = |pair: &[Commit]| {
+                let [ours, theirs] = pair else { return Ok(pair[0].clone()) };
+                let (tree, found) = self.merge_trees(ours, theirs)?;
+                conflicts.extend(found);
+                self.commit_tree(&tree, &[ours, theirs], message)
+            };
+            tips = tips.chunks(2).map(merge).collect::<Result<_>>()?;
+        }
+        Ok(Merged {
+            commit: tips.pop().context("git named no commit to merge")?,
+            conflicts: conflicts.into_iter().collect(),
+        })
     }
 
     pub(crate) fn merge(&self, ours: &str, theirs: &str, message: &str) -> Result<Merged> {
