@@ -46,16 +46,26 @@ pub(crate) enum Command {
     Init(init::Args),
     /// Check wave.yaml and pipelines, without running anything
     Validate(validate::Args),
+    /// Print the JSON Schema of a kind of file
+    Schema(schema::Args),
     /// Show what each step of a pipeline can write, reach and spend, and why
     Explain(explain::Args),
     /// Consent to what this project asks of your machine: an address, a service, a registry or an MCP server
     Allow(allow::Args),
     /// Run a pipeline
     Run(run::Args),
+    /// Run a task with the built-in pipeline
+    Do(do_task::Args),
+    /// Run Markdown waves, and land each that closes
+    Launch(launch::Args),
+    /// Run every wave of a lane that has not closed
+    Autonomous(autonomous::Args),
     /// Show how a run or a batch stands
     Status(status::Args),
     /// Show a run's events
     Logs(logs::Args),
+    /// Show what was decided in a run, and why
+    Decisions(decisions::Args),
     /// List, print or export what a run's steps produced
     Artifacts(artifacts::Args),
     /// Show what a run, or one attempt, changed
@@ -94,16 +104,6 @@ pub(crate) enum Command {
     Trust(trust::Args),
     /// Report what in a project of waves needs attention; it edits nothing
     Upgrade(upgrade::Args),
-    /// Run every wave of a lane that has not closed
-    Autonomous(autonomous::Args),
-    /// Run Markdown waves, and land each that closes
-    Launch(launch::Args),
-    /// Print the JSON Schema of a kind of file
-    Schema(schema::Args),
-    /// Show what was decided in a run, and why
-    Decisions(decisions::Args),
-    /// Run a task with the built-in pipeline
-    Do(do_task::Args),
 }
 
 impl Command {

@@ -144,3 +144,11 @@ fn the_checks_of_steps_that_do_not_run_again_are_made_again() {
     commit_on(&project, &project.branch(), "touch broken");
     project.wave(&["continue", "more"]).exits(43).says("test_suite failed");
 }
+
+#[test]
+fn the_note_goes_to_an_agent_that_may_write_even_if_nothing_changed() {
+    let project = project();
+    let review = agent("review", "true", json!({"persona": "auditor", "dependencies": ["make"]}));
+    project.pipeline(json!([agent("make", "true", json!({})), review])).run().exits(0);
+    project.wave(&["continue", "more"]).exits(0).says("asks make for more");
+}

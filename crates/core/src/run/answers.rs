@@ -56,7 +56,8 @@ impl Run {
                 && node.key.path == key.path
         });
         makers.sort_by_key(|node| {
-            (node.key == *key, node.has_open_holds(), node.work() != node.input.as_ref())
+            let may_write = node.step.holds(|step| !step.policy.write.is_empty());
+            (node.key == *key, node.has_open_holds(), node.work() != node.input.as_ref(), may_write)
         });
         makers
     }

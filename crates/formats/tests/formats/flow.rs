@@ -8,9 +8,7 @@ fn a_pipeline_cannot_run_itself_however_indirectly() {
     let calling = |name: &str| format!("steps: [{{id: a, branch: {{on: x, cases: {{x: {name}}}}}}}]");
     let scratch = Scratch::new("steps: [{id: a, loop: {max_iterations: 2, steps: [{id: b, pipeline: q}]}}]");
     let scratch = scratch.with(".wave/pipelines/q.yaml", calling("p"));
-    assert_snapshot!(brief(&scratch.errors()), @r#"
-    q.yaml:1 <p> a pipeline would run itself: .wave/pipelines/p.yaml -> .wave/pipelines/q.yaml -> .wave/pipelines/p.yaml / use a `loop`, which has a limit
-    "#);
+    assert_snapshot!(brief(&scratch.errors()), @"q.yaml:1 <p> a pipeline would run itself: .wave/pipelines/p.yaml -> .wave/pipelines/q.yaml -> .wave/pipelines/p.yaml / use a `loop`, which has a limit");
     scratch.with(".wave/pipelines/q.yaml", calling("skip")).plan();
 }
 
