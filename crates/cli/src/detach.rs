@@ -2,13 +2,13 @@
 //! journal. So faults and questions reach the user as they would in the foreground.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use rustix::process::{Pid, getsid, setsid};
+use rustix::process::setsid;
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde_json::json;
 use wavelock_engine::{Engine, refuse};
@@ -21,6 +21,9 @@ use crate::terminal::count;
 /// What the child is called, by which it knows itself.
 const CHILD: &str = "wave-detached";
 
+/// The child's last byte on stdout if it goes on alone. Its session would not tell: in a container that may have no id.
+const FAREWELL: &[u8] = b"\0";
+
 pub(crate) fn is_child() -> bool {
     std::env::args_os().next().is_some_and(|name| name == CHILD)
 }
@@ -30,11 +33,12 @@ pub(crate) fn start_child(context: &Context) -> Result<Exit> {
     let mut command = Command::new(&context.host.program);
     let mut child = command.arg0(CHILD).args(std::env::args_os().skip(1)).stdout(Stdio::piped()).spawn()?;
     if let Some(mut output) = child.stdout.take() {
-        io::copy(&mut output, &mut io::stdout())?;
-    }
-    let pid = Pid::from_child(&child);
-    if getsid(Some(pid)) == Ok(pid) {
-        return Ok(Exit::Done);
+        let mut said = Vec::new();
+        output.read_to_end(&mut said)?;
+        io::stdout().write_all(said.strip_suffix(FAREWELL).unwrap_or(&said))?;
+        if said.ends_with(FAREWELL) {
+            return Ok(Exit::Done);
+        }
     }
     std::process::exit(child.wait()?.code().unwrap_or(Exit::Failed as i32))
 }
@@ -63,6 +67,7 @@ impl Worker {
         setsid()?;
         context.answer(json!({kind: id, "detached": true}), || id.into()).ok();
         context.tell(format!("`wave status {id}` shows how it stands, and `wave cancel {id}` stops it."));
+        io::stdout().write_all(FAREWELL).and_then(|()| io::stdout().flush()).ok();
         dup2_stdin(&nothing)?;
         dup2_stderr(&log)?;
         Ok(dup2_stdout(&log)?)

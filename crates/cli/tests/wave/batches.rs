@@ -216,3 +216,12 @@ fn a_batch_that_cannot_work_is_refused_before_anything_runs() {
     project.wave(&["status"]).says("No runs yet");
     batch(project.pipeline(on("own-{{ pipeline_id }}")), &[]).exits(0);
 }
+
+#[test]
+fn detaching_works_in_a_container_whose_session_began_outside_it() {
+    let project = with_items("");
+    let code = "wave run q --detach; echo code $?; id=$(wave run p true --detach) && wave logs $id --follow";
+    let unshare = ["--map-current-user", "--pid", "--fork", "--mount-proc", "sh", "-c", code];
+    let outcome = Outcome::from(project.command("unshare").args(unshare).output().unwrap());
+    outcome.exits(0).says("code 2").says("run completed");
+}
