@@ -14,6 +14,8 @@ pub(crate) struct Context {
     pub(crate) json: bool,
     pub(crate) quiet: bool,
     pub(crate) verbose: bool,
+    pub(crate) no_color: bool,
+    pub(crate) no_tui: bool,
     /// What `--manifest` names.
     pub(crate) manifest: Option<PathBuf>,
     pub(crate) dir: PathBuf,
@@ -45,7 +47,16 @@ impl Context {
             ask: can_ask().then_some(ask),
             env,
         };
-        Ok(Self { json, quiet, verbose: false, manifest: None, dir: std::env::current_dir()?, host })
+        Ok(Self {
+            json,
+            quiet,
+            verbose: false,
+            no_color: false,
+            no_tui: false,
+            manifest: None,
+            dir: std::env::current_dir()?,
+            host,
+        })
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::gate;
 use crate::json::EventLines;
 use crate::terminal::{can_ask, print};
-use crate::views::{LogLine, RunView};
+use wavelock_views::{LogLine, RunView};
 
 /// Drives the run, then says how it ended and what to do next.
 pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Driver) -> Result<History> {

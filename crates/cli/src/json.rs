@@ -10,7 +10,7 @@ use wavelock_core::forge::Deed;
 use wavelock_core::{Node, Run, StepKey};
 use wavelock_engine::{Engine, Entry, History};
 
-use crate::views::{LogLine, RunView};
+use wavelock_views::{LogLine, RunView};
 
 pub(crate) fn run_status(engine: &Engine, history: &History) -> Value {
     let mut status = json!(RunView::new(engine, history));

@@ -1,6 +1,5 @@
 //! The `wave` command: the only reader of the terminal and the environment.
 
-mod amount;
 mod batch;
 mod commands;
 mod context;
@@ -10,10 +9,13 @@ mod follow;
 mod gate;
 mod json;
 mod lanes;
+mod live;
+mod notify;
+mod planning;
+mod proving;
 mod terminal;
 mod times;
 mod usage;
-mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -56,11 +58,11 @@ struct Globals {
     /// Work in this directory's repository [default: $WAVE_REPO_ROOT, else the current directory]
     #[arg(long, global = true, value_name = "DIR")]
     repo_root: Option<PathBuf>,
-    /// Accepted for scripts; there is no colour to turn off
-    #[arg(long, global = true, hide = true)]
+    /// Print no colour, as with NO_COLOR
+    #[arg(long, global = true)]
     no_color: bool,
-    /// Accepted for scripts; progress is always plain lines
-    #[arg(long, global = true, hide = true)]
+    /// Print progress as plain lines, even on a terminal
+    #[arg(long, global = true)]
     no_tui: bool,
 }
 
@@ -88,13 +90,20 @@ fn main() -> ExitCode {
 
 impl Cli {
     fn run(self) -> Exit {
-        let Globals { output, json, quiet, verbose, manifest, repo_root, .. } = self.globals;
+        let Globals { output, json, quiet, verbose, manifest, repo_root, no_color, no_tui } = self.globals;
         let json = json || output == Format::Json;
         Context::new(json, quiet || output == Format::Quiet)
             .and_then(|context| {
                 let named = repo_root.or_else(|| context.host.env.get("WAVE_REPO_ROOT").map(PathBuf::from));
                 let dir = named.map_or_else(|| Ok(context.dir.clone()), fs_err::canonicalize)?;
-                self.command.run(&Context { verbose: verbose > 0, manifest, dir, ..context })
+                self.command.run(&Context {
+                    verbose: verbose > 0,
+                    no_color,
+                    no_tui,
+                    manifest,
+                    dir,
+                    ..context
+                })
             })
             .unwrap_or_else(|error| exit::report(&error, json))
     }

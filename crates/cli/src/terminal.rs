@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
+pub(crate) use wavelock_views::{count, shorten, table};
 
 /// Spells out whatever could move the cursor, change the screen or reorder the text.
 fn plain(text: &str) -> String {
@@ -61,25 +62,4 @@ pub(crate) fn ask(question: &str, answers: &[&str]) -> Option<String> {
             return Some(answer.to_string());
         }
     }
-}
-
-/// Aligned columns, one row a line.
-pub(crate) fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_string()).collect::<Vec<_>>().join("\n")
-}
-
-pub(crate) fn count(number: usize, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first line, cut to `limit` characters.
-pub(crate) fn shorten(text: &str, limit: usize) -> String {
-    let line: String = text.trim().lines().next().unwrap_or_default().chars().take(limit).collect();
-    if line == text.trim() { line } else { line + "…" }
 }

@@ -1,6 +1,7 @@
 //! Plans, policies, events and the run state machine. Nothing here does I/O.
 
 pub mod approval;
+pub mod board;
 pub mod budget;
 pub mod claims;
 mod destination;
@@ -13,6 +14,7 @@ mod key;
 pub mod kit;
 pub mod library;
 pub mod meter;
+pub mod mode;
 pub mod plan;
 mod policy;
 mod rel_path;

@@ -6,10 +6,13 @@
 mod budget;
 mod diagnostics;
 mod files;
+pub mod library;
 mod path_glob;
 mod pipeline;
+pub mod profile;
 mod protected;
 pub mod reference;
+pub mod scenario;
 pub mod schema;
 mod shape;
 mod shell;

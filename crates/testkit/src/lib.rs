@@ -1,11 +1,13 @@
 //! Scratch projects, a stand-in agent and a mock model, for tests that run the real `wave`.
 
+pub mod browser;
 pub mod forge;
 mod model;
 mod offline;
 mod outcome;
 mod project;
 pub mod registry;
+pub mod tmux;
 
 use std::time::{Duration, Instant};
 

@@ -6,7 +6,7 @@ use wavelock_core::budget::{Amount, Unit};
 const UNITS: [(Unit, &str, f64); 3] =
     [(Unit::Turns, "turns", 1.0), (Unit::Millis, "min", 60_000.0), (Unit::Microdollars, "", 1e6)];
 
-pub(crate) fn parse(text: &str) -> Result<Amount, &'static str> {
+pub fn parse(text: &str) -> Result<Amount, &'static str> {
     let read = |(unit, ending, scale): &(Unit, &str, f64)| {
         let value =
             text.trim().trim_start_matches('$').strip_suffix(ending)?.trim().parse::<f64>().ok()? * scale;
@@ -16,7 +16,7 @@ pub(crate) fn parse(text: &str) -> Result<Amount, &'static str> {
 }
 
 /// What to type for `amount`, rounded up.
-pub(crate) fn typed(amount: Amount) -> String {
+pub fn typed(amount: Amount) -> String {
     let (_, ending, scale) = UNITS.iter().find(|(unit, ..)| *unit == amount.unit).unwrap_or(&UNITS[2]);
     format!("{}{ending}", (amount.value as f64 / scale).ceil())
 }

@@ -1,15 +1,19 @@
 //! What people and programs are shown. All of it is derived from the journal.
 
+pub mod amount;
 mod log_line;
 mod plan;
 mod run;
+mod run_text;
+mod text;
 
-pub(crate) use self::log_line::{Kind, LogLine};
-pub(crate) use self::plan::PlanView;
-pub(crate) use self::run::RunView;
+pub use self::log_line::{Kind, LogLine};
+pub use self::plan::PlanView;
+pub use self::run::{CheckView, RunView, StepView, in_outline, step_state};
+pub use self::text::{count, duration, shorten, table};
 
 /// The label on everything from a run in which no model took part.
-pub(crate) fn simulated_mark(simulated: bool) -> &'static str {
+pub fn simulated_mark(simulated: bool) -> &'static str {
     if simulated { " (simulated)" } else { "" }
 }
 

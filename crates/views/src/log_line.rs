@@ -9,14 +9,14 @@ use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
 
 use super::{is_left_out, name_of, simulated_mark};
-use crate::terminal::{count, shorten};
+use crate::text::{count, shorten};
 
 /// How many lines of a failure the progress shows. `wave logs` shows them all.
 const BRIEF_LINES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub enum Kind {
     /// What an agent said
     Message,
     /// A tool call, as the agent reported it
@@ -54,13 +54,13 @@ impl Kind {
 
 /// One event, in words.
 #[derive(Serialize)]
-pub(crate) struct LogLine {
+pub struct LogLine {
     timestamp: Timestamp,
     pipeline_id: String,
     state: String,
-    pub(crate) kind: Kind,
+    pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) step_id: Option<String>,
+    pub step_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     persona: Option<String>,
     message: String,
@@ -69,7 +69,7 @@ pub(crate) struct LogLine {
 }
 
 impl LogLine {
-    pub(crate) fn new(run: &Run, entry: &Entry) -> Self {
+    pub fn new(run: &Run, entry: &Entry) -> Self {
         let (state, message) = describe(run, &entry.event);
         let key = entry.event.at().map(|at| &at.key);
         Self {
@@ -86,7 +86,7 @@ impl LogLine {
     }
 
     /// Whether it says something to a person, rather than only to the state machine.
-    pub(crate) fn is_telling(&self) -> bool {
+    pub fn is_telling(&self) -> bool {
         let is_gathering = self.step_id.as_ref().is_some_and(|id| {
             id.starts_with("+result") && !id.ends_with("+merge") && !id.ends_with("+final")
         });
@@ -94,12 +94,12 @@ impl LogLine {
             && (!is_gathering || matches!(self.event, Event::Parked { .. } | Event::Answered { .. }))
     }
 
-    pub(crate) fn is_refusal(&self) -> bool {
+    pub fn is_refusal(&self) -> bool {
         use Activity::{Network, Permission};
         matches!(&self.event, Event::Activity { activity: Permission { refusal, .. } | Network { refusal, .. }, .. } if refusal.is_some())
     }
 
-    pub(crate) fn is_progress(&self) -> bool {
+    pub fn is_progress(&self) -> bool {
         let is_routine = match &self.event {
             Event::Activity { activity: Activity::ModelCall { status, .. }, .. } => *status == 200,
             _ => matches!(self.kind, Kind::Permission | Kind::Network | Kind::Cost) && !self.is_refusal(),
@@ -112,15 +112,15 @@ impl LogLine {
             )
     }
 
-    pub(crate) fn is_error(&self) -> bool {
+    pub fn is_error(&self) -> bool {
         self.state.ends_with("failed") || self.is_refusal()
     }
 
-    pub(crate) fn full(&self) -> String {
+    pub fn full(&self) -> String {
         self.with(&self.message)
     }
 
-    pub(crate) fn brief(&self) -> String {
+    pub fn brief(&self) -> String {
         let lines: Vec<_> = self.message.lines().collect();
         if matches!(self.kind, Kind::Message | Kind::Tool) {
             self.with(&shorten(&self.message, 160))

@@ -3,11 +3,11 @@ use wavelock_core::Pattern;
 use wavelock_core::plan::{Action, Plan, Step, Workspace};
 
 use super::simulated_mark;
-use crate::terminal::{count, table};
+use crate::text::{count, table};
 
 /// What a run would do.
 #[derive(Serialize)]
-pub(crate) struct PlanView {
+pub struct PlanView {
     pipeline: String,
     simulated: bool,
     steps: Vec<StepView>,
@@ -27,7 +27,7 @@ struct StepView {
 }
 
 impl PlanView {
-    pub(crate) fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         let view = |(id, step): (String, &Step)| {
             let only_reads = matches!(&step.workspace, Workspace::Mounts(mounts) if mounts.iter().all(|mount| !mount.writable));
             StepView {
@@ -63,7 +63,7 @@ impl PlanView {
         }
     }
 
-    pub(crate) fn text(&self) -> String {
+    pub fn text(&self) -> String {
         let or = |text: String, default: &str| if text.is_empty() { default.into() } else { text };
         let row = |step: &StepView| {
             [

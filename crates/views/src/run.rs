@@ -8,74 +8,74 @@ use wavelock_core::event::{Outcome, Payer, Status};
 use wavelock_core::{Cause, Link, Node, Phase, Run, Work};
 use wavelock_engine::{Dossier, Engine, History, repair_branch};
 
-use super::{is_left_out, name_of, simulated_mark};
+use super::{is_left_out, name_of};
 use crate::amount::typed;
-use crate::terminal::{shorten, table};
+use crate::text::{duration, shorten};
 
 /// A run as it stands.
 #[derive(Serialize)]
-pub(crate) struct RunView {
-    run_id: String,
-    pipeline: String,
-    status: String,
-    simulated: bool,
-    input: String,
-    requester: String,
-    payers: Vec<Payer>,
-    started_at: Timestamp,
+pub struct RunView {
+    pub run_id: String,
+    pub pipeline: String,
+    pub status: String,
+    pub simulated: bool,
+    pub input: String,
+    pub requester: String,
+    pub payers: Vec<Payer>,
+    pub started_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
-    completed_at: Option<Timestamp>,
-    elapsed: String,
-    elapsed_ms: i64,
-    tokens: u64,
-    cost_usd: f64,
+    pub completed_at: Option<Timestamp>,
+    pub elapsed: String,
+    pub elapsed_ms: i64,
+    pub tokens: u64,
+    pub cost_usd: f64,
     /// The one that lands.
-    branch: Option<String>,
-    branches: Vec<String>,
-    landed: bool,
+    pub branch: Option<String>,
+    pub branches: Vec<String>,
+    pub landed: bool,
     /// A `test_suite` check passed on exactly the commit that lands.
-    tested: bool,
+    pub tested: bool,
     /// The commit in that branch's history that holds the user's uncommitted work.
-    uncommitted: Option<String>,
-    error: Option<String>,
+    pub uncommitted: Option<String>,
+    pub error: Option<String>,
     /// Why there was nothing to do, if a contract found so.
-    declined: Option<String>,
+    pub declined: Option<String>,
     #[serde(skip)]
-    moved: Option<String>,
+    pub moved: Option<String>,
     /// From the steps' `outcomes`.
-    links: Vec<Link>,
+    pub links: Vec<Link>,
     /// The pipeline's named outputs: the content of a field, or the file that holds an artifact.
-    outputs: BTreeMap<String, String>,
-    steps: Vec<StepView>,
+    pub outputs: BTreeMap<String, String>,
+    pub steps: Vec<StepView>,
     /// What waits for a person's approval.
-    questions: Vec<Dossier>,
+    pub questions: Vec<Dossier>,
     /// Files that changed after the last gate that a person opened.
-    unapproved: Vec<String>,
+    pub unapproved: Vec<String>,
     /// What the user can do next.
-    next: Vec<String>,
+    pub next: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct StepView {
-    id: String,
-    state: String,
-    attempts: u32,
-    checks: Vec<CheckView>,
-    error: Option<String>,
+pub struct StepView {
+    pub id: String,
+    pub state: String,
+    pub attempts: u32,
+    pub checks: Vec<CheckView>,
+    pub error: Option<String>,
     /// Holds the latest attempt's prompt and output.
-    transcript: Option<String>,
+    pub transcript: Option<String>,
 }
 
 #[derive(Serialize)]
-struct CheckView {
-    kind: &'static str,
-    passed: bool,
+pub struct CheckView {
+    pub kind: &'static str,
+    pub passed: bool,
     /// `passed`, `failed` or `waived`.
-    result: &'static str,
+    pub result: &'static str,
 }
 
 impl RunView {
-    pub(crate) fn new(engine: &Engine, history: &History) -> Self {
+    pub fn new(engine: &Engine, history: &History) -> Self {
         let (run, start) = (&history.run, history.run.start());
         let is_live = run.status().is_none() && engine.is_live(&start.run);
         let until = if is_live { Timestamp::now() } else { history.ended.unwrap_or(history.last_event) };
@@ -150,103 +150,9 @@ impl RunView {
             next: next_moves(run, is_live),
         }
     }
-
-    /// How it ended, and what to do now.
-    pub(crate) fn conclusion(&self) -> String {
-        let failures = self.steps.iter().filter_map(|step| {
-            let how = match step.state.as_str() {
-                "failed" => "failed",
-                "skipped" | "diverted" => "failed, and the run went on",
-                _ => return None,
-            };
-            Some(format!("Step {} {how}: {}", step.id, shorten(step.error.as_ref()?, 200)))
-        });
-        [self.headline()].into_iter().chain(failures).chain(self.results()).collect::<Vec<_>>().join("\n")
-    }
-
-    pub(crate) fn details(&self) -> String {
-        let row = |step: &StepView| {
-            let checks = step.checks.iter().map(|check| format!("{} {}", check.kind, check.result));
-            let attempts = (step.attempts > 1).then(|| format!("{} attempts", step.attempts));
-            let error = step.error.as_ref().map(|error| shorten(error, 100));
-            let notes = attempts.into_iter().chain(if error.is_some() {
-                error.into_iter().collect()
-            } else {
-                Vec::from_iter(checks)
-            });
-            [format!("  {}", step.id), step.state.clone(), notes.collect::<Vec<_>>().join(", ")]
-        };
-        let opening = [
-            self.headline(),
-            format!("Request: {}", shorten(&self.input, 200)),
-            table(self.steps.iter().map(row)),
-        ];
-        let failed = self.steps.iter().filter(|step| step.state == "failed");
-        let transcripts = failed
-            .filter_map(|step| Some(format!("Transcript of {}: {}", step.id, step.transcript.as_ref()?)));
-        opening.into_iter().chain(transcripts).chain(self.results()).collect::<Vec<_>>().join("\n")
-    }
-
-    pub(crate) fn list(runs: &[Self]) -> String {
-        let row = |run: &Self| {
-            [
-                run.run_id.clone(),
-                format!("{}{}", run.status, simulated_mark(run.simulated)),
-                run.elapsed.clone(),
-                shorten(&run.input, 50),
-            ]
-        };
-        table(runs.iter().map(row))
-    }
-
-    fn headline(&self) -> String {
-        let cost = if self.tokens > 0 {
-            format!(", {} tokens, ${:.2}", self.tokens, self.cost_usd)
-        } else {
-            String::new()
-        };
-        format!(
-            "Run {}{}: {}, {}{cost}",
-            self.run_id,
-            simulated_mark(self.simulated),
-            self.status,
-            self.elapsed
-        )
-    }
-
-    fn results(&self) -> impl Iterator<Item = String> {
-        let landed = if self.landed { " (landed)" } else { "" };
-        let others = self.branches.iter().filter(|branch| Some(*branch) != self.branch.as_ref());
-        let tested = if self.tested {
-            "The tests passed on it."
-        } else {
-            "No test_suite check has passed on its last commit."
-        };
-        let unchanged = (self.status == "completed" && self.branches.is_empty())
-            .then(|| "No files changed, so there is no branch.".into());
-        (self.error.iter().cloned())
-            .chain(
-                others.map(|branch| format!("Also made branch {branch}, which `wave land` does not take.")),
-            )
-            .chain(self.branch.iter().map(move |branch| format!("Branch: {branch}{landed}\n{tested}")))
-            .chain(self.uncommitted.iter().map(|commit| {
-                format!("Its commit {commit:.12} is your uncommitted work: land the branch, do not push it.")
-            }))
-            .chain(self.moved.clone())
-            .chain(unchanged)
-            .chain(self.declined.iter().map(|why| format!("Nothing to do: {}", shorten(why, 300))))
-            .chain(self.links.iter().map(|link| format!("{}: {}", link.label, link.url)))
-            .chain(
-                (!self.unapproved.is_empty()).then(|| {
-                    format!("Changed after the gate, and not approved: {}", self.unapproved.join(", "))
-                }),
-            )
-            .chain(self.questions.iter().map(|dossier| format!("\n{}\n", dossier.evidence)))
-            .chain(self.next.iter().map(|next| format!("Next: {next}")))
-    }
 }
 
-fn step_state(run: &Run, node: &Node, is_live: bool) -> String {
+pub fn step_state(run: &Run, node: &Node, is_live: bool) -> String {
     let is_asking =
         || run.parked().any(|(parked, _)| run.ancestors(parked).any(|outer| outer.key == node.key));
     match node.phase {
@@ -268,7 +174,7 @@ fn step_state(run: &Run, node: &Node, is_live: bool) -> String {
 }
 
 /// Each step followed by those that it runs, and each merge once.
-fn in_outline(run: &Run) -> Vec<&Node> {
+pub fn in_outline(run: &Run) -> Vec<&Node> {
     let standing =
         run.steps().filter(|node| run.node(&node.key).is_some_and(|latest| std::ptr::eq(latest, *node)));
     let mut nodes: Vec<_> = standing.collect();
@@ -344,12 +250,4 @@ fn next_moves(run: &Run, is_live: bool) -> Vec<String> {
     let mut moves: Vec<_> = run.steps().filter_map(for_step).chain(for_gate).chain(for_run).collect();
     moves.dedup();
     moves
-}
-
-fn duration(milliseconds: i64) -> String {
-    match milliseconds / 1000 {
-        ..60 => format!("{:.1}s", milliseconds as f64 / 1000.0),
-        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
-    }
 }

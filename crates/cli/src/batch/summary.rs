@@ -8,7 +8,7 @@ use wavelock_engine::{Engine, History};
 
 use crate::json::run_status;
 use crate::terminal::{count, shorten, table};
-use crate::views::simulated_mark;
+use wavelock_views::simulated_mark;
 
 #[derive(Serialize)]
 pub(crate) struct Summary {

@@ -7,7 +7,7 @@ use crate::batch::{self, Summary};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::json::run_status;
-use crate::views::RunView;
+use wavelock_views::RunView;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -16,7 +16,7 @@ use super::{WhichRun, check_step};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::{shorten, table};
-use crate::views::LogLine;
+use wavelock_views::LogLine;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -5,7 +5,7 @@ use super::WhichRun;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::count;
-use crate::views::simulated_mark;
+use wavelock_views::simulated_mark;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

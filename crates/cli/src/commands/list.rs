@@ -6,7 +6,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::json::run_status;
 use crate::terminal::{count, print, shorten, table};
-use crate::views::RunView;
+use wavelock_views::RunView;
 
 const STATUSES: [&str; 7] =
     ["running", "waiting", "completed", "failed", "cancelled", "rejected", "interrupted"];

@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::json::EventLines;
 use crate::terminal::print;
-use crate::views::{Kind, LogLine};
+use wavelock_views::{Kind, LogLine};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,36 +1,51 @@
 //! One file for each command.
 
+mod add;
+mod adhoc;
 mod allow;
 mod approve;
 mod artifacts;
 mod autonomous;
 mod cancel;
 mod clean;
+mod coord;
 mod decisions;
 mod demo;
+mod dep;
 mod diff;
 mod do_task;
 mod doctor;
+mod draft;
 mod exceptions;
 mod explain;
+mod feedback;
 mod fork;
+mod graph;
 mod init;
 mod land;
 mod launch;
 mod list;
 mod logs;
+mod project;
 mod reject;
+mod replay;
+mod rerun;
 mod resume;
 mod run;
 mod schema;
 pub(crate) mod selection;
 mod send_back;
+mod serve;
+mod shell;
 mod status;
 mod take_further;
+mod test;
+mod trace;
 mod trust;
 mod upgrade;
 mod validate;
 mod verify;
+mod watch;
 mod why;
 
 use anyhow::Result;
@@ -44,24 +59,47 @@ use crate::exit::Exit;
 pub(crate) enum Command {
     /// Set a repository up: write wave.yaml and a first pipeline
     Init(init::Args),
+    /// Copy a built-in pipeline into the project, for editing
+    Add(add::Args),
     /// Check wave.yaml and pipelines, without running anything
     Validate(validate::Args),
+    /// Test the project's pipelines and waves offline, with scripted agents
+    Test(test::Args),
     /// Print the JSON Schema of a kind of file
     Schema(schema::Args),
     /// Show what each step of a pipeline can write, reach and spend, and why
     Explain(explain::Args),
+    /// Print a pipeline's or a run's steps as Mermaid or SVG
+    Graph(graph::Args),
     /// Consent to what this project asks of your machine: an address, a service, a registry or an MCP server
     Allow(allow::Args),
     /// Run a pipeline
     Run(run::Args),
     /// Run a task with the built-in pipeline
     Do(do_task::Args),
+    /// Set up or show the project's mode and deploy environments
+    Project(project::Args),
+    /// Write a wave from a template, or have an agent propose some
+    Draft(draft::Args),
+    /// Plan and run a one-off wave from sentences
+    Adhoc(adhoc::Args),
     /// Run Markdown waves, and land each that closes
     Launch(launch::Args),
     /// Run every wave of a lane that has not closed
     Autonomous(autonomous::Args),
+    /// Read and write a run's blackboard
+    Coord(coord::Args),
+    /// Put a question to a person, or answer one
+    Feedback(feedback::Args),
+    /// Post and resolve dependencies between lanes
+    Dep(dep::Args),
     /// Show how a run or a batch stands
     Status(status::Args),
+    /// Follow a run live, from any terminal
+    #[command(visible_alias = "dashboard")]
+    Watch(watch::Args),
+    /// Show runs, gates and questions in a browser
+    Serve(serve::Args),
     /// Show a run's events
     Logs(logs::Args),
     /// Show what was decided in a run, and why
@@ -70,10 +108,14 @@ pub(crate) enum Command {
     Artifacts(artifacts::Args),
     /// Show what a run, or one attempt, changed
     Diff(diff::Args),
+    /// Open an attempt's workspace under its policy
+    Shell(shell::Args),
     /// List pipelines, runs, personas, contracts, skills or adapters
     List(list::Args),
     /// Continue a run after a crash, a failure or a cancel
     Resume(resume::Args),
+    /// Run an edited pipeline again, keeping the steps whose inputs did not change
+    Rerun(rerun::Args),
     /// Start a new run from an earlier one's start, keeping its work up to a step
     Fork(fork::Args),
     /// Take a finished run further, with your own commits on its branch and a moved base
@@ -100,6 +142,10 @@ pub(crate) enum Command {
     Why(why::Args),
     /// Check the records in a range of commits, or a run's journal
     Verify(verify::Args),
+    /// Export a run as a bundle that stands alone
+    Trace(trace::Args),
+    /// Recompute a bundle's gates, and name any difference
+    Replay(replay::Args),
     /// Say whose signatures this project accepts
     Trust(trust::Args),
     /// Report what in a project of waves needs attention; it edits nothing
@@ -139,6 +185,21 @@ impl Command {
             Self::Launch(args) => args.run(&context.configured()?),
             Self::Schema(args) => args.run(context),
             Self::Decisions(args) => args.run(context),
+            Self::Rerun(args) => args.run(context),
+            Self::Watch(args) => args.run(context),
+            Self::Serve(args) => args.run(context),
+            Self::Graph(args) => args.run(context),
+            Self::Shell(args) => args.run(context),
+            Self::Add(args) => args.run(context),
+            Self::Test(args) => args.run(context),
+            Self::Coord(args) => args.run(context),
+            Self::Feedback(args) => args.run(context),
+            Self::Dep(args) => args.run(context),
+            Self::Project(args) => args.run(context),
+            Self::Draft(args) => args.run(context),
+            Self::Adhoc(args) => args.run(context),
+            Self::Trace(args) => args.run(context),
+            Self::Replay(args) => args.run(context),
             Self::Do(args) => args.run(&context.configured()?),
         }
     }

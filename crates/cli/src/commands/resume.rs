@@ -7,14 +7,14 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::follow::drive_and_conclude;
 use crate::json::run_status;
-use crate::views::RunView;
+use wavelock_views::RunView;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     which: WhichRun,
     /// The new total for the limit that parked the run: dollars, or as in 200turns or 90min
-    #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
+    #[arg(long, value_name = "AMOUNT", value_parser = wavelock_views::amount::parse)]
     budget: Vec<Amount>,
     #[arg(long, hide = true)]
     from_step: Option<String>,

@@ -15,7 +15,7 @@ use crate::detach::{self, Worker};
 use crate::exit::{Exit, about_files};
 use crate::follow::{drive, drive_and_conclude};
 use crate::terminal::count;
-use crate::views::PlanView;
+use wavelock_views::PlanView;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -73,7 +73,7 @@ pub(super) struct Launch {
     #[arg(long, value_name = "MINUTES", value_parser = crate::times::minutes)]
     timeout: Option<Duration>,
     /// The run's limit, in place of the project's: dollars, or as in 200turns or 90min
-    #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
+    #[arg(long, value_name = "AMOUNT", value_parser = wavelock_views::amount::parse)]
     budget: Vec<Amount>,
     #[command(flatten)]
     casting: Casting,

@@ -8,7 +8,7 @@ use crate::batch::{self, Summary};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::json::run_status;
-use crate::views::RunView;
+use wavelock_views::RunView;
 
 /// How far back to look for other runs that are still at work.
 const RECENT: u32 = 100;

@@ -4,7 +4,7 @@ use wavelock_engine::Reason;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::views::simulated_mark;
+use wavelock_views::simulated_mark;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

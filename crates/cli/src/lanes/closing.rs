@@ -11,7 +11,7 @@ use super::state::State;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::{count, note};
-use crate::views::simulated_mark;
+use wavelock_views::simulated_mark;
 
 pub(super) fn node_of<'a>(run: &'a Run, agent: &AgentLabel) -> Option<&'a Node> {
     run.node(&StepKey { path: Vec::new(), step: agent.step.clone() })

@@ -33,7 +33,7 @@ pub(crate) struct Flags {
     #[arg(long)]
     pub(super) commit: bool,
     /// Each wave's limit: dollars, or as in 200turns or 90min
-    #[arg(long, value_name = "AMOUNT", value_parser = crate::amount::parse)]
+    #[arg(long, value_name = "AMOUNT", value_parser = wavelock_views::amount::parse)]
     pub(super) budget: Vec<Amount>,
     /// Keep the list of closed waves in this file
     #[arg(long, value_name = "FILE")]

@@ -64,6 +64,8 @@ pub struct Plan {
     pub label: serde_json::Value,
     /// The results that the pipeline names.
     pub outputs: Vec<(String, Value)>,
+    pub board: crate::board::Charter,
+    pub mode: crate::mode::Mode,
 }
 
 impl Plan {

@@ -31,7 +31,9 @@ impl Run {
         };
         let is_free = self.nodes.iter().filter(is_busy).count() < self.plan.max_parallel.max(1);
         let mut room = Room { is_free, broods: HashMap::new() };
-        self.nodes.iter().find_map(|node| self.advance(node, &mut room)).or_else(|| self.conclude())
+        let next =
+            self.nodes.iter().find_map(|node| self.advance(node, &mut room)).or_else(|| self.conclude());
+        next.map(|next| self.unattended(next))
     }
 
     fn advance(&self, node: &Node, room: &mut Room) -> Option<Event> {

@@ -15,6 +15,7 @@ mod lookup;
 mod node;
 mod reopening;
 mod routes;
+mod unattended;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -4,4 +4,5 @@ mod crashes;
 mod flow;
 mod gates;
 mod nesting;
+mod unattended;
 mod world;

@@ -60,11 +60,17 @@ pub(crate) fn run(
         }
         None => None,
     };
-    let resumed = pushed.map(|work| attempt.starting_from(work));
-    let attempt = resumed.as_ref().unwrap_or(attempt);
+    let mut attempt = pushed.map_or_else(|| attempt.clone(), |work| attempt.starting_from(work));
+    let mut session =
+        Session::new(workshop.broker.clone(), attempt.setting.network.clone(), reporter.clone());
+    let news = crate::board::seat(workshop, &attempt, contact, &mut session)?;
+    if let Job::Agent(brief) = &mut attempt.job {
+        brief.prompt += &news;
+    }
+    let attempt = &attempt;
     let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
     let log = &workshop.files.attempt_dir(&attempt.at).join("");
-    let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), reporter.clone());
+
     if let Job::Agent(brief) = &attempt.job {
         session.purse = match agent::open_purse(workshop, brief) {
             Ok(purse) => purse,

@@ -2,8 +2,10 @@
 
 mod batches;
 mod chain;
+mod export;
 mod files;
 mod lock;
+mod overview;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -111,6 +111,8 @@ pub(super) fn compile(
     compiler.plan.outputs = pipeline.get("pipeline_outputs").keys().filter_map(named).collect();
     compiler.plan.steps = routine.steps;
     compiler.plan_final_checks();
+    compiler.plan_mode();
+    compiler.plan_board();
     compiler.plan.protected = protected::patterns(&compiler.files.relied_on);
     compiler.refuse_protected_artifacts();
     if errors.is_empty() {

@@ -219,6 +219,8 @@ pub(crate) const PIPELINE: Shape = keys! {
     Optional "requires": kit::REQUIRES, "the tools and skills that must be installed";
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
+    Optional "mode": Choice(&["oversight", "dark-factory"]), "beats the project profile's";
+    Optional "personas": Named(&PERSONA), "its own personas; one of the same name in wave.yaml beats it";
     Optional "max_step_visits": Count, "with edges, how many visits its steps may have in all; 50 by default";
     Optional "pipeline_outputs": Named(&flow_keys::OUTPUT), "its results, by name";
 };
@@ -259,6 +261,8 @@ pub(super) const STEP: Shape = keys! {
     Optional "output_artifacts": List(&ARTIFACT), "what it hands on";
     Optional "handover": HANDOVER, "the checks on its work";
     Optional "review": OrMap(&Text, &REVIEW), "the persona that judges its work";
+    Optional "environment": Text, "the deploy environment that it works on, from the project profile";
+    Optional "capabilities": TEXTS, "what other steps may ask it for on the board";
     Optional "may_rewrite_tests": Flag, "it may change tests without a hold";
     Optional "gate": GATE, "wait for a person, in place of an agent";
     Optional "retry": RETRY, "what happens when an attempt fails";

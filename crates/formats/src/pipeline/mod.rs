@@ -2,6 +2,7 @@
 
 mod agent;
 mod artifacts;
+mod board;
 mod calls;
 mod claims;
 mod compiler;
@@ -21,6 +22,7 @@ mod keys;
 mod kit;
 mod limits;
 mod loops;
+mod modes;
 mod owner;
 mod permissions;
 mod personas;

@@ -1,9 +1,11 @@
 //! The wave language: `wave.config.json`, and the Markdown files `wave-N.md`.
 
+mod board;
 mod catalog;
 mod config;
 pub(crate) mod context7;
 mod document;
+pub mod draft;
 mod executors;
 mod json;
 mod keys;

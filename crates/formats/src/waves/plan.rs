@@ -32,7 +32,7 @@ pub(super) struct Compiler<'a> {
     pub targets: Vec<EvalTarget>,
     pub context7: Node,
     /// Each with its agent, if it has one.
-    steps: Vec<(Step, Option<&'a Member>)>,
+    pub steps: Vec<(Step, Option<&'a Member>)>,
     pub labels: Vec<AgentLabel>,
 }
 
@@ -67,6 +67,7 @@ pub(super) fn compile(
         matrix,
     };
     compiler.add_steps();
+    compiler.plan_board();
     compiler.finish(file, &source.text)
 }
 

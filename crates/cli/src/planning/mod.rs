@@ -1,0 +1,1 @@
+//! Drafts and ad hoc waves. SEAM

@@ -1,0 +1,30 @@
+//! Wording and layout that every view shares.
+
+/// Aligned columns, one row a line.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_string()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn count(number: usize, thing: &str) -> String {
+    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first line, cut to `limit` characters.
+pub fn shorten(text: &str, limit: usize) -> String {
+    let line: String = text.trim().lines().next().unwrap_or_default().chars().take(limit).collect();
+    if line == text.trim() { line } else { line + "…" }
+}
+
+pub fn duration(milliseconds: i64) -> String {
+    match milliseconds / 1000 {
+        ..60 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+    }
+}

@@ -1,0 +1,1 @@
+//! The pages of `wave serve`, and the JSON API under them.
