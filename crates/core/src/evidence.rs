@@ -13,6 +13,9 @@ pub struct TestRules {
     /// It stands in for the full suite, which is among the final checks.
     #[serde(default)]
     pub is_quick: bool,
+    /// Gives a JSON array of the names of tests that must be seen to pass.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_tests: Option<crate::Template>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

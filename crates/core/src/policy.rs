@@ -7,7 +7,7 @@ use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Limit;
-use crate::{Destination, RelPath, setup};
+use crate::{Destination, RelPath, Template, setup};
 
 /// A glob from the project's root, in which `*` stops at `/`. It covers all below what it matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ fn covers(set: &GlobSet, names: &[&Path]) -> bool {
 pub struct Policy {
     /// What the step may change, besides its declared artifacts. Empty means artifacts only.
     pub write: Vec<Pattern>,
+    /// Gives a JSON array of paths. Of `write`, only those stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined_to: Option<Template>,
     /// Beats `write`.
     pub deny_write: Vec<Pattern>,
     /// Protected paths that the step's `write` list names. A change to one is held.

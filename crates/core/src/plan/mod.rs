@@ -1,6 +1,7 @@
 //! What every language compiles to. A plan is validated, and frozen when its run starts.
 
 mod check;
+mod course;
 mod executor;
 mod expansion;
 mod flow;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::*;
+pub use self::course::*;
 pub use self::executor::*;
 pub use self::expansion::*;
 pub use self::flow::*;
@@ -57,6 +59,9 @@ pub struct Plan {
     pub skips_commit_hooks: bool,
     /// The steps that the user left out of this run.
     pub left_out: Vec<String>,
+    /// With this, its file compiles to the same steps again.
+    #[serde(default)]
+    pub course: Course,
     pub breaker: Breaker,
     /// What `Value::Docs` refers to.
     pub docs: Vec<crate::library::Docs>,

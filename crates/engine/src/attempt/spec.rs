@@ -283,7 +283,7 @@ impl Attempt {
             }
         };
         // Each side had the right to change these, though this agent's step may have been neither.
-        let mut policy = step.policy.clone();
+        let mut policy = resolver.policy()?;
         policy.write.extend(
             node.conflicts
                 .iter()

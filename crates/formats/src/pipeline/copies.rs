@@ -125,7 +125,7 @@ impl Compiler<'_> {
         outer
     }
 
-    fn array(&mut self, node: &Node, scope: &Scope) -> Option<Template> {
+    pub(super) fn array(&mut self, node: &Node, scope: &Scope) -> Option<Template> {
         let template = self.expand(node, Field::Value, scope)?.template;
         if template
             .as_literal()

@@ -30,10 +30,12 @@ impl<'a> Compiler<'a> {
         let setting = |key| persona.map_or(step.get(key), |persona| step.get(key).or(persona.node.get(key)));
         let (flagged, inherited) =
             (Node::of_text(self.options.adapter.as_deref()), self.around.adapter.clone());
-        let own = flagged.or(inherited.as_ref().unwrap_or(setting("adapter")));
+        let default = manifest.at("runtime.default_adapter");
+        let written = setting("adapter").or(default);
+        let own = flagged.or(inherited.as_ref().unwrap_or(written));
         let of_persona =
             persona.map(|persona| persona.node.get("adapter")).filter(|named| !is_browser(manifest, named));
-        let own = if is_browser(manifest, own) { of_persona.unwrap_or(&ABSENT) } else { own };
+        let own = if is_browser(manifest, own) { of_persona.unwrap_or(&ABSENT).or(default) } else { own };
         let first = name_of(own);
         let fallbacks = setting("fallbacks").or(manifest.at("runtime.fallbacks").get(first)).items();
         let routed = persona.filter(|_| manifest.at("runtime.routing.auto_route").is_true());
@@ -41,7 +43,7 @@ impl<'a> Compiler<'a> {
         let chosen = tier.filter(|_| !step.get("model").is_set()).or(chosen);
         let chosen = chosen.or(routed.map(|persona| tier_of(&persona.name)));
         let chosen = with_flag(
-            chosen.filter(|model| first == name_of(setting("adapter")) || TIERS.contains(model)),
+            chosen.filter(|model| first == name_of(written) || TIERS.contains(model)),
             self.options,
         );
         let is_mock = self.options.mock || self.options.script.is_some();

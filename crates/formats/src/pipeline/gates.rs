@@ -32,6 +32,7 @@ const IDLE_KEYS: &[&str] = &[
     "fallbacks",
     "permissions",
     "write",
+    "confine_to",
     "sandbox",
     "budget",
     "pipeline",

@@ -1,6 +1,7 @@
 //! Every key of the pipeline language.
 
 use wavelock_core::Destination;
+use wavelock_core::plan::Rigor;
 
 use super::contract_keys::CONTRACT;
 use super::{flow_keys, forge, hooks, kit, services, setup};
@@ -130,8 +131,10 @@ const TIERS: Shape = keys! {
 };
 
 const RUNTIME: Shape = keys! {
+    Optional "default_adapter": Text, "the agent program where neither step nor persona names one; `claude` by default";
     Optional "default_timeout_minutes": Number, "the time allowed for each attempt";
     Optional "max_concurrency": Count, "how many steps may work at once; 10 by default";
+    Optional "rigor": Choice(Rigor::NAMES), "the default for `--rigor`";
     Optional "max_checks": Count, "how many checks may run tests at once";
     Optional "timeouts": TIMEOUTS, "further time limits";
     Optional "routing": ROUTING, "how models are chosen";
@@ -220,9 +223,17 @@ pub(crate) const PIPELINE: Shape = keys! {
     Optional "skills": TEXTS, "skills that agents are given";
     Optional "hooks": hooks::HOOKS, "what is run as a run and its steps start and end";
     Optional "mode": Choice(&["oversight", "dark-factory"]), "beats the project profile's";
-    Optional "personas": Named(&PERSONA), "its own personas; one of the same name in wave.yaml beats it";
+    Optional "personas": Named(&PERSONA), "its own personas, which beat those of the same name in wave.yaml";
+    Optional "stages": STAGES, "the parts of the pipeline at which a run can enter";
+    Optional "rigor": Choice(Rigor::NAMES), "used unless `--rigor` or `runtime.rigor` is set";
     Optional "max_step_visits": Count, "with edges, how many visits its steps may have in all; 50 by default";
     Optional "pipeline_outputs": Named(&flow_keys::OUTPUT), "its results, by name";
+};
+
+const STAGES: Shape = keys! {
+    Required "order": List(&Name), "their names, from the first to the last";
+    Optional "default": Name, "where a run enters without `--stage`; the first by default";
+    Optional "optional": List(&Name), "those that a run has only if `--with` or `--stage` names them";
 };
 
 const PIPELINE_METADATA: Shape = keys! {
@@ -253,6 +264,8 @@ pub(super) const STEP: Shape = keys! {
     Optional "model": Text, "beats the persona's";
     Optional "permissions": PERMISSIONS, "added to the persona's";
     Optional "write": GLOBS, "with the persona's, the only paths it may change";
+    Optional "confine_to": Text, "text that expands to a JSON array of paths; the write scope is narrowed to those";
+    Optional "stage": OneOrList(&Text), "it runs only if the run has these stages";
     Optional "sandbox": REACH, "added to the persona's";
     Optional "budget": BUDGET, "each key beats the persona's";
     Optional "fallbacks": TEXTS, "beats the persona's";

@@ -1,10 +1,10 @@
 //! One step: its kind, and all that every kind shares.
 
-use wavelock_core::Script;
 use wavelock_core::plan::{Action, Step, Workspace};
+use wavelock_core::{Script, Topic};
 
 use super::compiler::Compiler;
-use super::owner::Owner;
+use super::owner::{Owner, explain};
 use super::permissions::Rules;
 use super::templates::{Field, Scope};
 use super::{limits, reach, retry};
@@ -32,7 +32,7 @@ const OWN_KEYS: &[(&[Kind], &[&str])] = &[
     (&[Kind::Command], &["script"]),
     (
         &[Kind::Command, Kind::Agent],
-        &["exec", "write", "permissions", "budget", "fallbacks", "mcp", "workspace.mount"],
+        &["exec", "write", "confine_to", "permissions", "budget", "fallbacks", "mcp", "workspace.mount"],
     ),
 ];
 
@@ -125,6 +125,11 @@ impl Compiler<'_> {
         let rules = Rules::gather(&owners, persona.as_ref(), &adapters, self.errors);
         self.note_claimed(vertex.id, &owners, mounts);
         let mut policy = rules.policy(mounts, self.files);
+        let list = node.get("confine_to");
+        policy.confined_to = self.array(list, &scope);
+        if let Some(written) = list.text() {
+            explain(&mut policy, Topic::Write, &format!("of that, only {written}"), &owners[0].cite(list));
+        }
         reach::grant(&mut policy, &owners, self.manifest);
         let timeout = limits::impose(&mut policy, &owners, self.manifest, self.options.timeout);
         if !matches!(kind, Kind::Agent | Kind::Command) {

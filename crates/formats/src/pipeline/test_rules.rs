@@ -7,6 +7,7 @@ use wavelock_core::evidence::{Mutation, TestPhase, TestRules};
 use super::compiler::Compiler;
 use super::contracts;
 use super::graph::Graph;
+use super::templates::Scope;
 use crate::yaml::Node;
 
 const DEFAULT_THRESHOLD: f64 = 80.0;
@@ -15,6 +16,10 @@ impl Compiler<'_> {
     pub(super) fn test_rules(&mut self, contract: &Node, step: usize) -> TestRules {
         let (graph, phase) = (self.graph, contract.get("phase"));
         let flag = |key, outer: &Node| contract.get(key).or(outer.get(key)).is_true();
+        if phase.text() == Some("red") && contract.get("expected_tests").is_set() {
+            let at = &contract.get("expected_tests").span;
+            self.errors.add(at, "in a red phase no test is expected to pass", "move it to the green phase");
+        }
         TestRules {
             tolerate_base_failures: flag("tolerate_base_failures", self.manifest.get("project")),
             may_rewrite_tests: flag("may_rewrite_tests", graph.steps[step].node),
@@ -24,6 +29,7 @@ impl Compiler<'_> {
                 None => None,
             },
             is_quick: false,
+            expected_tests: self.array(contract.get("expected_tests"), &Scope::of(step)),
         }
     }
 

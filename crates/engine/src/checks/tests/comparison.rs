@@ -23,6 +23,8 @@ pub(super) struct SuiteCheck {
     pub(super) held: Vec<String>,
     /// No attempt came first, beside which the base could have run.
     pub(super) starts_base: bool,
+    /// Tests that must be seen to pass.
+    pub(super) expected: Vec<String>,
 }
 
 impl SuiteCheck {
@@ -112,6 +114,18 @@ impl SuiteCheck {
         if !now.passed() {
             notes.push(format!("tolerated, as on the base: {}", listed(now.report.failures())));
         }
+        let passed = || now.report.named(State::Passed);
+        let unseen = self.expected.iter().filter(|test| !passed().any(|name| is_called(name, test)));
+        match listed(unseen) {
+            _ if self.expected.is_empty() => {}
+            _ if !now.report.has_names() => {
+                notes.push("the runner names no tests, so the expected ones were not looked for".into())
+            }
+            unseen if unseen.is_empty() => notes.push(format!("seen to pass: {}", listed(&self.expected))),
+            unseen => {
+                return Ok(Verdict::Failed(format!("these tests must run and pass, and did not: {unseen}")));
+            }
+        }
         if let Some(step) = &self.red {
             if let Some(objection) = step.objection(suite, bench, &base, now)? {
                 return Ok(Verdict::Failed(objection));
@@ -129,4 +143,15 @@ impl SuiteCheck {
             Verdict::Doubtful(Hold { kind: HoldKind::Tests, details })
         })
     }
+}
+
+/// A runner puts a file, module or class before a test's own name, and its parameters after it.
+fn is_called(reported: &str, name: &str) -> bool {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    reported.match_indices(name).any(|(start, _)| {
+        let after = &reported[start + name.len()..];
+        !name.is_empty()
+            && !reported[..start].ends_with(is_word)
+            && (after.is_empty() || after.starts_with(['[', '/']) || after.starts_with(" ("))
+    })
 }

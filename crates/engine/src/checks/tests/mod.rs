@@ -146,6 +146,8 @@ impl TestCheck {
                 let suite = Suite { setting, ..base.clone() };
                 let holds =
                     earlier().flat_map(|earlier| &earlier.holds).filter(|hold| hold.kind == HoldKind::Tests);
+                // The list belongs to the step that named it.
+                let expected = rules.expected_tests.as_ref().filter(|_| !node.is_merge());
                 Kind::Suite(Box::new(SuiteCheck {
                     suite,
                     base,
@@ -153,6 +155,7 @@ impl TestCheck {
                     red: red.transpose()?,
                     held: holds.flat_map(|hold| hold.details.clone()).collect(),
                     starts_base: node.is_merge(),
+                    expected: expected.map(|list| resolver.list(list)).transpose()?.unwrap_or_default(),
                 }))
             }
             CheckKind::Mutation { mutation, timeout } => Kind::Mutation(Box::new(MutationCheck {
