@@ -13,6 +13,7 @@ const IN_LAYOUT: &[&str] = &[
     "skills",
     "records",
     "project-profile.json",
+    "projects/*/project-profile.json",
     "trusted-signers",
 ];
 

@@ -6,7 +6,7 @@ use serde_json::{Deserializer, Value};
 use wavelock_core::tuning::Object;
 
 use super::Reader;
-use crate::diagnostics::{Diagnostic, Fallible};
+use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
 use crate::shape::Shape;
 use crate::source::{Source, Span};
 use crate::suggestion::closest;
@@ -15,23 +15,46 @@ use crate::yaml::{Data, Node};
 impl Reader {
     /// An invalid node after a fault.
     pub(super) fn json(&mut self, source: &Arc<Source>, shape: Shape) -> Node {
-        if self.errors.keep(object(&source.whole())).is_none() {
-            return Node::INVALID;
-        }
-        let mut root = Cursor { source, at: 0 }.value();
-        self.conform(shape, &mut root, "the file");
+        let (root, ignored) = shape.read_json(source, &mut self.errors);
+        self.notices.extend(ignored.iter().map(Node::notice_of_ignoring));
         root
     }
 
     pub(super) fn conform(&mut self, shape: Shape, node: &mut Node, subject: &str) {
-        self.tolerate(shape, node);
+        let mut ignored = Vec::new();
+        shape.tolerate(node, &mut ignored);
         shape.check(node, subject, &mut self.errors);
+        self.notices.extend(ignored.iter().map(Node::notice_of_ignoring));
+    }
+}
+
+impl Node {
+    /// For a key.
+    pub(crate) fn notice_of_ignoring(&self) -> String {
+        let (word, place) = (self.text().unwrap_or_default(), self.span.cite(""));
+        printable(&format!(
+            "the key `{word}` is not known, and is ignored ({})",
+            place.trim_start_matches(", ")
+        ))
+    }
+}
+
+impl Shape {
+    /// The file, which is invalid after a fault, and the keys that were left out of it.
+    pub(crate) fn read_json(self, source: &Arc<Source>, errors: &mut Diagnostics) -> (Node, Vec<Node>) {
+        if errors.keep(object(&source.whole())).is_none() {
+            return (Node::INVALID, Vec::new());
+        }
+        let (mut root, mut ignored) = (Cursor { source, at: 0 }.value(), Vec::new());
+        self.tolerate(&mut root, &mut ignored);
+        self.check(&mut root, "the file", errors);
+        (root, ignored)
     }
 
     /// The format allows more spellings than a shape does, and keys of the user's own.
     /// A key that is nearly a known one stays, to be reported as a slip.
-    fn tolerate(&mut self, shape: Shape, node: &mut Node) {
-        match (shape, &mut node.data) {
+    fn tolerate(self, node: &mut Node, ignored: &mut Vec<Node>) {
+        match (self, &mut node.data) {
             // A threshold is a `Count`, and a blank one must not turn its rule off.
             (Shape::Flag | Shape::PositiveCount | Shape::Positive | Shape::Map(_), Data::Text(text))
                 if text.trim().is_empty() =>
@@ -46,21 +69,21 @@ impl Reader {
                 known.into_iter().for_each(|known| *text = known.to_string());
             }
             (Shape::List(item) | Shape::OneOrList(item), Data::List(items)) => {
-                items.iter_mut().for_each(|node| self.tolerate(*item, node));
+                items.iter_mut().for_each(|node| item.tolerate(node, ignored));
             }
             (Shape::Named(value) | Shape::Map(value), Data::Map(entries)) => {
-                entries.iter_mut().for_each(|(_, node)| self.tolerate(*value, node));
+                entries.iter_mut().for_each(|(_, node)| value.tolerate(node, ignored));
             }
             (Shape::Keys(keys), Data::Map(entries)) => entries.retain_mut(|(name, node)| {
                 let word = name.text().unwrap_or_default();
                 let Some(key) = keys.iter().find(|key| key.name == word) else {
                     let is_slip = closest(word, keys.iter().map(|key| key.name)).is_some();
                     if !is_slip && !word.starts_with(['$', '_', '/']) {
-                        self.notice(&name.span, &format!("the key `{word}` is not known, and is ignored"));
+                        ignored.push(name.clone());
                     }
                     return is_slip;
                 };
-                self.tolerate(key.shape, node);
+                key.shape.tolerate(node, ignored);
                 true
             }),
             _ => {}

@@ -175,7 +175,18 @@ macro_rules! layer {
         Optional "fallbackExecutorOrder": RUNTIME_LIST, "as under `runtimePolicy`";
         Optional "externalProviders": OBJECT, "only `context7.apiKeyEnvVar` has an effect";
         Ignored "capabilityRouting": Any, "who takes a request for help";
-        Ignored "planner": Any, "settings for drafting waves";
+        Optional "planner": keys! {
+            Optional "agentic": keys! {
+                Optional "executorProfile": Text, "the planner's profile; `planning-readonly` if that exists";
+                Optional "defaultMaxWaves": PositiveCount, "the most waves that it proposes; 3 by default";
+                Optional "maxReplanIterations": Count, "how often its errors go back to it; 1 by default";
+                Optional "coreContextPaths": List(&Text), "what it reads first";
+                Optional "lessonsPaths": List(&Text), "likewise";
+                Optional "researchTopicPaths": List(&Text), "likewise";
+                Ignored "context7Bundle": Any, "it gets no library documentation";
+                Ignored "context7Query": Any, "likewise";
+            }, "for `wave draft --agentic`";
+        }, "settings for drafting waves";
         Ignored "waveControl": Any, "a vendor's telemetry";
         $($more)*
     } };

@@ -1,0 +1,83 @@
+//! Validates a deploy environment after a step has worked on it, and rolls it back if it is not sound.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use wavelock_core::event::{Activity, Verdict};
+use wavelock_core::mode::Validation;
+use wavelock_core::plan::CheckKind;
+use wavelock_core::{AttemptKey, Cause, Failure, RelPath};
+use wavelock_sandbox::Stop;
+
+use super::{Bench, Judged};
+use crate::attempt::{Chamber, Resolver, Setting};
+use crate::broker::Reporter;
+use crate::runtimes;
+use crate::workshop::Workshop;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ValidationCheck {
+    validation: Validation,
+    setting: Setting,
+}
+
+impl ValidationCheck {
+    pub(crate) fn new(resolver: &Resolver, validation: &Validation) -> Result<Self> {
+        // As the step found the project, so that it cannot have changed what judges it or undoes its work.
+        let given = resolver.node.input.clone().context("the step has not begun")?;
+        let setting = Setting::new(resolver, given, validation.timeout)?;
+        Ok(Self { validation: validation.clone(), setting })
+    }
+
+    pub(crate) fn run(&self, bench: &Bench) -> Result<Judged> {
+        let Validation { environment, command, rollback, .. } = &self.validation;
+        let Some(fault) = self.fault_of(command, "validation.", bench, bench.stop)? else {
+            return Ok(Judged::passed(format!("`{environment}` passed its validation")));
+        };
+        let sequel = match rollback {
+            None => "it has no rollback command".into(),
+            Some(rollback) => {
+                let notice = format!("warning: `{environment}` failed its validation, and is being rolled back");
+                (bench.reporter)(Activity::Notice(notice));
+                // Half a rollback is worse than none, so stopping the run does not stop it.
+                let ended = self.fault_of(rollback, "rollback.", bench, &Stop::new()?);
+                match ended.unwrap_or_else(|error| Some(format!("{error:#}"))) {
+                    None => "it was rolled back".into(),
+                    Some(why) => format!("THE ROLLBACK FAILED TOO: {why}"),
+                }
+            }
+        };
+        Ok(Verdict::Failed(format!("`{environment}` is not sound, and {sequel}\nThe validation: {fault}")).into())
+    }
+
+    fn fault_of(&self, code: &str, label: &str, bench: &Bench, stop: &Stop) -> Result<Option<String>> {
+        let (reporter, log) = (bench.reporter.clone(), bench.log.clone());
+        let bench = Bench { workshop: bench.workshop, reporter, log, stop, runs_tests: false };
+        let chamber = Chamber::open(bench.workshop, &self.setting)?;
+        let (failure, _) =
+            bench.run(&chamber, &self.setting, &RelPath::default(), label, runtimes::shell(code))?;
+        Ok(failure.map(|failure| failure.message))
+    }
+}
+
+/// An attempt that fails gets no checks, but may have deployed half of its work.
+pub(crate) struct Aftercare(AttemptKey, Result<ValidationCheck>);
+
+impl Aftercare {
+    /// A validation is always a step's first check.
+    pub(crate) fn new(resolver: &Resolver) -> Option<Self> {
+        let CheckKind::Validation(validation) = &resolver.node.step.checks.first()?.kind else { return None };
+        Some(Self(resolver.node.at(), ValidationCheck::new(resolver, validation)))
+    }
+
+    pub(crate) fn give(self, workshop: &Workshop, reporter: Reporter, failure: &mut Failure) {
+        if failure.cause == Cause::Stopped {
+            return;
+        }
+        let found = match self.1.and_then(|it| it.run(&Bench::for_check(workshop, reporter, &self.0, 0))) {
+            Ok(Judged { verdict: Verdict::Failed(reason), .. }) => reason,
+            Ok(_) => "The environment still passes its validation.".into(),
+            Err(error) => format!("The environment could not be validated: {error:#}"),
+        };
+        failure.message = format!("{}\n{found}", failure.message);
+    }
+}
