@@ -1,10 +1,10 @@
 //! Puts a parked step before a person, and records what they answer.
 
 use anyhow::{Context, Result};
-use wavelock_core::approval::{Answer, Choice, Question, Witness};
+use wavelock_core::approval::{Answer, Choice, Leads, Question, Witness};
 use wavelock_core::event::{Event, Status};
 use wavelock_core::plan::Action;
-use wavelock_core::{AttemptKey, Node, Run, Work};
+use wavelock_core::{AttemptKey, Digest, Node, Run, Work};
 
 use crate::Engine;
 use crate::journal::History;
@@ -17,6 +17,12 @@ pub struct Dossier {
     pub at: AttemptKey,
     pub question: Question,
     pub work: Work,
+    /// The other branches that an approval lets through.
+    pub branches: Vec<Work>,
+    /// Changes whenever an answer would be about something else.
+    pub digest: Digest,
+    /// A gate's own words.
+    pub message: String,
     /// The request, what deserves attention, the checks, the changed files and the cost.
     pub evidence: String,
     pub choices: Vec<Choice>,
@@ -24,22 +30,59 @@ pub struct Dossier {
     pub makers: Vec<String>,
 }
 
+impl Dossier {
+    /// The answer of the choice with this key or, with none, of the only way on.
+    pub fn choose(&self, key: Option<&str>, note: &str) -> Result<Answer> {
+        let mut onward = self.choices.iter().filter(|choice| choice.leads == Leads::On);
+        let choice = match key {
+            Some(key) => self.choices.iter().find(|choice| choice.key == key),
+            None => onward.next().filter(|_| onward.next().is_none()),
+        };
+        match choice {
+            Some(choice) => Ok(choice.answer(note)),
+            None if self.choices.is_empty() && key.is_none() => Ok(Answer::Approve { note: note.into() }),
+            None if self.choices.is_empty() => {
+                Err(refuse("this question has no choices", "leave `--choice` out"))
+            }
+            None => {
+                let choices: Vec<_> =
+                    self.choices.iter().map(|choice| format!("{} ({})", choice.key, choice.label)).collect();
+                Err(refuse(
+                    "this gate needs one of its choices",
+                    format!("give `--choice` with: {}", choices.join(", ")),
+                ))
+            }
+        }
+    }
+
+    /// To this step, or to the likeliest.
+    pub fn send_back(&self, to: Option<String>, note: String) -> Result<Answer> {
+        let to = to.or(self.makers.last().cloned());
+        let to = to.ok_or_else(|| refuse("no agent made this work", "approve it or reject it"))?;
+        Ok(Answer::SendBack { to, note })
+    }
+}
+
 impl Engine {
+    /// What changed between two commits, records aside.
+    pub fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        let form = ["-c", "core.quotePath=false", "diff-tree", "-r", "--patch", "--find-renames"];
+        let range = ["--end-of-options", from, to, "--", &format!(":(exclude){RECORDS}")];
+        self.repo.git.run(form.into_iter().chain(range)).bytes()
+    }
+
     /// Every question that is open in a run that can still go on.
     pub fn dossiers(&self, run: &Run) -> Result<Vec<Dossier>> {
         let is_open = matches!(run.status(), None | Some(Status::Waiting)) && !run.is_cleaned();
         run.parked().filter(|_| is_open).map(|(node, question)| self.dossier(run, node, question)).collect()
     }
 
-    /// The answer counts only for the visit and the commit in the dossier.
+    /// The answer counts only for the visit, the commits and the holds in the dossier.
     pub fn answer(&self, history: &mut History, dossier: &Dossier, answer: Answer) -> Result<()> {
         let mut journal = self.journal()?;
         journal.catch_up(history, |_, _| Ok(()))?;
         let run = &history.run;
-        let is_same = |open: &Dossier| {
-            (&open.at, &open.question, &open.work) == (&dossier.at, &dossier.question, &dossier.work)
-        };
-        if !self.dossiers(run)?.iter().any(is_same) {
+        if !self.dossiers(run)?.iter().any(|open| open.digest == dossier.digest) {
             return Err(refuse(
                 "that question is no longer open",
                 "`wave status` shows how the run stands now",
@@ -75,15 +118,16 @@ impl Engine {
     fn dossier(&self, run: &Run, node: &Node, question: &Question) -> Result<Dossier> {
         let work = node.work().context("a parked step has no work")?.clone();
         let gate = if let Action::Gate(gate) = &node.step.action { Some(gate) } else { None };
+        let message = gate
+            .and_then(|gate| gate.question.render(|value| self.value_at(run, node, value)).ok())
+            .unwrap_or_default();
+        let message = message.trim();
         let asked = match question {
             Question::Gate => {
-                let text = gate
-                    .and_then(|gate| gate.question.render(|value| self.value_at(run, node, value)).ok())
-                    .unwrap_or_default();
                 format!(
                     "Gate {}: {}",
                     node.key,
-                    if text.trim().is_empty() { "may the run go on?" } else { text.trim() }
+                    if message.is_empty() { "may the run go on?" } else { message }
                 )
             }
             Question::Holds => "May the held changes be published?".into(),
@@ -101,6 +145,8 @@ impl Engine {
         let holds = holds.map(|(node, hold)| {
             format!("HELD from {}, {}:\n{}", node.key, hold.kind.title(), set_off(&hold.details.join("\n")))
         });
+        let holds: Vec<_> = holds.collect();
+        let subject = serde_json::to_vec(&(&run.start().run, node.at(), question, &work, &holds))?;
         let checks: Vec<_> = covered.iter().flat_map(|node| checks_of(node)).collect();
         let checks = if checks.is_empty() {
             "No check has run.".into()
@@ -139,10 +185,14 @@ impl Engine {
             .chain([checks, changes, cost, asked])
             .collect::<Vec<_>>()
             .join("\n");
+        let secrets = self.host.secrets();
         Ok(Dossier {
             at: node.at(),
+            digest: Digest::of([subject, serde_json::to_vec(&branches)?].concat()),
+            message: secrets.mask_text(message),
+            branches,
             question: question.clone(),
-            evidence: self.host.secrets().mask_text(&evidence),
+            evidence: secrets.mask_text(&evidence),
             choices: gate.map(|gate| gate.choices.clone()).unwrap_or_default(),
             makers: run.makers_before(&node.key).iter().map(|maker| maker.key.step.clone()).collect(),
             work,

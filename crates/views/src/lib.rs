@@ -1,12 +1,16 @@
 //! What people and programs are shown. All of it is derived from the journal.
 
 pub mod amount;
+mod graph;
+mod graph_svg;
 mod log_line;
 mod plan;
 mod run;
 mod run_text;
 mod text;
 
+pub use self::graph::Graph;
+pub use self::graph_svg::{escape, tone};
 pub use self::log_line::{Kind, LogLine};
 pub use self::plan::PlanView;
 pub use self::run::{CheckView, RunView, StepView, in_outline, step_state};
@@ -18,7 +22,7 @@ pub fn simulated_mark(simulated: bool) -> &'static str {
 }
 
 /// The name that a value has in JSON.
-fn name_of(value: impl serde::Serialize) -> String {
+pub fn name_of(value: impl serde::Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
 }
 

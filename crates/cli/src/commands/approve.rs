@@ -1,6 +1,6 @@
 use anyhow::Result;
 use serde_json::json;
-use wavelock_core::approval::{Answer, Leads};
+use wavelock_core::approval::Answer;
 use wavelock_engine::{Dossier, Engine, History, refuse};
 
 use super::WhichRun;
@@ -37,31 +37,7 @@ impl Args {
                 "read it with `wave status` and `wave diff`",
             ));
         }
-        let mut onward = dossier.choices.iter().filter(|choice| choice.leads == Leads::On);
-        let choice = match &self.choice {
-            Some(key) => dossier.choices.iter().find(|choice| choice.key == *key),
-            None => onward.next().filter(|_| onward.next().is_none()),
-        };
-        let answer = match choice {
-            Some(choice) => choice.answer(&self.note),
-            None if dossier.choices.is_empty() && self.choice.is_none() => {
-                Answer::Approve { note: self.note }
-            }
-            None if dossier.choices.is_empty() => {
-                return Err(refuse("this question has no choices", "leave `--choice` out"));
-            }
-            None => {
-                let choices: Vec<_> = dossier
-                    .choices
-                    .iter()
-                    .map(|choice| format!("{} ({})", choice.key, choice.label))
-                    .collect();
-                return Err(refuse(
-                    "this gate needs one of its choices",
-                    format!("give `--choice` with: {}", choices.join(", ")),
-                ));
-            }
-        };
+        let answer = dossier.choose(self.choice.as_deref(), &self.note)?;
         give(context, &engine, &mut history, &dossier, answer)
     }
 }

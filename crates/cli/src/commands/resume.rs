@@ -4,8 +4,9 @@ use wavelock_engine::refuse_as;
 
 use super::WhichRun;
 use crate::context::Context;
+use crate::detach::{self, Worker};
 use crate::exit::Exit;
-use crate::follow::drive_and_conclude;
+use crate::follow::{drive, drive_and_conclude};
 use crate::json::run_status;
 use wavelock_views::RunView;
 
@@ -16,6 +17,9 @@ pub(crate) struct Args {
     /// The new total for the limit that parked the run: dollars, or as in 200turns or 90min
     #[arg(long, value_name = "AMOUNT", value_parser = wavelock_views::amount::parse)]
     budget: Vec<Amount>,
+    /// Return at once, while the run goes on in the background
+    #[arg(long)]
+    detach: bool,
     #[arg(long, hide = true)]
     from_step: Option<String>,
     #[arg(long, hide = true)]
@@ -29,6 +33,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        if self.detach && !detach::is_child() {
+            return detach::start_child(context);
+        }
         let engine = context.engine()?;
         let found = engine.journal()?.find(self.which.run.as_deref())?;
         let id = found.id().to_string();
@@ -40,9 +47,15 @@ impl Args {
                 format!("`wave fork {id} --from-step {step}` starts a new run from its work"),
             ));
         }
-        let history = match engine.resume(&id, &self.budget)? {
-            Some(driver) => drive_and_conclude(context, &engine, driver)?,
-            None => {
+        let enlist = || Worker::enlist(&engine, &context.project(&engine)?, 1);
+        let worker = self.detach.then(enlist).transpose()?;
+        let history = match (engine.resume(&id, &self.budget)?, &worker) {
+            (Some(driver), Some(worker)) => {
+                worker.leave_terminal(context, "run_id", &id, engine.files(&id).dir())?;
+                drive(context, driver)?
+            }
+            (Some(driver), None) => drive_and_conclude(context, &engine, driver)?,
+            (None, _) => {
                 let history = engine.journal()?.load(Some(&id))?;
                 let view = RunView::new(&engine, &history);
                 context.tell("This run has nothing left to do.");

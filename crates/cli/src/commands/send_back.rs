@@ -5,7 +5,7 @@ use super::WhichRun;
 use super::approve::give;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::gate::{open_question, send_back};
+use crate::gate::open_question;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,6 +27,6 @@ impl Args {
         let engine = context.engine()?;
         let mut history = self.which.load(&engine)?;
         let dossier = open_question(&engine, &history, self.step.as_deref())?;
-        give(context, &engine, &mut history, &dossier, send_back(&dossier, self.to, self.note)?)
+        give(context, &engine, &mut history, &dossier, dossier.send_back(self.to, self.note)?)
     }
 }
