@@ -83,6 +83,9 @@ pub struct Policy {
     /// Nothing under this directory is committed. What the step may write there flows to later steps.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state_dir: Option<RelPath>,
+    /// The deploy environment that the step works on. `env` and `network` are then that environment's alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<String>,
 }
 
 impl Policy {

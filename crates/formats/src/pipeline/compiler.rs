@@ -104,6 +104,7 @@ pub(super) fn compile(
         plan: &mut plan,
         errors: &mut errors,
     };
+    compiler.choose_mode();
     compiler.plan.setup = compiler.setup();
     compiler.plan.services = compiler.services();
     let (routine, _) = compiler.routine();
@@ -158,6 +159,7 @@ impl Compiler<'_> {
             self.add_routes(index, &mut step);
             finished.push(Arc::new(step));
         }
+        let finished = self.bind_environments(finished);
         let (outputs, made) = self.routine_outputs();
         (Routine { name: self.around.name.clone(), steps: finished, outputs }, made)
     }
