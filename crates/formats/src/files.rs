@@ -8,6 +8,7 @@ use std::sync::Arc;
 use wavelock_core::RelPath;
 
 use crate::diagnostics::{Diagnostic, Fallible};
+use crate::library;
 use crate::source::{Source, Span};
 use crate::suggestion::closest;
 
@@ -39,8 +40,24 @@ impl Files {
         }
     }
 
+    /// Whether [`Self::read`] would find a file.
+    pub(crate) fn has(&self, path: &RelPath, named_at: &Span) -> bool {
+        let place = library::place_of(path.as_str(), named_at);
+        place.map_or_else(|| self.on_disk(path).is_file(), |place| library::read(place).is_some())
+    }
+
+    fn read_built_in(&mut self, place: &str, named_at: &Span) -> Fallible<Arc<Source>> {
+        self.rely_on(&relative(&format!("{}{place}", library::HOME), named_at)?);
+        library::read(place).ok_or_else(|| {
+            Diagnostic::new(named_at, format!("no file `{place}` is built in"), "correct the path")
+        })
+    }
+
     /// Reads a file that the text at `named_at` asks for.
     pub(crate) fn read(&mut self, path: &RelPath, named_at: &Span) -> Fallible<Arc<Source>> {
+        if let Some(place) = library::place_of(path.as_str(), named_at) {
+            return self.read_built_in(place, named_at);
+        }
         if let Some(source) = self.read.get(path) {
             return Ok(source.clone());
         }
@@ -55,6 +72,9 @@ impl Files {
 
     /// Reads a file that the person at the terminal chose, which may therefore lie anywhere.
     pub(crate) fn read_chosen(&mut self, path: &Path) -> Fallible<Arc<Source>> {
+        if let Some(place) = path.to_str().and_then(|path| library::place_of(path, &Span::NOWHERE)) {
+            return self.read_built_in(place, &Span::NOWHERE);
+        }
         let spelled = path.strip_prefix(&self.root).ok().and_then(|path| RelPath::new(path.to_str()?).ok());
         let inside = spelled.or_else(|| self.resolve(path));
         let name = inside.as_ref().map_or_else(|| path.display().to_string(), RelPath::to_string);

@@ -1,13 +1,74 @@
+use std::io::Write;
+use std::path::Path;
+
 use anyhow::Result;
+use serde_json::json;
+use wavelock_core::RelPath;
+use wavelock_engine::refuse;
+use wavelock_formats::{reference, starter};
 
 use crate::context::Context;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// One of the built-in pipelines that `wave list` shows
+    pipeline: String,
+}
 
 impl Args {
-    pub(super) fn run(self, _: &Context) -> Result<Exit> {
-        anyhow::bail!("SEAM")
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let engine = context.engine()?;
+        let (root, project) = (engine.root(), context.project(&engine)?);
+        let (mut files, mut kept) = (Vec::new(), Vec::new());
+        for (path, text, is_there) in project.copy_of(&self.pipeline)? {
+            if is_there { kept.push(path) } else { files.push((path, text.to_owned())) }
+        }
+        // The copy is not lent the commands that the built-in pipeline was.
+        let (detected, mut advice) = (starter::detect(root), String::new());
+        let (manifest, is_new) =
+            (RelPath::new("wave.yaml")?, |path: &RelPath| root.join(path).symlink_metadata().is_err());
+        if context.manifest.is_none() && is_new(&manifest) {
+            files.push((manifest.clone(), starter::manifest(root, &detected)));
+        } else if !project.names_its_tests() && detected.test_command.is_some() {
+            advice =
+                format!("To run the tests, it needs this in wave.yaml:\n{}", starter::settings(&detected));
+        }
+        let (edited, mut files): (Vec<_>, Vec<_>) = files
+            .into_iter()
+            .partition(|(path, _)| *path == manifest || path.as_str().starts_with(".wave/pipelines/"));
+        files.extend(reference::for_editors(edited, &manifest).into_iter().filter(|(path, _)| is_new(path)));
+        let created = create(root, files)?;
+        let lines = report(&created, &kept);
+        context.answer(json!({"created": created, "kept": kept}), || {
+            format!(
+                "{lines}{advice}`wave run {0}` now runs your copy, and `wave test {0}` tests it.",
+                self.pipeline
+            )
+        })?;
+        Ok(Exit::Done)
     }
+}
+
+/// Writes new files, unless a link would take one of them out of the project.
+pub(super) fn create(root: &Path, files: Vec<(RelPath, String)>) -> Result<Vec<RelPath>> {
+    let top = root.canonicalize()?;
+    for (path, _) in &files {
+        let nearest = root.join(path).ancestors().find_map(|dir| dir.canonicalize().ok());
+        if !nearest.is_some_and(|dir| dir.starts_with(&top) && dir.is_dir()) {
+            let message = format!("`{path}` would not lie in a directory of the project");
+            return Err(refuse(message, "move the link or the file that is in its way"));
+        }
+    }
+    for (path, text) in &files {
+        let file = root.join(path);
+        fs_err::create_dir_all(file.parent().unwrap_or(root))?;
+        fs_err::File::create_new(file)?.write_all(text.as_bytes())?;
+    }
+    Ok(files.into_iter().map(|(path, _)| path).collect())
+}
+
+pub(super) fn report(created: &[RelPath], kept: &[RelPath]) -> String {
+    let created = created.iter().map(|path| format!("Created {path}\n"));
+    created.chain(kept.iter().map(|path| format!("Kept {path} as it is\n"))).collect()
 }

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -8,12 +7,13 @@ use wavelock_engine::refuse_as;
 use wavelock_formats::reference::{self, SCHEMA_DIR};
 use wavelock_formats::starter;
 
+use super::add::{create, report};
 use crate::context::Context;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The agent program for the personas of the first pipeline
+    /// The agent program for every persona that names none
     #[arg(long, value_parser = ["claude", "codex", "opencode", "gemini"])]
     adapter: Option<String>,
     /// Write the editor's schemas anew, as after an upgrade. Your own files are never overwritten
@@ -44,46 +44,23 @@ impl Args {
         let engine = context.engine()?;
         let root = engine.root();
         let detected = starter::detect(root);
-        let name = root.file_name().unwrap_or_default().to_string_lossy();
-        let (mut created, mut kept) = (Vec::new(), Vec::new());
         let manifest = self.manifest(context, root)?;
-        let mut files = starter::files(&name, &detected);
-        for (path, content) in files.iter_mut().filter(|(path, _)| path.as_str() == "wave.yaml") {
-            *path = manifest.clone();
-            *content += &self.adapter.as_deref().map(personas_on).unwrap_or_default();
-        }
-        for (path, content) in reference::for_editors(files, &manifest) {
+        let adapter = self.adapter.as_ref().map(|name| format!("\nruntime:\n  default_adapter: {name}\n"));
+        let text = starter::manifest(root, &detected) + &adapter.unwrap_or_default();
+        let (mut files, mut kept) = (Vec::new(), Vec::new());
+        for (path, text) in reference::for_editors(vec![(manifest.clone(), text)], &manifest) {
             let file = root.join(&path);
             if self.force && path.as_str().starts_with(SCHEMA_DIR) && file.is_file() {
                 fs_err::remove_file(&file)?;
             }
-            // A file under `.wave/` would hide the project's own one of that name.
-            let twin = path
-                .as_str()
-                .strip_prefix(".wave/")
-                .filter(|_| !path.as_str().starts_with(SCHEMA_DIR))
-                .map(|rest| format!(".agents/{rest}"));
-            if let Some(existing) = [path.to_string()]
-                .into_iter()
-                .chain(twin)
-                .find(|path| root.join(path).symlink_metadata().is_ok())
-            {
-                kept.push(existing);
-                continue;
-            }
-            fs_err::create_dir_all(file.parent().unwrap_or(root))?;
-            fs_err::File::create_new(file)?.write_all(content.as_bytes())?;
-            created.push(path);
+            if file.symlink_metadata().is_ok() { kept.push(path) } else { files.push((path, text)) }
         }
+        let created = create(root, files)?;
 
         let data = json!({"created": created, "kept": kept, "language": detected.language, "test_command": detected.test_command, "setup_command": detected.setup_command});
         context.answer(data, || {
-            let files = created
-                .iter()
-                .map(|path| format!("Created {path}"))
-                .chain(kept.iter().map(|path| format!("Kept {path} as it is")));
             let advice = match &detected.test_command {
-                _ if kept.iter().any(|path| path == manifest.as_str()) => {
+                _ if kept.contains(&manifest) => {
                     "Check the files with `wave validate --all`.".into()
                 }
                 Some(command) => match &detected.setup_command {
@@ -92,10 +69,7 @@ impl Args {
     },
                 None => "No test command was found: set `project.test_command` in wave.yaml.".into(),
             };
-            files
-                .chain([advice, "Next: wave run fix \"what is wrong\"".into()])
-                .collect::<Vec<_>>()
-                .join("\n")
+            format!("{}{advice}\nNext: wave run fix \"what is wrong\", or see `wave list`", report(&created, &kept))
         })?;
         Ok(Exit::Done)
     }
@@ -112,10 +86,4 @@ impl Args {
             )
         })
     }
-}
-
-fn personas_on(adapter: &str) -> String {
-    let entries =
-        ["navigator", "craftsman", "auditor"].map(|name| format!("  {name}:\n    adapter: {adapter}\n"));
-    format!("\npersonas:\n{}", entries.concat())
 }

@@ -47,7 +47,9 @@ impl Args {
             Kind::Pipelines | Kind::Compositions => {
                 let project = context.project(&engine)?;
                 let (key, pipelines) = match self.kind {
-                    Kind::Pipelines => ("pipelines", project.pipelines()),
+                    Kind::Pipelines => {
+                        ("pipelines", [project.pipelines(), project.built_in_pipelines()].concat())
+                    }
                     _ => ("compositions", project.compositions()),
                 };
                 let data = pipelines.iter().map(|pipeline| {
@@ -58,6 +60,7 @@ impl Args {
                 let rows = pipelines.iter().map(|pipeline| {
                     [
                         pipeline.name.clone(),
+                        if pipeline.built_in { "built in" } else { "yours" }.into(),
                         count(pipeline.steps.len(), "step"),
                         shorten(&pipeline.description, 80),
                     ]

@@ -30,13 +30,11 @@ fn init_detects_the_tests_and_overwrites_nothing() {
     exit: 0
     --- stdout
     Created wave.yaml
-    Created .wave/pipelines/fix.yaml
-    Created .wave/contracts/plan.schema.json
     Created .wave/schemas/manifest.json
     Created .wave/schemas/pipeline.json
     Dependencies are installed with `go mod download && (go test -exec true ./... || true)`.
     Tests run with `go test ./...`; change that in wave.yaml, and try both with `wave doctor --project`.
-    Next: wave run fix "what is wrong"
+    Next: wave run fix "what is wrong", or see `wave list`
     --- stderr
     "#);
     project.wave(&["validate", "--all"]).exits(0);

@@ -72,8 +72,12 @@ fn try_all(collection: &Collection) {
 
     let listed = project.wave(&["list", "pipelines", "--json"]).exits(0).json();
     let mut surprises = Vec::new();
-    for name in
-        listed["pipelines"].as_array().unwrap().iter().map(|pipeline| pipeline["name"].as_str().unwrap())
+    for name in listed["pipelines"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|pipeline| pipeline["built_in"] == false)
+        .map(|pipeline| pipeline["name"].as_str().unwrap())
     {
         let listed = |list: &[(&str, &'static str)]| {
             list.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)

@@ -67,6 +67,7 @@ fn the_schemas_agree_with_validate() {
 fn init_points_editors_to_schemas_in_the_project() {
     let project = project();
     project.wave(&["init"]).exits(0);
+    project.wave(&["add", "fix"]).exits(0);
     for (file, kind) in [("wave.yaml", "manifest"), (".wave/pipelines/fix.yaml", "pipeline")] {
         let text = project.read(file);
         let named = text.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=").unwrap();

@@ -18,12 +18,13 @@ const COMPACT_BYTES: usize = 500;
 impl<'a> Compiler<'a> {
     pub(super) fn persona(&mut self, node: &Node, scope: &Scope) -> Option<Persona<'a>> {
         let name = self.constant(node, scope)?;
-        let persona = Persona::find(self.manifest, &name);
+        let persona = Persona::find_for(self.pipeline, self.manifest, &name);
         match &persona {
             Some(_) => {}
-            None if self.manifest.get("personas").is_faulty() => {}
+            None if [self.pipeline, self.manifest].iter().any(|file| file.get("personas").is_faulty()) => {}
             None => {
-                let suggestion = match closest(&name, Persona::names(self.manifest)) {
+                let known = [self.pipeline, self.manifest].into_iter().flat_map(Persona::names);
+                let suggestion = match closest(&name, known) {
                     Some(known) => format!("did you mean `{known}`?"),
                     None => "declare it under `personas` in wave.yaml, or see `wave list personas`".into(),
                 };
@@ -124,10 +125,12 @@ impl<'a> Compiler<'a> {
     }
 
     fn system_prompt(&mut self, persona: &Persona<'_>) -> Option<Digest> {
-        if !self.tally.system_prompts.contains_key(&persona.name) {
+        // Two pipelines may each have a persona of one name.
+        let key = persona.node.span.cite(&persona.name);
+        if !self.tally.system_prompts.contains_key(&key) {
             let text = self.errors.keep(persona.system_prompt(self.layout, self.files))?;
-            self.tally.system_prompts.insert(persona.name.clone(), self.plan.add_text(text));
+            self.tally.system_prompts.insert(key.clone(), self.plan.add_text(text));
         }
-        self.tally.system_prompts.get(&persona.name).cloned()
+        self.tally.system_prompts.get(&key).cloned()
     }
 }

@@ -60,6 +60,9 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "tolerate_base_failures": Flag, "beats the project's";
     Optional "may_rewrite_tests": Flag, "beats the step's";
     Optional "phase": Choice(&["red", "green"]), "new tests must fail, or those same tests pass";
+    Optional "expected_tests": Text, "text that expands to a JSON array of the names of tests that must pass";
+    Optional "rigor": Choice(&["lean", "standard", "thorough", "exhaustive"]), "for a further review or `mutation`: the least rigor at which it is checked";
+    Optional "stage": OneOrList(&Text), "it is checked only if the run has these stages";
     Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"]), "found from the project by default";
     Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
     Optional "persona": Text, "who judges the work";

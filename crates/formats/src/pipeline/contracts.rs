@@ -27,7 +27,17 @@ const OWN_KEYS: &[(&[&str], &[&str])] = &[
     ),
     (&["source_diff"], &["min_files", "glob", "exclude"]),
     (&["event_contains"], &["events"]),
-    (&["test_suite"], &["command", "command_args", "phase", "tolerate_base_failures", "may_rewrite_tests"]),
+    (
+        &["test_suite"],
+        &[
+            "command",
+            "command_args",
+            "phase",
+            "tolerate_base_failures",
+            "may_rewrite_tests",
+            "expected_tests",
+        ],
+    ),
     (&["mutation"], &["tool"]),
     (&["mutation", "llm_judge"], &["threshold"]),
     (&["agent_review"], &["persona"]),
@@ -71,8 +81,7 @@ impl Compiler<'_> {
         let from_root = self.errors.keep(relative(node.text()?, &node.span))?;
         let in_layouts =
             [self.layout, ".wave"].map(|dir| RelPath::new(dir).unwrap_or_default().join(&from_root));
-        let path =
-            in_layouts.into_iter().find(|path| self.files.on_disk(path).is_file()).unwrap_or(from_root);
+        let path = in_layouts.into_iter().find(|path| self.files.has(path, &node.span)).unwrap_or(from_root);
         let schema = self.schema_file(path, &node.span)?;
         let subject = Subject::Artifact(artifact.get("name").text()?.into());
         Some(Check { kind: CheckKind::JsonSchema { subject, schema }, on_failure: OnCheckFailure::Fail })
@@ -186,7 +195,8 @@ impl Compiler<'_> {
     fn schema_file(&mut self, path: RelPath, named_at: &Span) -> Option<Digest> {
         let source = self.errors.keep(self.files.read(&path, named_at))?;
         let load = || schema::check(&source, None, self.errors).map(|()| self.plan.add_text(&source.text));
-        self.schemas.entry(path).or_insert_with(load).clone()
+        // A built-in file and one of the project may be asked for by the same path.
+        self.schemas.entry(RelPath::new(&source.name).unwrap_or(path)).or_insert_with(load).clone()
     }
 
     fn test_suite(

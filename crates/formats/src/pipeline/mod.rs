@@ -3,6 +3,7 @@
 mod agent;
 mod artifacts;
 mod board;
+mod built_in;
 mod calls;
 mod claims;
 mod compiler;

@@ -1,4 +1,4 @@
-//! The roles that agents play: those that `wave.yaml` declares, and those built in.
+//! The roles that agents play: those that a pipeline or `wave.yaml` declares, and those built in.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use wavelock_core::LAYOUT_DIRS;
 
 use crate::diagnostics::Fallible;
 use crate::files::{Files, relative};
+use crate::source::Span;
 use crate::yaml::Node;
 
 struct BuiltIn {
@@ -78,9 +79,11 @@ const READ_ONLY_TOOLS: &[&str] = &["Read", "Glob", "Grep", "Bash"];
 
 pub(super) struct Persona<'a> {
     pub name: String,
-    /// Its entry in the manifest.
+    /// Its entry in the pipeline or the manifest.
     pub node: &'a Node,
     pub is_declared: bool,
+    /// A pipeline declares it, so nothing of the project that has its name applies.
+    is_local: bool,
     built_in: Option<&'static BuiltIn>,
 }
 
@@ -89,8 +92,15 @@ impl<'a> Persona<'a> {
         let declared = manifest.get("personas");
         let is_declared = declared.keys().any(|key| key == name);
         let built_in = BUILT_IN.iter().find(|persona| persona.name == name);
-        let persona = Self { name: name.into(), node: declared.get(name), is_declared, built_in };
+        let persona =
+            Self { name: name.into(), node: declared.get(name), is_declared, is_local: false, built_in };
         (is_declared || built_in.is_some()).then_some(persona)
+    }
+
+    /// The pipeline's own persona of that name, if it has one.
+    pub(super) fn find_for(pipeline: &'a Node, manifest: &'a Node, name: &str) -> Option<Self> {
+        let own = Self::find(pipeline, name).filter(|persona| persona.is_declared);
+        own.map(|persona| Self { is_local: true, ..persona }).or_else(|| Self::find(manifest, name))
     }
 
     pub(super) fn names(manifest: &Node) -> BTreeSet<&str> {
@@ -125,16 +135,19 @@ impl<'a> Persona<'a> {
             paths.find(|path| files.on_disk(path).exists())
         };
         let base = conventional("base-protocol");
-        let own = named.text().map(String::from).or_else(|| conventional(&self.name));
+        let own =
+            named.text().map(String::from).or_else(|| conventional(&self.name).filter(|_| !self.is_local));
         let at = &named.or(self.node).span;
-        let mut read = |path: String| Fallible::Ok(files.read(&relative(&path, at)?, at)?.text.clone());
+        // The base protocol is the project's even where the persona is built in.
+        let base_at = if self.is_local { Span::NOWHERE } else { at.clone() };
+        let mut read = |path: String, at| Fallible::Ok(files.read(&relative(&path, at)?, at)?.text.clone());
         let own = match (own, self.built_in) {
-            (Some(path), _) => read(path)?,
+            (Some(path), _) => read(path, at)?,
             (None, Some(built_in)) => built_in.prompt.into(),
             (None, None) => format!("Your role is `{}`. {}", self.name, self.description()).trim_end().into(),
         };
         Ok(match base {
-            Some(path) => format!("{}\n\n{own}", read(path)?.trim_end()),
+            Some(path) => format!("{}\n\n{own}", read(path, &base_at)?.trim_end()),
             None => own,
         })
     }

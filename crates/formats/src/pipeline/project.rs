@@ -15,13 +15,14 @@ use super::personas::Persona;
 use super::{compiler, executors, keys, limits, permissions, scenes};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
 use crate::files::{Files, files_under, names_in};
+use crate::library;
 use crate::source::{Source, Span};
-use crate::suggestion::suggest;
+use crate::suggestion::closest;
 use crate::yaml::{self, ABSENT, Node};
 
 pub(super) const MANIFEST: &str = "wave.yaml";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Project {
     pub(super) root: PathBuf,
     manifest_file: PathBuf,
@@ -55,6 +56,7 @@ pub struct PipelineSummary {
     pub description: String,
     pub path: String,
     pub steps: Vec<String>,
+    pub built_in: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -83,6 +85,7 @@ impl Project {
             Err(_) => ABSENT.clone(),
         };
         faults.keep(limits::check(&manifest));
+        faults.keep(executors::runtime(&manifest, manifest.at("runtime.default_adapter")));
         // A misspelled key here would silently leave an adapter without its fallbacks.
         for (adapter, _) in manifest.at("runtime.fallbacks").entries() {
             faults.keep(executors::runtime(&manifest, adapter));
@@ -117,12 +120,16 @@ impl Project {
         errors
     }
 
-    /// `pipeline` is a name under `.wave/pipelines` or `.agents/pipelines`, or a path.
+    /// `pipeline` is a name under `.wave/pipelines` or `.agents/pipelines`, a built-in one, or a path.
     pub fn compile(&self, pipeline: &str, options: &Options) -> Result<Plan, Diagnostics> {
         let (mut files, mut errors) = (Files::new(&self.root), self.faults.clone());
         let source = self.locate(pipeline).and_then(|path| files.read_chosen(&path));
         let Some(source) = errors.keep(source) else { return Err(errors) };
-        self.compile_source(&source, options, files, errors)
+        let lending = source.name.starts_with(library::PREFIX).then(|| self.with_detected_commands());
+        lending
+            .as_ref()
+            .unwrap_or(self)
+            .compile_source(&source, options, files, errors)
             .map(|plan| Plan { file: Some(source.name.clone()), ..plan })
     }
 
@@ -148,11 +155,19 @@ impl Project {
         compiler::compile(self, source, self.layout_of(Some(&source.name)), options, files, errors)
     }
 
-    /// A broken file is listed with whatever can be read of it.
+    /// The project's own.
     pub fn pipelines(&self) -> Vec<PipelineSummary> {
+        self.summarise(self.pipeline_files())
+    }
+
+    /// A broken file is listed with whatever can be read of it.
+    pub(super) fn summarise(
+        &self,
+        found: impl IntoIterator<Item = (String, String)>,
+    ) -> Vec<PipelineSummary> {
         let mut files = Files::new(&self.root);
         let summarise = |(name, path): (String, String)| {
-            let source = files.read_chosen(&self.root.join(&path));
+            let source = files.read_chosen(&self.full_path(&path));
             let tree =
                 source.map_or(Node::INVALID, |source| yaml::parse(&source, &mut Diagnostics::default()));
             let ids = tree.get("steps").items().iter().filter_map(|step| step.get("id").text());
@@ -161,14 +176,16 @@ impl Project {
                 description: printable(tree.at("metadata.description").text().unwrap_or_default()),
                 path: printable(&path),
                 steps: ids.map(printable).collect(),
+                built_in: path.starts_with(library::PREFIX),
             }
         };
-        self.pipeline_files().into_iter().map(summarise).collect()
+        found.into_iter().map(summarise).collect()
     }
 
     pub fn personas(&self) -> Vec<PersonaSummary> {
         let summarise = |persona: Persona<'_>| {
-            let adapter = persona.node.get("adapter").text().unwrap_or(executors::DEFAULT_ADAPTER);
+            let adapter = persona.node.get("adapter").or(self.manifest.at("runtime.default_adapter"));
+            let adapter = adapter.text().unwrap_or(executors::DEFAULT_ADAPTER);
             let owners = [Owner::of(None), Owner::of(Some(&persona))];
             let adapters = [Owner::adapter(&self.manifest, adapter)];
             let rules =
@@ -207,23 +224,28 @@ impl Project {
         found
     }
 
+    fn full_path(&self, file: &str) -> PathBuf {
+        if file.starts_with(library::PREFIX) { file.into() } else { self.root.join(file) }
+    }
+
     pub(super) fn locate(&self, pipeline: &str) -> Fallible<PathBuf> {
-        let known = self.pipeline_files();
-        let named = known.get(pipeline).map(|path| self.root.join(path));
+        let known = self.callable_from(&Span::NOWHERE);
+        let named = known.get(pipeline).map(|path| self.full_path(path));
+        let named = named.or_else(|| pipeline.starts_with(library::PREFIX).then(|| pipeline.into()));
         let in_layout = LAYOUT_DIRS.map(|layout| self.root.join(layout).join("pipelines").join(pipeline));
         let mut paths = in_layout.into_iter().chain([self.root.join(pipeline), pipeline.into()]);
         named.or_else(|| paths.find(|path| path.is_file())).ok_or_else(|| {
-            let otherwise = match known.len() {
-                0 => "this project has no pipelines; `wave init` writes one",
-                _ => "`wave list pipelines` shows them all",
-            };
-            let suggestion = suggest(pipeline, known.keys().map(String::as_str), otherwise);
+            let meant = closest(pipeline, known.keys().map(String::as_str));
+            let suggestion = meant.map_or("`wave list pipelines` shows them all".into(), |name| {
+                format!("did you mean `{name}`?")
+            });
             Diagnostic::new(&Span::NOWHERE, format!("there is no pipeline `{pipeline}`"), suggestion)
         })
     }
 
     /// The directory that a pipeline file lies in, else the one that the project uses.
     fn layout_of(&self, file: Option<&str>) -> &'static str {
+        let file = file.map(|file| if file.starts_with(library::PREFIX) { library::HOME } else { file });
         let holding =
             LAYOUT_DIRS.into_iter().find(|dir| file.is_some_and(|file| Path::new(file).starts_with(dir)));
         let used = || LAYOUT_DIRS.into_iter().find(|dir| self.root.join(dir).join("pipelines").is_dir());

@@ -1,27 +1,20 @@
-//! The files that `wave init` writes.
+//! The manifest that `wave init` writes.
 
 mod detect;
 mod node;
 mod python;
 
-use wavelock_core::RelPath;
+use std::path::Path;
 
 pub use detect::{Detected, detect};
 
-/// The manifest, the pipeline `fix`, and the schema of its plan.
-pub fn files(project_name: &str, detected: &Detected) -> Vec<(RelPath, String)> {
-    let files = [
-        ("wave.yaml", manifest(project_name, detected)),
-        (".wave/pipelines/fix.yaml", include_str!("fix.yaml").into()),
-        (".wave/contracts/plan.schema.json", include_str!("plan.schema.json").into()),
-    ];
-    files.map(|(path, text)| (RelPath::new(path).expect("a relative path"), text)).into()
+pub fn manifest(root: &Path, detected: &Detected) -> String {
+    let name = quoted(&root.file_name().unwrap_or_default().to_string_lossy());
+    format!("apiVersion: v1\nkind: WaveManifest\nmetadata:\n  name: {name}\n\n{}", settings(detected))
 }
 
-fn manifest(project_name: &str, detected: &Detected) -> String {
-    // A JSON string is a YAML string, whatever it holds.
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let name = quoted(project_name);
+/// The manifest's `project` section.
+pub fn settings(detected: &Detected) -> String {
     let language = detected.language.as_ref().map(|name| format!("  language: {}\n", quoted(name)));
     let language = language.unwrap_or_default();
     let test_command = match &detected.test_command {
@@ -33,14 +26,15 @@ fn manifest(project_name: &str, detected: &Detected) -> String {
         format!("  # {purpose}\n  setup_command: {}\n", quoted(command))
     });
     let setup_command = setup_command.unwrap_or_default();
-    format!( "apiVersion: v1
-kind: WaveManifest
-metadata:
-  name: {name}
-
-project:
+    format!(
+        "project:
 {language}{setup_command}  # The shell command that runs the tests. The pipeline `fix` accepts no change until it passes.
   {test_command}
 "
     )
+}
+
+/// A JSON string is a YAML string, whatever it holds.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }

@@ -41,6 +41,16 @@ impl Node {
         entries.iter_mut().find(|(name, _)| name.text() == Some(key)).map(|(_, value)| value)
     }
 
+    /// Makes it a map if it is null, and leaves it alone if it is faulty.
+    pub(crate) fn set(&mut self, key: &str, value: Self) {
+        if !self.is_faulty() {
+            let mut entries = self.entries().to_vec();
+            entries.retain(|(name, _)| name.text() != Some(key));
+            entries.push((Self::of_text(Some(key)), value));
+            self.data = Data::Map(entries);
+        }
+    }
+
     /// For a value from the command line.
     pub(crate) fn of_text(text: Option<&str>) -> Self {
         Self { span: Span::NOWHERE, data: text.map_or(Data::Null, |text| Data::Text(text.into())) }

@@ -224,7 +224,7 @@ fn an_unknown_pipeline_gets_a_suggestion() {
     assert_snapshot!(compile(Scratch::empty()), @r#"
     error: there is no pipeline `reveiw`
      |
-     = help: this project has no pipelines; `wave init` writes one
+     = help: `wave list pipelines` shows them all
     "#);
     assert_snapshot!(compile(Scratch::empty().with(".agents/pipelines/review.yml", "")), @r#"
     error: there is no pipeline `reveiw`

@@ -6,6 +6,7 @@ mod executors;
 mod files;
 mod flow;
 mod gates;
+mod library;
 mod limits;
 mod plans;
 mod policy;

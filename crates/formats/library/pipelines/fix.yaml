@@ -4,6 +4,11 @@ metadata:
   name: fix
   description: Plan a change, make it until the tests pass, and review it
 
+personas:
+  navigator: {}
+  craftsman: {permissions: {allowed_tools: ["*"]}}
+  auditor: {}
+
 steps:
   - id: plan
     persona: navigator
@@ -19,7 +24,7 @@ steps:
       - name: plan
         path: .wave/output/plan.json
         type: json
-        contract: contracts/plan.schema.json
+        contract: contracts/fix/plan.schema.json
     retry:
       max_attempts: 2
 
