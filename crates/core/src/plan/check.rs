@@ -59,6 +59,53 @@ pub enum CheckKind {
     Hook(Box<Hook>),
     /// The repository's `pre-commit` hook, on the run's whole change.
     CommitHook(CommitHook),
+    /// On the deploy environment that the step has worked on. It is the step's first check.
+    Validation(crate::mode::Validation),
+    /// Commands in a JSON array, each of which must print what it promises.
+    Demo {
+        demos: Template,
+        timeout: Duration,
+    },
+    /// Each finding in the artifact must quote the line that it names. `report` names an artifact to make of them.
+    Findings {
+        artifact: String,
+        report: Option<String>,
+    },
+    /// The artifact's quotations and numbers are traced to their sources, and marked.
+    Citations {
+        artifact: String,
+        timeout: Duration,
+    },
+    Coverage(Box<Coverage>),
+}
+
+/// Each of a list of names must be mentioned somewhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub every: Listing,
+    pub mentions: Mentions,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mentions {
+    List(Listing),
+    /// As a whole word, in these of the files that the step changed.
+    Changes {
+        files: Pattern,
+        exclude: Vec<Pattern>,
+    },
+}
+
+/// Names in a JSON artifact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listing {
+    pub written: String,
+    /// Absent for the step that is being checked.
+    pub step: Option<String>,
+    pub artifact: String,
+    /// `*` in it stands for each element of an array.
+    pub pointer: String,
 }
 
 /// A limit on how many test functions may go.
@@ -126,6 +173,11 @@ impl CheckKind {
             Self::SourceDiff(_) => "source_diff",
             Self::Events(_) => "event_contains",
             Self::Hook(_) => "hook",
+            Self::Validation(_) => "validation",
+            Self::Demo { .. } => "demo",
+            Self::Findings { .. } => "findings",
+            Self::Citations { .. } => "citations",
+            Self::Coverage(_) => "coverage",
             Self::CommitHook(_) => "pre-commit",
         }
     }

@@ -44,7 +44,7 @@ impl ChangeCheck {
             Rule::Tests(rule) => self.count_tests(workshop, rule),
             Rule::Sources(SourceDiff { min_files, files, exclude }) => {
                 let git = &workshop.plumbing.git;
-                let count = self.changed(git, &self.from, std::slice::from_ref(files), exclude)?.len();
+                let count = changed(git, [&self.from, &self.to], std::slice::from_ref(files), exclude)?.len();
                 let found = format!("{count} changed files match `{}`", files.as_str());
                 Ok(match count >= *min_files {
                     true => Judged::passed(found),
@@ -56,22 +56,11 @@ impl ChangeCheck {
         }
     }
 
-    fn changed(
-        &self,
-        git: &Git,
-        from: &str,
-        wanted: &[Pattern],
-        unwanted: &[Pattern],
-    ) -> Result<Vec<PathBuf>> {
-        let scope = Policy { write: wanted.into(), deny_write: unwanted.into(), ..Policy::default() };
-        let scope = WriteRules::new(&scope, &[], Vec::new())?;
-        Ok(git.edits(from, &self.to)?.into_keys().filter(|path| scope.judge(&[path]).is_none()).collect())
-    }
-
     fn count_tests(&self, workshop: &Workshop, rule: &TestCount) -> Result<Judged> {
         let git = &workshop.plumbing.git;
         let from = rule.base.as_ref().map_or(Ok(self.from.clone()), |base| self.fork_from(workshop, base))?;
-        let (files, test) = (self.changed(git, &from, &rule.files, &[])?, regex::Regex::new(&rule.test)?);
+        let (files, test) =
+            (changed(git, [&from, &self.to], &rule.files, &[])?, regex::Regex::new(&rule.test)?);
         let tests_in = |commit: &str| {
             let name = |path: &Path| format!("{commit}:{}", path.display()).replace('\n', " ");
             let mut tests = Vec::new();
@@ -104,4 +93,15 @@ impl ChangeCheck {
             git.commit_of(&revision)?.with_context(|| format!("the `base_ref` `{base}` names no commit"))?;
         git.run(["merge-base", &base, &self.to]).text()
     }
+}
+
+pub(super) fn changed(
+    git: &Git,
+    [from, to]: [&str; 2],
+    wanted: &[Pattern],
+    unwanted: &[Pattern],
+) -> Result<Vec<PathBuf>> {
+    let scope = Policy { write: wanted.into(), deny_write: unwanted.into(), ..Policy::default() };
+    let scope = WriteRules::new(&scope, &[], Vec::new())?;
+    Ok(git.edits(from, to)?.into_keys().filter(|path| scope.judge(&[path]).is_none()).collect())
 }

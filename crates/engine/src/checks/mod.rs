@@ -2,33 +2,45 @@
 
 mod bench;
 mod changes;
+mod citations;
 mod claims;
 mod commit_hook;
 mod content;
+mod coverage;
+mod demo;
 mod events;
+mod findings;
+mod marks;
 mod parts;
 mod review;
 mod tests;
 mod typescript;
+mod validation;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
 use wavelock_core::plan::{CheckKind, Runtime};
-use wavelock_core::{AttemptKey, Commit, Node, Work};
+use wavelock_core::{AttemptKey, Commit, Node, StoredArtifact, Work};
 
 pub(crate) use self::bench::{Bench, Stopped};
 use self::changes::ChangeCheck;
+use self::citations::CitationCheck;
 use self::claims::ClaimsCheck;
 use self::commit_hook::CommitHookCheck;
 use self::content::ContentCheck;
+use self::coverage::CoverageCheck;
+use self::demo::DemoCheck;
 use self::events::EventCheck;
+use self::findings::FindingsCheck;
 use self::review::ReviewCheck;
 pub(crate) use self::review::verdict_in;
 use self::tests::TestCheck;
 pub(crate) use self::tests::{Preparation, prepare};
 use self::typescript::TypeScriptCheck;
+pub(crate) use self::validation::Aftercare;
+use self::validation::ValidationCheck;
 use crate::attempt::Resolver;
 use crate::broker::Reporter;
 use crate::hooks::Call;
@@ -55,6 +67,11 @@ enum Kind {
     Claims(Box<ClaimsCheck>),
     Hook(Box<Call>),
     CommitHook(Box<CommitHookCheck>),
+    Validation(Box<ValidationCheck>),
+    Demo(Box<DemoCheck>),
+    Findings(FindingsCheck),
+    Citations(Box<CitationCheck>),
+    Coverage(Box<CoverageCheck>),
 }
 
 pub(crate) struct Judged {
@@ -98,6 +115,19 @@ impl Check {
             }
             CheckKind::Claims(claims) => Kind::Claims(Box::new(ClaimsCheck::new(resolver, index, claims)?)),
             CheckKind::Review(review) => Kind::Review(Box::new(ReviewCheck::new(resolver, index, review)?)),
+            CheckKind::Validation(wanted) => {
+                Kind::Validation(Box::new(ValidationCheck::new(resolver, wanted)?))
+            }
+            CheckKind::Demo { demos, timeout } => {
+                Kind::Demo(Box::new(DemoCheck::new(resolver, demos, *timeout)?))
+            }
+            CheckKind::Findings { artifact, report } => {
+                Kind::Findings(FindingsCheck::new(resolver, artifact, report.clone())?)
+            }
+            CheckKind::Citations { artifact, timeout } => {
+                Kind::Citations(Box::new(CitationCheck::new(resolver, artifact, *timeout)?))
+            }
+            CheckKind::Coverage(wanted) => Kind::Coverage(Box::new(CoverageCheck::new(resolver, wanted)?)),
             CheckKind::Hook(hook) => Kind::Hook(Box::new(Call::new(resolver, hook, "")?)),
             CheckKind::CommitHook(hook) => Kind::CommitHook(Box::new(CommitHookCheck::new(resolver, hook)?)),
         };
@@ -105,6 +135,9 @@ impl Check {
             planned,
             CheckKind::SourceDiff(_)
                 | CheckKind::Events(_)
+                | CheckKind::Demo { .. }
+                | CheckKind::Findings { .. }
+                | CheckKind::Coverage(_)
                 | CheckKind::MarkdownSpec { .. }
                 | CheckKind::TypeScript { .. }
         );
@@ -114,7 +147,7 @@ impl Check {
     }
 
     pub(crate) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
-        let runs_tests = matches!(self.kind, Kind::Tests(_));
+        let runs_tests = matches!(self.kind, Kind::Tests(_) | Kind::Demo(_));
         let bench =
             &Bench { runs_tests, ..Bench::for_check(workshop, reporter.clone(), &self.at, self.index) };
         let judged = match &self.kind {
@@ -123,6 +156,11 @@ impl Check {
             Kind::Events(check) => check.run(workshop, &self.at),
             Kind::TypeScript(check) => check.run(bench),
             Kind::Tests(check) => check.run(bench),
+            Kind::Validation(check) => check.run(bench),
+            Kind::Demo(check) => check.run(bench),
+            Kind::Citations(check) => check.run(bench),
+            Kind::Findings(check) => check.run(workshop),
+            Kind::Coverage(check) => check.run(workshop),
             Kind::CommitHook(check) => check.run(bench),
             Kind::Hook(call) => Ok(call.run(workshop, &reporter, &workshop.stop)),
             Kind::Claims(check) => check.run(workshop, reporter),
@@ -130,9 +168,11 @@ impl Check {
         };
         let mut judged = match judged {
             Err(error) if error.is::<Stopped>() => return Ok(Verdict::Stopped.into()),
-            Ok(Judged { verdict: Verdict::Failed(reason), .. }) if self.is_excused => {
+            Ok(Judged { verdict: Verdict::Failed(reason), evidence }) if self.is_excused => {
                 let reason = reason.lines().next().unwrap_or_default();
-                Judged::waived(format!("simulated, since no model did the work ({reason})"))
+                let summary = format!("simulated, since no model did the work ({reason})");
+                let evidence = Evidence { summary, is_waived: true, ..evidence.unwrap_or_default() };
+                Judged { verdict: Verdict::Passed, evidence: Some(evidence) }
             }
             judged => judged?,
         };
@@ -145,6 +185,11 @@ impl Check {
 
 fn work_of(node: &Node) -> Result<&Work> {
     Ok(&node.output.as_ref().context("there is no work to check")?.work)
+}
+
+fn own_artifact<'a>(resolver: &Resolver<'a>, name: &str) -> Result<&'a StoredArtifact> {
+    let artifact = resolver.node.output.as_ref().and_then(|output| output.artifacts.get(name));
+    artifact.with_context(|| format!("artifact `{name}` was not written"))
 }
 
 /// Where a step's work began. After it was sent back, all of it still counts.

@@ -36,7 +36,8 @@ impl ValidationCheck {
         let sequel = match rollback {
             None => "it has no rollback command".into(),
             Some(rollback) => {
-                let notice = format!("warning: `{environment}` failed its validation, and is being rolled back");
+                let notice =
+                    format!("warning: `{environment}` failed its validation, and is being rolled back");
                 (bench.reporter)(Activity::Notice(notice));
                 // Half a rollback is worse than none, so stopping the run does not stop it.
                 let ended = self.fault_of(rollback, "rollback.", bench, &Stop::new()?);
@@ -46,7 +47,8 @@ impl ValidationCheck {
                 }
             }
         };
-        Ok(Verdict::Failed(format!("`{environment}` is not sound, and {sequel}\nThe validation: {fault}")).into())
+        Ok(Verdict::Failed(format!("`{environment}` is not sound, and {sequel}\nThe validation: {fault}"))
+            .into())
     }
 
     fn fault_of(&self, code: &str, label: &str, bench: &Bench, stop: &Stop) -> Result<Option<String>> {

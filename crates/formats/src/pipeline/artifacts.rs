@@ -104,6 +104,22 @@ impl Compiler<'_> {
                 place: Some((path, step.span.clone())),
             });
         }
+        for report in contracts::of(step).iter().map(|contract| contract.get("report")) {
+            let Some(name) = report.text().map(String::from) else { continue };
+            if outputs.artifacts().any(|artifact| artifact.name == name) {
+                self.errors.add(
+                    &report.span,
+                    "the step has an artifact of this name already",
+                    "choose another; the engine makes this one",
+                );
+            }
+            outputs.declared.push(Output::of(Artifact {
+                name,
+                path: None,
+                kind: "markdown".into(),
+                commit: false,
+            }));
+        }
         outputs
     }
 

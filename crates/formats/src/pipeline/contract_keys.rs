@@ -1,8 +1,10 @@
 //! The keys of a contract.
 
+use wavelock_core::plan::Rigor;
+
 use super::keys::{ITEMS, TEXTS};
 use crate::path_glob;
-use crate::shape::Shape::{self, Choice, Count, Duration, Flag, List, Number, OneOrList, Text, Valid};
+use crate::shape::Shape::{self, Choice, Count, Duration, Flag, List, Name, Number, OneOrList, Text, Valid};
 use crate::shape::keys;
 
 const CONTRACT_TYPE: Shape = Choice(&[
@@ -18,6 +20,10 @@ const CONTRACT_TYPE: Shape = Choice(&[
     "event_contains",
     "typescript_interface",
     "markdown_spec",
+    "findings",
+    "citations",
+    "coverage",
+    "demo",
     "format",
     "spec_derived_test",
 ]);
@@ -61,7 +67,7 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "may_rewrite_tests": Flag, "beats the step's";
     Optional "phase": Choice(&["red", "green"]), "new tests must fail, or those same tests pass";
     Optional "expected_tests": Text, "text that expands to a JSON array of the names of tests that must pass";
-    Optional "rigor": Choice(&["lean", "standard", "thorough", "exhaustive"]), "for a further review or `mutation`: the least rigor at which it is checked";
+    Optional "rigor": Choice(Rigor::NAMES), "for a further review or `mutation`: the least rigor at which it is checked";
     Optional "stage": OneOrList(&Text), "it is checked only if the run has these stages";
     Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"]), "found from the project by default";
     Optional "threshold": Number, "the percentage of mutants to catch, or the share of criteria to meet";
@@ -92,6 +98,10 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "glob": GLOB, "the files that count";
     Optional "exclude": OneOrList(&GLOB), "files that do not count";
     Optional "events": List(&EVENT), "what the step's log must have";
+    Optional "report": Name, "an artifact in which the engine sets the findings out for people";
+    Optional "every": Text, "`STEP.ARTIFACT.PATH`: the names that must be covered";
+    Optional "named_by": Text, "likewise, the names that cover them";
+    Optional "demos": Text, "text that expands to a JSON array of objects with `command` and `shows`";
     Ignored "spec_artifact": Text, "for `spec_derived_test`, which is refused";
     Ignored "test_persona": Text, "likewise";
     Ignored "implementation_step": Text, "likewise";

@@ -1,6 +1,7 @@
 //! The checks on a step's work.
 
 mod changes;
+mod tracing;
 
 use std::time::Duration;
 
@@ -25,7 +26,11 @@ const OWN_KEYS: &[(&[&str], &[&str])] = &[
         &["test_diff", "test_count_baseline"],
         &["test_file_pattern", "test_func_pattern", "max_test_deletions", "base_ref"],
     ),
-    (&["source_diff"], &["min_files", "glob", "exclude"]),
+    (&["source_diff"], &["min_files"]),
+    (&["source_diff", "coverage"], &["glob", "exclude"]),
+    (&["coverage"], &["every", "named_by"]),
+    (&["findings"], &["report"]),
+    (&["demo"], &["demos"]),
     (&["event_contains"], &["events"]),
     (
         &["test_suite"],
@@ -122,6 +127,22 @@ impl Compiler<'_> {
             "test_diff" | "test_count_baseline" => CheckKind::TestCount(changes::test_count(node)),
             "source_diff" => CheckKind::SourceDiff(changes::source_diff(node)),
             "event_contains" => CheckKind::Events(self.events(node)),
+            "findings" => self.findings(node, scope)?,
+            "citations" => self.citations(node, scope, timeout)?,
+            "coverage" => self.coverage(node, scope)?,
+            "demo" => {
+                if !node.get("demos").is_set() {
+                    self.errors.add(
+                        &node.span,
+                        "this `demo` contract has no `demos`",
+                        "add `demos`, such as `\"{{ STEP.out.NAME.PATH }}\"`",
+                    );
+                }
+                CheckKind::Demo {
+                    demos: self.expand(node.get("demos"), Field::Value, scope)?.template,
+                    timeout,
+                }
+            }
             _ if REVIEWS.contains(&name) => self.review(node, scope)?,
             _ => self.test_suite(node, scope, mounts, timeout)?,
         };

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use wavelock_core::forge::Forge;
-use wavelock_core::plan::Plan;
+use wavelock_core::plan::{Course, Plan};
 use wavelock_core::{LAYOUT_DIRS, RelPath};
 
 use super::owner::Owner;
@@ -47,6 +47,8 @@ pub struct Options {
     pub forces_model: bool,
     /// Beats every step's and persona's.
     pub adapter: Option<String>,
+    /// The stages to go through, and the rigor.
+    pub course: Course,
 }
 
 #[derive(Clone, Debug, Serialize)]

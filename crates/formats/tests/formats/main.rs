@@ -8,6 +8,7 @@ mod flow;
 mod gates;
 mod library;
 mod limits;
+mod modes;
 mod plans;
 mod policy;
 mod reviews;
