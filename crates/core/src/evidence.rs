@@ -1,5 +1,7 @@
 //! What the engine learned from running a project's tests.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 /// What a `test_suite` check asks beyond an exit code.
@@ -51,6 +53,9 @@ pub struct Evidence {
     /// Files that the check made for later steps.
     #[serde(default, skip_serializing_if = "crate::Files::is_empty")]
     pub derived: crate::Files,
+    /// Artifacts that the check made, in place of any that the agent gave.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub artifacts: BTreeMap<String, crate::StoredArtifact>,
     /// The work goes on, but the check did not pass it: it was simulated, or its error is forgiven.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_waived: bool,

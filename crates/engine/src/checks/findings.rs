@@ -94,7 +94,7 @@ impl FindingsCheck {
             let text = sections.join("\n\n").trim_start().to_owned() + "\n";
             let (digest, size) = (workshop.files.store(text.as_bytes())?, text.len() as u64);
             let report = StoredArtifact { digest, size, kind: "markdown".into(), path: None, written: true };
-            drop((name.clone(), report));
+            evidence.artifacts.insert(name.clone(), report);
         }
         let verdict =
             if faults.is_empty() { Verdict::Passed } else { Verdict::Failed(head(&faults.join("\n"), 8000)) };

@@ -20,7 +20,7 @@ mod validation;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::event::Verdict;
-use wavelock_core::evidence::Evidence;
+use wavelock_core::evidence::{Evidence, TestRules};
 use wavelock_core::plan::{CheckKind, Runtime};
 use wavelock_core::{AttemptKey, Commit, Node, StoredArtifact, Work};
 
@@ -140,6 +140,7 @@ impl Check {
                 | CheckKind::Coverage(_)
                 | CheckKind::MarkdownSpec { .. }
                 | CheckKind::TypeScript { .. }
+                | CheckKind::TestSuite { rules: TestRules { phase: Some(_), .. }, .. }
         );
         let is_unscripted =
             node.executor().is_some_and(|executor| executor.runtime == Runtime::Local(Vec::new()));

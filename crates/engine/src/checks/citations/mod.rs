@@ -73,7 +73,7 @@ impl CitationCheck {
             evidence.amended = self.commit_with(bench, path.as_ref(), &text)?;
         }
         let marked = StoredArtifact { digest, size: text.len() as u64, ..self.artifact.clone() };
-        drop((self.name.clone(), marked));
+        evidence.artifacts.insert(self.name.clone(), marked);
         let verdict =
             if faults.is_empty() { Verdict::Passed } else { Verdict::Failed(head(&faults.join("\n"), 8000)) };
         Ok(Judged { verdict, evidence: Some(evidence) })
