@@ -1,6 +1,7 @@
 //! A plan's or a run's steps, and what each waits for.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use wavelock_core::approval::Leads;
@@ -50,7 +51,7 @@ struct Outline<'a> {
 impl Graph {
     pub fn of_plan(plan: &Plan) -> Self {
         let mut graph = Self::default();
-        graph.add(planned("", plan.steps.iter().map(|step| &**step)), None);
+        graph.add(planned("", plan.steps.iter().collect()), None);
         graph
     }
 
@@ -112,21 +113,19 @@ impl Vertex {
     }
 }
 
-fn planned<'a>(prefix: &str, steps: impl Iterator<Item = &'a Step>) -> Vec<Outline<'a>> {
-    let outline = |step: &'a Step| {
+fn planned<'a>(prefix: &str, steps: Vec<&'a Arc<Step>>) -> Vec<Outline<'a>> {
+    let outline = |step: &'a Arc<Step>| {
         let id = format!("{prefix}{}", step.id);
         let groups = match &step.action {
             Action::Expand(Expansion::Call(call)) if call.cases.len() > 1 => (call.cases.iter())
-                .map(|(case, routine)| {
-                    planned(&format!("{id}[{case}]/"), routine.steps.iter().map(|it| &**it))
-                })
+                .map(|(case, routine)| planned(&format!("{id}[{case}]/"), routine.steps.iter().collect()))
                 .collect(),
-            _ => vec![planned(&format!("{id}/"), step.inner().into_iter().map(|it| &**it))],
+            _ => vec![planned(&format!("{id}/"), step.inner())],
         };
         let needs = step.needs.iter().map(String::as_str).collect();
         Outline { id, step, state: None, name: &step.id, needs, groups }
     };
-    steps.map(outline).collect()
+    steps.into_iter().map(outline).collect()
 }
 
 fn running<'a>(run: &'a Run, nodes: Vec<&'a Node>, is_live: bool) -> Vec<Outline<'a>> {
