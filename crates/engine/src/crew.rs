@@ -298,7 +298,7 @@ fn attempt_ended(at: AttemptKey, ended: Result<Ended>) -> Event {
 }
 
 fn merge(workshop: &Workshop, onto: Work, parts: &[Work], message: &str) -> Result<Ended> {
-    let merged = workshop.plumbing.git.merge_all(&onto, parts, message)?;
+    let merged = workshop.plumbing.merge_all(&onto, parts, message)?;
     workshop.repo.pin(&workshop.run, &merged.commit)?;
     let output = Some(Output::of(Work { commit: merged.commit, ..onto }));
     Ok(Ended { output, failure: attempt::conflict(merged.conflicts), ..Ended::default() })

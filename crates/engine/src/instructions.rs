@@ -29,8 +29,13 @@ pub(crate) struct Nested {
 
 impl Nested {
     pub(crate) fn find(git: &Git, commit: &str) -> Result<Self> {
+        Ok(Self::among(git, commit, &git.run(["ls-tree", "-r", "-z", "--name-only", commit]).bytes()?))
+    }
+
+    /// `paths` are all those of the commit, with a zero byte between them.
+    pub(crate) fn among(git: &Git, commit: &str, paths: &[u8]) -> Self {
         let mut by_dir = BTreeMap::<_, Vec<_>>::new();
-        for path in git.run(["ls-tree", "-r", "-z", "--name-only", commit]).text()?.split('\0') {
+        for path in String::from_utf8_lossy(paths).split('\0').filter(|path| path.ends_with(".md")) {
             if let Some((dir, name)) = path.rsplit_once('/')
                 && FILES.contains(&name)
                 && !FILES.contains(&path)
@@ -39,7 +44,7 @@ impl Nested {
                 by_dir.entry(dir.trim_end_matches("/.claude").into()).or_default().push(path.into());
             }
         }
-        Ok(Self { git: git.clone(), commit: commit.into(), by_dir })
+        Self { git: git.clone(), commit: commit.into(), by_dir }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

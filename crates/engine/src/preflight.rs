@@ -85,16 +85,16 @@ impl Probe {
             }
         }
         let jail = Jail {
-            mounts: self.view.mounts.clone(),
             cwd: "/tmp".into(),
             command: command.iter().map(|word| word.to_string()).collect(),
             env: self.view.env.clone(),
             ..Jail::default()
         };
-        let confined = Confined::spawn(&self.launcher, &jail).map_err(|error| match error {
-            LaunchError::Unavailable(_) => refuse(error.to_string(), remedy()),
-            _ => error.into(),
-        })?;
+        let confined =
+            Confined::spawn_on(&self.launcher, &self.view.mounts, &jail).map_err(|error| match error {
+                LaunchError::Unavailable(_) => refuse(error.to_string(), remedy()),
+                _ => error.into(),
+            })?;
         let mut text = Text(Vec::new());
         let ending = confined.supervise(Duration::from_secs(30), &Stop::new()?, &mut text)?;
         let text = String::from_utf8_lossy(&text.0).trim().to_string();
@@ -160,9 +160,22 @@ impl Engine {
 
     /// `earlier` is who paid before a resume.
     pub(crate) fn prepare_for(&self, plan: &Plan, earlier: &[Payer]) -> Result<Preparation> {
+        Ok(self.prepare_beside(plan, earlier, |_| Ok(()))?.0)
+    }
+
+    /// The same, while another thread does `meanwhile`.
+    pub(crate) fn prepare_beside<T: Send>(
+        &self,
+        plan: &Plan,
+        earlier: &[Payer],
+        meanwhile: impl FnOnce(&Settings) -> Result<T> + Send,
+    ) -> Result<(Preparation, T)> {
         std::thread::scope(|scope| {
-            let settings = scope
-                .spawn(|| crate::git_version(&self.host).and_then(|_| self.repo.settings(&self.host.env)));
+            let beside = scope.spawn(|| {
+                let settings = self.repo.settings(&self.host.env)?;
+                meanwhile(&settings).map(|done| (settings, done))
+            });
+            crate::git_version(&self.host)?;
             let mut probe = self.probe()?;
             probe.can_start()?;
             let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
@@ -177,14 +190,10 @@ impl Engine {
                 .filter_map(|step| step.agent())
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             let registries = Registries::open(self, plan)?;
-            Ok(Preparation {
-                outfitter: Outfitter::open(self, plan, &mut probe)?,
-                secrets: self.host.secrets().and(registries.secrets()),
-                registries,
-                view: probe.view,
-                accounts,
-                settings: settings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
-            })
+            let outfitter = Outfitter::open(self, plan, &mut probe)?;
+            let secrets = self.host.secrets().and(registries.secrets());
+            let (settings, done) = beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok((Preparation { outfitter, secrets, registries, view: probe.view, accounts, settings }, done))
         })
     }
 }

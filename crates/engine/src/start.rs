@@ -32,12 +32,18 @@ pub struct Request {
     /// Start from the same commit and uncommitted work as this earlier run.
     pub like: Option<Start>,
     pub carry: Option<Carry>,
+    /// It is a test, whose people are scripted too.
+    pub is_test: bool,
 }
 
 impl Engine {
     /// Freezes the plan and the starting commit, and records the start of a run.
     pub fn start(&self, mut plan: Plan, request: Request) -> Result<Driver> {
-        let preparation = self.prepare_for(&plan, &[])?;
+        let starting_point = |settings: &Settings| match &request.like {
+            Some(earlier) => Ok((earlier.head.clone(), earlier.line.origin.clone())),
+            None => self.starting_point(request.base.as_deref(), settings),
+        };
+        let (preparation, (head, origin)) = self.prepare_beside(&plan, &[], starting_point)?;
         let settings = preparation.settings.clone();
         self.fetch_docs(&mut plan);
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
@@ -50,10 +56,6 @@ impl Engine {
         let run =
             std::iter::repeat_with(new_id).find(|id| !self.files(id).dir().exists()).unwrap_or_default();
 
-        let (head, origin) = match &request.like {
-            Some(earlier) => (earlier.head.clone(), earlier.line.origin.clone()),
-            None => self.starting_point(request.base.as_deref(), &settings)?,
-        };
         // Git cannot have a branch `wave` and others below `wave/`.
         let separator = if self.repo.branch_tip("wave")?.is_some() { '-' } else { '/' };
         let plan_json = serde_json::to_string(&plan)?;
@@ -63,7 +65,7 @@ impl Engine {
             input: request.input,
             payers: preparation.accounts.payers(),
             requester: settings.person(),
-            simulated: plan.is_simulated(),
+            simulated: plan.is_simulated() || request.is_test,
             auto_approve: request.auto_approve,
             sandbox: "namespaces".into(),
             launch_branch: self.repo.current_branch()?,

@@ -12,6 +12,8 @@ use anyhow::{Result, bail, ensure};
 /// The largest artifact or flowing file.
 pub(crate) const MAX_FILE_BYTES: u64 = 32 << 20;
 
+const AGE: Duration = Duration::from_secs(60);
+
 pub(crate) struct Untrusted(PathBuf);
 
 impl Untrusted {
@@ -87,6 +89,14 @@ impl Untrusted {
         wavelock_sandbox::workspace::remove_all(&full)?;
         let mut file = fs_err::File::create_new(full)?;
         file.write_all(content)?;
-        Ok(file.file().set_modified(SystemTime::now() - Duration::from_secs(60))?)
+        Ok(file.file().set_modified(SystemTime::now() - AGE)?)
     }
+}
+
+/// Dates a file as `place` would have, unless it is about as old already.
+pub(crate) fn backdate(file: &Path, found: &Metadata) -> Result<()> {
+    if !found.modified()?.elapsed().is_ok_and(|age| age > AGE / 2) {
+        fs_err::File::open(file)?.file().set_modified(SystemTime::now() - AGE)?;
+    }
+    Ok(())
 }

@@ -1,21 +1,18 @@
 //! The caller's side of a confined process.
 
-use std::io::{self, IoSliceMut, Read, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use crate::launcher::{self, Report};
-use crate::{Jail, Stop};
+use crate::keeper::{Keeper, Shell, as_kept};
+use crate::launcher::{self, Report, wire};
+use crate::{Jail, Mount, Stop};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -65,7 +62,7 @@ pub enum Ending {
 
 /// A running jail. It lasts only as long as this value, however this process ends.
 pub struct Confined {
-    launcher: Option<Child>,
+    output: Vec<OwnedFd>,
     lifeline: UnixStream,
     pub listeners: Vec<TcpListener>,
 }
@@ -73,51 +70,39 @@ pub struct Confined {
 impl Confined {
     /// `executable` must call [`launcher::run_if_asked`] first thing in `main`.
     pub fn spawn(executable: &Path, jail: &Jail) -> Result<Self, LaunchError> {
-        let (lifeline, theirs) = UnixStream::pair()?;
-        let launcher = Command::new(executable)
-            .arg(launcher::ARGUMENT)
-            .env_clear()
-            .current_dir("/")
-            .process_group(0)
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut confined = Self { launcher: Some(launcher), lifeline, listeners: Vec::new() };
-        let order = postcard::to_stdvec(jail).map_err(io::Error::other)?;
-        confined.lifeline.write_all(&(order.len() as u64).to_ne_bytes())?;
-        confined.lifeline.write_all(&order)?;
-        confined.await_start()?;
-        Ok(confined)
+        Self::spawn_on(executable, &[], jail)
     }
 
-    fn await_start(&mut self) -> Result<(), LaunchError> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(launcher::MAX_PORTS))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let mut report = [0];
-        retry_on_intr(|| {
-            recvmsg(
-                &self.lifeline,
-                &mut [IoSliceMut::new(&mut report)],
-                &mut control,
-                RecvFlags::CMSG_CLOEXEC,
-            )
-        })
-        .map_err(io::Error::from)?;
-        for message in control.drain() {
-            if let RecvAncillaryMessage::ScmRights(sockets) = message {
-                self.listeners.extend(sockets.map(TcpListener::from));
+    /// The same with `shared` before the jail's own mounts. The next jail that has those is begun at once.
+    pub fn spawn_on(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
+        let keeper = Keeper::get(executable)?;
+        let is_covered =
+            |mount: &Mount| jail.mounts.iter().any(|own| mount.target().starts_with(own.target()));
+        let (late, early): (Vec<_>, Vec<_>) = shared.iter().cloned().partition(is_covered);
+        let mut jail = Jail { mounts: [late, jail.mounts.clone()].concat(), ..jail.clone() };
+        for mount in &mut jail.mounts {
+            if let Mount::Bind { source, .. } = mount
+                && let Some(kept) = as_kept(source)
+            {
+                *source = kept;
             }
         }
-        if report[0] == Report::Started as u8 {
-            return Ok(());
+        let Shell { lifeline, output } = keeper.shell(&early)?;
+        let mut confined = Self { output: output.into(), lifeline, listeners: Vec::new() };
+        // If it has failed already, its report says why.
+        wire::write(&confined.lifeline, &jail).ok();
+        if !early.is_empty() {
+            keeper.build_ahead(early)?;
         }
-        let reason = io::read_to_string(&self.lifeline)?;
-        Err(if report[0] == Report::Unavailable as u8 {
-            LaunchError::Unavailable(reason)
-        } else {
-            LaunchError::Failed(reason)
-        })
+        let (report, sockets) = wire::receive(&confined.lifeline)?;
+        confined.listeners.extend(sockets.into_iter().map(TcpListener::from));
+        match report {
+            _ if report == Report::Started as u8 => Ok(confined),
+            _ if report == Report::Unavailable as u8 => {
+                Err(LaunchError::Unavailable(wire::reason(&confined.lifeline)))
+            }
+            _ => Err(LaunchError::Failed(wire::reason(&confined.lifeline))),
+        }
     }
 
     /// Feeds the watcher until the process ends. By then everything that it started is dead too.
@@ -127,10 +112,8 @@ impl Confined {
         stop: &Stop,
         watcher: &mut dyn Watcher,
     ) -> io::Result<Ending> {
-        let launcher = self.launcher.as_mut().expect("present until dropped");
-        let pipes = [launcher.stdout.take().map(OwnedFd::from), launcher.stderr.take().map(OwnedFd::from)];
         let mut open: Vec<_> =
-            [Stream::Stdout, Stream::Stderr].into_iter().zip(pipes.into_iter().flatten()).collect();
+            [Stream::Stdout, Stream::Stderr].into_iter().zip(self.output.drain(..)).collect();
         let started = Instant::now();
         let mut cut_short: Option<(Ending, Instant)> = None;
         let mut buffer = vec![0; 64 * 1024];
@@ -187,9 +170,5 @@ impl Drop for Confined {
         // The launcher answers by emptying the jail and then closing its end.
         self.lifeline.shutdown(Shutdown::Write).ok();
         io::copy(&mut self.lifeline, &mut io::sink()).ok();
-        if let Some(mut launcher) = self.launcher.take() {
-            // Tearing down the namespaces takes the kernel milliseconds that nobody need wait for.
-            std::thread::spawn(move || launcher.wait());
-        }
     }
 }

@@ -3,6 +3,7 @@
 mod confined;
 mod host;
 mod jail;
+mod keeper;
 pub mod launcher;
 mod stop;
 mod survey;
@@ -11,4 +12,5 @@ pub mod workspace;
 pub use confined::{Confined, Ending, Flow, LaunchError, Stream, Watcher};
 pub use host::HostView;
 pub use jail::{Access, Jail, Mount};
+pub use keeper::{memory, start_in};
 pub use stop::Stop;

@@ -18,6 +18,7 @@ use crate::dependencies::package_files;
 use crate::forge::Footing;
 use crate::repo::agent_commits::{self, Quarantine};
 use crate::repo::tree::{Edits, SUBMODULE};
+use crate::scratch::Scratch;
 use crate::workshop::Workshop;
 
 pub(super) fn capture(
@@ -31,10 +32,12 @@ pub(super) fn capture(
     let head = agent_commits::read_head(&chamber.git_dir).filter(|_| attempt.setting.mounts.is_empty());
     let (branch, tip) = head.map_or((None, None), |head| (head.branch, Some(head.commit)));
     // If its commits cannot be read, or one fails the diff test, the step's work is taken from the files alone.
-    let held = tip.filter(|tip| *tip != start.commit).and_then(|tip| {
-        let (staging, range) = (chamber.scratch.path().join("staging"), (&*start.commit, &*tip));
+    let tip = tip.filter(|tip| *tip != start.commit);
+    let staging = tip.as_ref().map(|_| Scratch::new_in(workshop.scratch.path())).transpose()?;
+    let held = tip.zip(staging.as_ref()).and_then(|(tip, staging)| {
+        let (staging, range) = (staging.path(), (&*start.commit, &*tip));
         let held =
-            Quarantine::of_repository(&chamber.git_dir, &staging, range, &workshop.repo, &workshop.plumbing);
+            Quarantine::of_repository(&chamber.git_dir, staging, range, &workshop.repo, &workshop.plumbing);
         Some((held.ok()?, tip))
     });
     let mut work = match &held {

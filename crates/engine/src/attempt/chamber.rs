@@ -8,6 +8,7 @@ use wavelock_core::{LAYOUT_DIRS, Pattern, RelPath};
 use wavelock_sandbox::workspace::Workspace;
 use wavelock_sandbox::{Access, Mount};
 
+use super::shelf::{self, Loan};
 use super::spec::{Attempt, Job, PlacedMount, Setting};
 use crate::broker::Reporter;
 use crate::dependencies::Installer;
@@ -17,6 +18,7 @@ use crate::untrusted::Untrusted;
 use crate::workshop::Workshop;
 
 pub(crate) struct Chamber {
+    loans: Vec<Loan>,
     /// The project's files.
     pub(crate) workspace: Box<dyn Workspace>,
     /// The process's working directory: the workspace or, with mounts, a directory to hold them.
@@ -33,13 +35,13 @@ impl Chamber {
     }
 
     /// An agent can start even if the manifests that it is given do not install, since it may be there to mend them.
-    pub(super) fn for_attempt(workshop: &Workshop, attempt: &Attempt, reporter: &Reporter) -> Result<Self> {
-        Self::furnished(
-            workshop,
-            &attempt.mounted_setting(),
-            reporter.clone(),
-            matches!(attempt.job, Job::Agent(_)),
-        )
+    pub(crate) fn for_attempt(workshop: &Workshop, attempt: &Attempt, reporter: &Reporter) -> Result<Self> {
+        let is_agent = matches!(attempt.job, Job::Agent(_));
+        let chamber = Self::furnished(workshop, &attempt.mounted_setting(), reporter.clone(), is_agent)?;
+        if is_agent && attempt.setting.work.commit == workshop.origin {
+            workshop.outfitter.find_nested_in(workshop, chamber.workspace.index());
+        }
+        Ok(chamber)
     }
 
     fn furnished(workshop: &Workshop, setting: &Setting, reporter: Reporter, may_mend: bool) -> Result<Self> {
@@ -66,7 +68,11 @@ impl Chamber {
         workspace: Box<dyn Workspace>,
     ) -> Result<Self> {
         let whole = setting.mounts.is_empty();
-        let scratch = Scratch::new_in(workshop.scratch.path())?;
+        // A repository without history holds a copy of the writable files, which may be too much for memory.
+        let scratch = match setting.mounts.iter().any(|mount| mount.writable) {
+            true => Scratch::new_in(workshop.scratch.path())?,
+            false => Scratch::new_in(&wavelock_sandbox::memory(&workshop.launcher)?)?,
+        };
         let root = Untrusted::new(if whole { workspace.root().into() } else { scratch.path().join("root") });
         let git_dir = Untrusted::new(scratch.path().join("git"));
         let project = &workshop.repo.root;
@@ -75,7 +81,15 @@ impl Chamber {
             Mount::bind(git_dir.root(), project.join(".git"), Access::Writable),
         ];
         mounts.extend(workspace.home().map(|home| Mount::bind(home, &workshop.view.home, Access::Writable)));
-        let mut chamber = Self { workspace, root, git_dir, scratch, placed: setting.mounts.clone(), mounts };
+        let mut chamber = Self {
+            loans: Vec::new(),
+            workspace,
+            root,
+            git_dir,
+            scratch,
+            placed: setting.mounts.clone(),
+            mounts,
+        };
 
         if whole {
             workshop.private_git.create(chamber.git_dir.root(), &setting.work, chamber.workspace.index())?;
@@ -84,12 +98,11 @@ impl Chamber {
         } else {
             chamber.place_mounts(workshop, setting)?;
         }
+        chamber.loans = shelf::furnish(workshop, &chamber.root, &setting.files)?;
         for dir in &setting.dirs {
             chamber.root.create_dirs(dir.as_ref())?;
         }
-        for (path, digest) in &setting.files {
-            chamber.root.place(path.as_ref(), &workshop.files.read(digest)?)?;
-        }
+
         Ok(chamber)
     }
 

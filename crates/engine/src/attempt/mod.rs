@@ -11,6 +11,7 @@ mod process;
 mod prompt;
 mod resolver;
 mod secrets;
+mod shelf;
 mod spec;
 mod watch;
 

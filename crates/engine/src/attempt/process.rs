@@ -52,14 +52,8 @@ impl Process<'_> {
         let registries = &workshop.registries;
         session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
         let jail = Jail {
-            mounts: [
-                &workshop.view.mounts[..],
-                &registries.mounts,
-                &chamber.mounts,
-                &session.supply.mounts,
-                &invocation.files,
-            ]
-            .concat(),
+            mounts: [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
+                .concat(),
             cwd: below(&workshop.repo.root, self.dir),
             command: invocation.command,
             env: [registries.env.clone(), self.environment(), session.supply.env.clone(), invocation.env]
@@ -70,7 +64,7 @@ impl Process<'_> {
                 .chain(session.local_ports().into_iter().map(|(_, port)| port))
                 .collect(),
         };
-        let mut confined = Confined::spawn(&workshop.launcher, &jail)?;
+        let mut confined = Confined::spawn_on(&workshop.launcher, &workshop.view.mounts, &jail)?;
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
         let mut watch =
             Watch::new(session, &workshop.broker.secrets, invocation.reader, self.log, self.stall_timeout);

@@ -49,7 +49,7 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
             resolver.node.conflicts.join(", ")
         ));
     }
-    notes.extend(scope(&step.policy.write, &step.policy.deny_write));
+    notes.extend(resolver.policy().iter().flat_map(|policy| scope(&policy.write, &policy.deny_write)));
     let mut places: Vec<_> = setting.network.iter().map(ToString::to_string).collect();
     let plan = resolver.run.plan();
     places

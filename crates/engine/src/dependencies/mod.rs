@@ -103,7 +103,7 @@ impl Engine {
     ) -> Result<Box<dyn Workspaces>> {
         let (source, layers) = (Arc::new(plumbing.clone()), self.layers()?);
         let pool = Box::new(Pool::new(self.cache_dir()?.join("pool"), source.clone()));
-        let overlays = || Overlays::new(self.host.launcher.clone(), layers, scratch.path().into(), source);
+        let overlays = || Overlays::new(&self.host.launcher, layers, scratch.path().into(), source);
         let is_large =
             || self.repo.git_dir.join("index").metadata().is_ok_and(|index| index.len() > LARGE_INDEX);
         Ok(match self.host.env.get("WAVE_WORKSPACES").map(|kind| kind.trim().to_lowercase()).as_deref() {

@@ -8,6 +8,7 @@ mod requires;
 pub(crate) mod skills;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Result, anyhow, ensure};
@@ -121,6 +122,12 @@ impl Outfitter {
         let made =
             self.additions.get_or_init(|| Additions::make(workshop, &self.installed, setting, session));
         made.as_ref().map_err(|error| anyhow!("{error:#}"))
+    }
+
+    /// An index of the run's starting commit lists its files much sooner than its trees do.
+    pub(crate) fn find_nested_in(&self, Workshop { plumbing, origin, .. }: &Workshop, index: &Path) {
+        self.nested
+            .get_or_init(|| Ok(Arc::new(Nested::among(&plumbing.git, origin, &plumbing.names_in(index)?))));
     }
 
     pub(crate) fn nested_instructions(&self, workshop: &Workshop) -> Result<Arc<Nested>> {

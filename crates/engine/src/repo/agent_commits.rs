@@ -55,7 +55,7 @@ impl Quarantine {
             if (is_pack || is_loose) && path.components().count() == 3 {
                 let target = staging.join(&path);
                 fs_err::create_dir_all(target.parent().unwrap_or(staging))?;
-                fs_err::rename(git_dir.root().join(&path), target)?;
+                fs_err::copy(git_dir.root().join(&path), target)?;
             }
         }
         let (claimed, pack) =

@@ -109,7 +109,8 @@ impl Repo {
 
     /// A pin that can be found again after a crash.
     pub(crate) fn pin_as(&self, run: &str, name: &str, commit: &str) -> Result<()> {
-        self.git.run(["update-ref", &format!("refs/wave/{run}/{name}"), commit]).bytes().map(drop)
+        let order = format!("start\nupdate refs/wave/{run}/{name} {commit}\ncommit\n");
+        self.pinner.ask(&order, |answers| answers.line().and_then(|_| answers.line())).map(drop)
     }
 
     pub(crate) fn pinned(&self, run: &str, name: &str) -> Result<Option<String>> {

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
@@ -55,7 +55,7 @@ impl Git {
         let mut command = Command::new(&self.program);
         command.args(self.settings.iter().flat_map(|setting| ["-c", setting])).args(args);
         // In a group of its own, Ctrl-C does not cut it short: the engine decides when to stop.
-        wavelock_sandbox::workspace::start_in(&mut command, &self.dir)
+        wavelock_sandbox::start_in(&mut command, &self.dir)
             .env_clear()
             .envs(self.env.iter().cloned())
             .process_group(0);
@@ -99,6 +99,11 @@ impl Call {
     pub(crate) fn stdout(mut self, target: impl Into<Stdio>) -> Self {
         self.command.stdout(target);
         self
+    }
+
+    /// Starts it with all three streams left to the caller.
+    pub(super) fn converse(mut self) -> Result<Child> {
+        self.command.stdin(Stdio::piped()).spawn().context("cannot run git")
     }
 
     pub(crate) fn bytes(self) -> Result<Vec<u8>> {

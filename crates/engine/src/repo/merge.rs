@@ -6,6 +6,9 @@ use anyhow::{Context, Result};
 use wavelock_core::{Commit, Work};
 
 use super::git::{Git, fields};
+use super::objects::Difference;
+use super::plumbing::Plumbing;
+use super::tree::Edits;
 
 /// A merge's result. Conflicted files hold markers.
 pub(crate) struct Merged {
@@ -13,31 +16,34 @@ pub(crate) struct Merged {
     pub(crate) conflicts: Vec<String>,
 }
 
-impl Git {
+impl Plumbing {
     /// Merges the changes of every part onto the line of `onto`.
     pub(crate) fn merge_all(&self, onto: &Work, parts: &[Work], message: &str) -> Result<Merged> {
-        let origin = &onto.line.origin;
+        let (git, origin) = (&self.git, &onto.line.origin);
         let (mut tips, mut conflicts) = (vec![origin.clone()], BTreeSet::new());
         for part in parts {
             let mut commit = part.commit.clone();
             if part.line.origin != *origin {
-                let moved = self.replay(&part.line.origin, &commit, origin, message)?;
+                let moved = git.replay(&part.line.origin, &commit, origin, message)?;
                 commit = moved.commit;
                 conflicts.extend(moved.conflicts);
             }
             tips.push(commit);
         }
         let call =
-            self.run(["merge-base", "--independent"].into_iter().chain(tips.iter().map(String::as_str)));
+            git.run(["merge-base", "--independent"].into_iter().chain(tips.iter().map(String::as_str)));
         let mut needed: BTreeSet<_> = call.text()?.lines().map(String::from).collect();
         tips.retain(|tip| needed.remove(tip));
+        if let Some(commit) = self.merge_disjoint(&tips, message)? {
+            tips = vec![commit];
+        }
         // In pairs, because git's search for a base grows with the merges that one side already holds.
         while tips.len() > 1 {
             let merge = |pair: &[Commit]| {
                 let [ours, theirs] = pair else { return Ok(pair[0].clone()) };
-                let (tree, found) = self.merge_trees(ours, theirs)?;
+                let (tree, found) = git.merge_trees(ours, theirs)?;
                 conflicts.extend(found);
-                self.commit_tree(&tree, &[ours, theirs], message)
+                git.commit_tree(&tree, &[ours, theirs], message)
             };
             tips = tips.chunks(2).map(merge).collect::<Result<_>>()?;
         }
@@ -47,6 +53,41 @@ impl Git {
         })
     }
 
+    /// One commit for all, if they part at one commit and no two touch the same path. Git has nothing to decide then.
+    fn merge_disjoint(&self, tips: &[Commit], message: &str) -> Result<Option<Commit>> {
+        let tips: Vec<_> = tips.iter().map(String::as_str).collect();
+        if tips.len() < 3 {
+            return Ok(None);
+        }
+        let Some(base) = self.git.run([&["merge-base", "--octopus"], &tips[..]].concat()).answer()? else {
+            return Ok(None);
+        };
+        let (mut seen, mut edits) = (BTreeSet::new(), Edits::new());
+        for tip in &tips {
+            let mut commit = tip.to_string();
+            while commit != base {
+                let (true, Ok([parent])) =
+                    (seen.insert(commit.clone()), <[_; 1]>::try_from(self.objects.parents(&commit)?))
+                else {
+                    return Ok(None);
+                };
+                commit = parent;
+            }
+            for Difference { path, is_dir, now } in self.objects.differences(&base, tip)? {
+                // A directory that is gone may have been renamed, and git would then move others' files with it.
+                if if is_dir { now.is_none() } else { edits.insert(path, now).is_some() } {
+                    return Ok(None);
+                }
+            }
+        }
+        if edits.keys().any(|path| path.ancestors().skip(1).any(|dir| edits.contains_key(dir))) {
+            return Ok(None);
+        }
+        self.commit_tree(&self.objects.edit(&base, &edits)?, &tips, message).map(Some)
+    }
+}
+
+impl Git {
     pub(crate) fn merge(&self, ours: &str, theirs: &str, message: &str) -> Result<Merged> {
         if self.is_ancestor(ours, theirs)? {
             return Ok(Merged { commit: theirs.into(), conflicts: Vec::new() });

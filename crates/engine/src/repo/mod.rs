@@ -2,20 +2,26 @@
 
 pub(crate) mod agent_commits;
 pub(crate) mod branches;
+mod checkout;
 pub(crate) mod git;
+mod index;
 pub(crate) mod merge;
+mod objects;
 pub(crate) mod plumbing;
 pub(crate) mod private;
 pub(crate) mod snapshot;
+mod standing;
 pub(crate) mod tree;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use wavelock_core::RelPath;
 
 use self::git::Git;
+use self::standing::Standing;
 use crate::Host;
 use crate::refusal::refuse;
 
@@ -35,6 +41,7 @@ pub(crate) struct Repo {
     pub(crate) git_dir: PathBuf,
     pub(crate) common_dir: PathBuf,
     pub(crate) object_format: String,
+    pinner: Arc<Standing>,
 }
 
 /// What we take from the user's git configuration.
@@ -92,6 +99,7 @@ impl Repo {
         let root = fs_err::canonicalize(root)?;
         git.dir.clone_from(&root);
         Ok(Self {
+            pinner: Arc::new(Standing::new(&git, ["update-ref", "--stdin"])),
             git,
             root,
             git_dir: git_dir.into(),

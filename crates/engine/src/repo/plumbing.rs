@@ -4,24 +4,24 @@
 //! nothing in a workspace can make git run a program.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io;
+
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use wavelock_core::Commit;
-use wavelock_sandbox::workspace::Checkout;
 
 use super::git::{Git, fields};
-use super::private::copy_index;
-use super::tree::{DIRECTORY, Edits, Entry, LINK, path_of, quoted, read_diff};
+use super::objects::Objects;
+use super::tree::{Edits, Entry, LINK, path_of, quoted};
 use super::{Repo, Settings};
 
 #[derive(Clone)]
 pub(crate) struct Plumbing {
     pub(crate) git: Git,
+    pub(super) objects: Arc<Objects>,
     person: String,
     user_has_filters: bool,
 }
@@ -61,6 +61,7 @@ impl Plumbing {
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("GIT_ATTR_NOSYSTEM", "1");
         Ok(Self {
+            objects: Arc::new(Objects::new(&git, repo)),
             git: settings.sign(&git),
             person: settings.person(),
             user_has_filters: settings.has_filters,
@@ -128,88 +129,18 @@ impl Plumbing {
         if edits.is_empty() && parent == base {
             return Ok(parent.into());
         }
-        let mut script = format!(
-            "commit refs/new\nmark :1\ncommitter {} now\ndata {}\n{message}\nfrom {parent}\n",
-            self.person,
-            message.len()
-        );
-        if parent != base {
-            script += &format!(
-                "M 040000 {} \"\"\n",
-                self.git.run(["rev-parse", &format!("{base}^{{tree}}")]).text()?
-            );
+        let tree = self.objects.edit(base, edits)?;
+        if tree == self.objects.tree_of(parent)? {
+            Ok(parent.into())
+        } else {
+            self.commit_tree(&tree, &[parent], message)
         }
-        // Deletions come first, because a file may have made way for a directory.
-        for (path, _) in edits.iter().filter(|(_, entry)| entry.is_none()) {
-            script += &format!("D {}\n", quoted(path));
-        }
-        for (path, Entry { mode, id }) in
-            edits.iter().filter_map(|(path, entry)| Some((path, entry.as_ref()?)))
-        {
-            script += &format!("M {mode} {id} {}\n", quoted(path));
-        }
-        script += &format!("\nls :1 \"\"\nls {parent} \"\"\nget-mark :1\nreset refs/new\n");
-        let output = self.git.run(["fast-import", "--quiet", "--date-format=now"]).input(script).text()?;
-        let [tree, parent_tree, commit] = <[&str; 3]>::try_from(output.lines().collect::<Vec<_>>())
-            .ok()
-            .context("git did not name the commit")?;
-        Ok(if tree == parent_tree { parent } else { commit }.into())
-    }
-}
-
-impl Checkout for Plumbing {
-    fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
-        Ok(self.git.edits(from, to).map_err(io::Error::other)?.into_keys().collect())
     }
 
-    fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()> {
-        let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
-        let call = git.run(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", commit]);
-        call.stdin(lock).bytes().map(drop).map_err(io::Error::other)
-    }
-
-    fn advance(
-        &self,
-        (from, from_index): (&str, &Path),
-        to: &str,
-        dir: &Path,
-        index: &Path,
-    ) -> io::Result<Vec<PathBuf>> {
-        let advance = || -> Result<_> {
-            let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
-            copy_index(from_index, index)?;
-            git.run(["read-tree", "--reset", "-i", to]).bytes()?;
-            let (mut written, mut removed) = (Vec::new(), Vec::new());
-            let diff = read_diff(git.run(["diff-tree", "-r", "-t", "-z", "--no-renames", from, to]))?;
-            // Attributes change how files are written that are the same in both commits.
-            let rewrites_all = diff.iter().any(|(path, _)| path.ends_with(".gitattributes"));
-            for (path, entry) in diff {
-                match entry {
-                    None => removed.push(path),
-                    Some(entry) if entry.mode == DIRECTORY => {}
-                    Some(_) => written.push(path),
-                }
-            }
-            if rewrites_all {
-                written = git.entries(to)?.into_keys().collect();
-            }
-            self.write(&written, dir, index)?;
-            Ok(removed)
-        };
-        advance().map_err(io::Error::other)
-    }
-
-    fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()> {
-        if paths.is_empty() {
-            return Ok(());
-        }
-        let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
-        let input: Vec<u8> =
-            paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        git.run(["checkout-index", "-f", "-u", "-z", "--stdin"])
-            .input(input)
-            .bytes()
-            .map(drop)
-            .map_err(io::Error::other)
+    pub(super) fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<Commit> {
+        let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
+        let person = format!("{} {}", self.person, jiff::Zoned::now().strftime("%s %z"));
+        let content = format!("tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}");
+        self.objects.write("commit", content.as_bytes())
     }
 }

@@ -1,111 +1,117 @@
-//! The process that holds a workspace's overlays, in namespaces of its own, until its stdin closes.
+//! The process that forks jails and mounts overlays, in namespaces of its own, until its stdin closes.
 //!
-//! Others reach the files as `/proc/PID/root/PATH`. A jail cannot mount from there, and git resolves such a
-//! path to the wrong place, so both join the keeper's namespaces and use `PATH`.
+//! A fork of this small process costs a fifth of starting the program again. It never sees a jail's orders.
 
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::exit;
 
-use rustix::mount::{MountFlags, mount};
-use rustix::thread::{UnshareFlags, move_into_link_name_space};
+use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::process::{chdir, getegid, geteuid};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::thread::UnshareFlags;
 
-use super::{context, enter_namespaces, renames, sys};
-use crate::Mount;
+use super::{Report, context, renames, sys, wire};
 
-pub(super) const ARGUMENT: &str = "__keep-workspace";
+pub(crate) const ARGUMENT: &str = "__keep-sandboxes";
+pub(crate) const READY: u8 = 1;
 
-pub(crate) struct Keeper(Child);
+/// The keeper's own files cover the one directory that every system has and no jail is shown.
+const OWN: &str = "/sys";
+pub(crate) const MEMORY: &str = "/sys/memory";
+pub(crate) const OVERLAYS: &str = "/sys/overlays";
 
-impl Keeper {
-    /// Mounts an overlay at each target with its options. Paths in both are relative to `dir`.
-    pub(crate) fn start(executable: &Path, dir: &Path, overlays: &[[String; 2]]) -> io::Result<Self> {
-        let mut command = Command::new(executable);
-        command.arg(ARGUMENT).args(overlays.iter().flatten()).env_clear().current_dir(dir).process_group(0);
-        let mut keeper =
-            Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
-        match io::read_to_string(keeper.0.stdout.take().expect("piped"))?.as_str() {
-            "mounted" => Ok(keeper),
-            reason => Err(io::Error::other(format!("cannot mount the workspace: {reason}"))),
-        }
-    }
+const JAIL: UnshareFlags = UnshareFlags::NEWUSER
+    .union(UnshareFlags::NEWNS)
+    .union(UnshareFlags::NEWPID)
+    .union(UnshareFlags::NEWNET)
+    .union(UnshareFlags::NEWIPC);
 
-    /// The path from here to what the keeper sees at `path`.
-    pub(crate) fn reach(&self, path: &Path) -> PathBuf {
-        Path::new(&format!("/proc/{}/root", self.0.id())).join(path.strip_prefix("/").unwrap_or(path))
-    }
+pub(crate) enum Wish {
+    /// With its lifeline, stdout and stderr.
+    Jail = 1,
+    /// With a socket for the order and the answer.
+    Overlays,
 }
 
-impl Drop for Keeper {
-    fn drop(&mut self) {
-        // Waiting closes its stdin first.
-        self.0.wait().ok();
+/// A target and its options.
+pub(crate) type Overlay = [String; 2];
+
+/// The user keeps their own ids, so files in the workspace belong to them inside and out.
+#[derive(Clone, Copy)]
+pub(super) struct Ids(u32, u32);
+
+impl Ids {
+    pub(super) fn keep(self) -> io::Result<()> {
+        let Self(user, group) = self;
+        fs_err::write("/proc/self/setgroups", "deny")?;
+        fs_err::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+        fs_err::write("/proc/self/gid_map", format!("{group} {group} 1"))
     }
 }
 
 pub(super) fn keep() {
-    let answer = mount_all().map_or_else(|error| error.to_string(), |()| "mounted".into());
-    let told = io::stdout().write_all(answer.as_bytes()).and_then(|()| io::stdout().flush());
-    sys::close_all_but_stdin();
-    told.and_then(|()| io::stdin().read(&mut [0])).ok();
+    let (line, ids) = (sys::take_stdin(), Ids(geteuid().as_raw(), getegid().as_raw()));
+    answer(&line, settle(ids));
+    sys::disown_children();
+    while let Ok((wish @ 1.., passed)) = wire::receive(&line) {
+        let mut passed = passed.into_iter();
+        let Some(theirs) = passed.next().map(UnixStream::from) else { continue };
+        let is_jail = wish == Wish::Jail as u8;
+        match sys::fork(if is_jail { JAIL } else { UnshareFlags::empty() }) {
+            Ok(Some(_)) => continue,
+            Err(error) => {
+                wire::complain(&theirs, Report::Unavailable as u8, &context("create namespaces", error));
+                continue;
+            }
+            Ok(None) if is_jail => {
+                let output = passed.next().zip(passed.next());
+                let is_connected = output.is_some_and(|(stdout, stderr)| {
+                    dup2_stdin(theirs.as_fd()).and(dup2_stdout(stdout)).and(dup2_stderr(stderr)).is_ok()
+                });
+                drop(theirs);
+                if is_connected {
+                    super::serve_as_jail(&line, ids);
+                }
+            }
+            Ok(None) => answer(&theirs, mount_overlays(&theirs)),
+        }
+        exit(0)
+    }
 }
 
-fn mount_all() -> io::Result<()> {
-    enter_namespaces(UnshareFlags::NEWUSER | UnshareFlags::NEWNS)?;
-    // Without this, no directory of a lower layer could be renamed, so the overlay would be of no use.
-    renames::intercept()?;
-    let arguments: Vec<_> = std::env::args().skip(2).collect();
-    for [target, options] in arguments.as_chunks().0 {
+fn answer(mut line: &UnixStream, result: io::Result<()>) {
+    match result {
+        Ok(()) => drop(line.write_all(&[READY])),
+        Err(error) => {
+            wire::complain(line, Report::Unavailable as u8, &error);
+            exit(0)
+        }
+    }
+}
+
+fn settle(ids: Ids) -> io::Result<()> {
+    sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS)
+        .map_err(|error| context("create namespaces", error))?;
+    ids.keep()?;
+    mount("memory", OWN, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=700")
+        // So that an overlay also appears in the jails that were begun before it.
+        .and_then(|()| mount_change(OWN, MountPropagationFlags::SHARED))
+        .map_err(|error| context("mount a file system", error))?;
+    [MEMORY, OVERLAYS].iter().try_for_each(fs_err::create_dir)
+}
+
+fn mount_overlays(line: &UnixStream) -> io::Result<()> {
+    let (dir, overlays): (Option<PathBuf>, Vec<Overlay>) = wire::read(line)?;
+    chdir(dir.unwrap_or_default())?;
+    for [target, options] in overlays {
         let options = CString::new(format!("userxattr,{options}"))?;
         mount("overlay", target, "overlay", MountFlags::NOSUID | MountFlags::NODEV, &*options)
             .map_err(|error| context("mount an overlay", error))?;
     }
-    Ok(())
-}
-
-/// The keeper's directory in `/proc`, and the path as the keeper sees it.
-fn split(path: &Path) -> Option<(PathBuf, PathBuf)> {
-    let mut parts = path.strip_prefix("/proc").ok()?.iter();
-    let process = Path::new("/proc").join(parts.next()?);
-    Some((process, Path::new("/").join(parts.as_path().strip_prefix("root").ok()?)))
-}
-
-fn namespaces_of(process: &Path) -> io::Result<[File; 2]> {
-    Ok([File::open(process.join("ns/user"))?, File::open(process.join("ns/mnt"))?])
-}
-
-fn join(namespaces: &[File; 2]) -> io::Result<()> {
-    Ok(namespaces.iter().try_for_each(|namespace| move_into_link_name_space(namespace.as_fd(), None))?)
-}
-
-/// Joins the keeper of any of these mounts' sources, and says whether there was one.
-pub(super) fn join_for(mounts: &mut [Mount]) -> io::Result<bool> {
-    let mut keeper = None;
-    for mount in mounts {
-        if let Mount::Bind { source, .. } = mount
-            && let Some((process, inner)) = split(source)
-        {
-            *source = inner;
-            if keeper.get_or_insert_with(|| process.clone()) != &process {
-                return Err(io::Error::other("a jail cannot show two overlay workspaces"));
-            }
-        }
-    }
-    keeper.map_or(Ok(false), |process| join(&namespaces_of(&process)?).map(|()| true))
-}
-
-/// Like `current_dir`, for a directory that may be in a workspace.
-pub fn start_in<'a>(command: &'a mut Command, dir: &Path) -> &'a mut Command {
-    let Some((process, inner)) = split(dir) else { return command.current_dir(dir) };
-    let inner = CString::new(inner.into_os_string().into_encoded_bytes());
-    let way = namespaces_of(&process).ok().zip(inner.ok());
-    sys::before_exec(command, move || {
-        let (namespaces, inner) = way.as_ref().ok_or(rustix::io::Errno::NOENT)?;
-        join(namespaces)?;
-        Ok(rustix::process::chdir(&**inner)?)
-    })
+    // Without this, no directory of a lower layer could be renamed, so the overlay would be of no use.
+    renames::intercept().map(drop)
 }

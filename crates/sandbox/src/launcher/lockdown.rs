@@ -37,6 +37,15 @@ const REFUSED: &[libc::c_long] = &[
     libc::SYS_io_uring_setup,
 ];
 
+/// The part that does not hinder the building of the jail.
+pub(super) fn prepare() -> io::Result<()> {
+    // Without this, uid 0 would get its capabilities back from `exec`.
+    set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED)
+        .map_err(|error| context("drop capabilities", error))?;
+    sys::empty_bounding_set();
+    Ok(())
+}
+
 pub(super) fn apply() -> io::Result<()> {
     drop_capabilities().map_err(|error| context("drop capabilities", error))?;
     let filter = filter().map_err(io::Error::other)?;
@@ -45,9 +54,6 @@ pub(super) fn apply() -> io::Result<()> {
 }
 
 fn drop_capabilities() -> io::Result<()> {
-    // Without this, uid 0 would get its capabilities back from `exec`.
-    set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED)?;
-    sys::empty_bounding_set();
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
     // Keeps the confined program from tracing pid 1 or opening its descriptors.

@@ -8,31 +8,22 @@ pub(crate) mod keeper;
 mod lockdown;
 mod renames;
 mod root;
-mod sys;
+pub(crate) mod sys;
+pub(crate) mod wire;
 
-use std::io::{self, IoSlice, Read, Seek, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, Seek, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, exit};
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use rustix::process::{Pid, WaitOptions, getegid, geteuid, setsid, waitpid};
-use rustix::thread::UnshareFlags;
+use rustix::process::{Pid, setsid};
 
-use crate::Jail;
+use self::keeper::Ids;
+use crate::{Jail, Mount};
 
-const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER
-    .union(UnshareFlags::NEWNS)
-    .union(UnshareFlags::NEWPID)
-    .union(UnshareFlags::NEWNET)
-    .union(UnshareFlags::NEWIPC);
-
-pub(crate) const ARGUMENT: &str = "__launch-sandbox";
 pub(crate) const TERMINATE: u8 = b'T';
-pub(crate) const MAX_PORTS: usize = 32;
 
 /// The first byte on the lifeline. An exit code follows `Started`, a reason the others.
 #[derive(Clone, Copy)]
@@ -42,48 +33,47 @@ pub(crate) enum Report {
     Failed,
 }
 
-/// Becomes the launcher if this process was started as one. Call it before any thread exists.
+/// Becomes the keeper if this process was started as one. Call it before any thread exists.
 pub fn run_if_asked() {
-    match std::env::args_os().nth(1) {
-        Some(argument) if argument == ARGUMENT => {}
-        Some(argument) if argument == keeper::ARGUMENT => {
-            keeper::keep();
-            exit(0)
-        }
-        _ => return,
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == keeper::ARGUMENT) {
+        keeper::keep();
+        exit(0)
     }
-    let lifeline = sys::take_lifeline();
-    if let Err((report, error)) = launch(&lifeline) {
-        (&*lifeline).write_all(&[&[report as u8], error.to_string().as_bytes()].concat()).ok();
-    }
-    exit(0)
 }
 
-fn launch(lifeline: &UnixStream) -> Result<(), (Report, io::Error)> {
+fn serve_as_jail(lifeline: &UnixStream, ids: Ids) {
+    if let Err((report, error)) = launch(lifeline, ids) {
+        wire::complain(lifeline, report as u8, &error);
+    }
+}
+
+/// The first order holds the mounts that many jails share, so that this one can be begun before it is needed.
+fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     let unavailable = |error| (Report::Unavailable, error);
     let failed = |error| (Report::Failed, error);
 
-    let mut jail = read_order(lifeline).map_err(failed)?;
-    let has_overlay = keeper::join_for(&mut jail.mounts).map_err(failed)?;
-    enter_namespaces(NAMESPACES).map_err(unavailable)?;
-    if let Some(init) = sys::fork().map_err(failed)? {
-        sys::close_stdio();
-        waitpid(Some(init), WaitOptions::empty()).ok();
-        return Ok(());
-    }
+    ids.keep().map_err(unavailable)?;
     sys::raise_loopback().map_err(|error| unavailable(context("start the loopback interface", error)))?;
     let root = root::Root::new().map_err(unavailable)?;
-    root.fill(&jail.mounts).and_then(|()| root.enter()).map_err(failed)?;
+    let shared: Vec<Mount> = wire::read(lifeline).map_err(failed)?;
+    root.fill(&shared).map_err(failed)?;
+    lockdown::prepare().map_err(unavailable)?;
 
+    let jail: Jail = wire::read(lifeline).map_err(failed)?;
+    root.fill(&jail.mounts).and_then(|()| root.enter()).map_err(failed)?;
+    let is_overlay =
+        |mount: &Mount| matches!(mount, Mount::Bind { source, .. } if source.starts_with(keeper::OVERLAYS));
     let listen = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port));
     let listeners = jail.ports.iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(failed)?;
     lockdown::apply().map_err(unavailable)?;
     let deaths = sys::watch_children().map_err(failed)?;
-    if has_overlay {
+    if jail.mounts.iter().any(is_overlay) {
         renames::assist().map_err(failed)?;
     }
     let child = start(&jail).map_err(failed)?;
-    report_start(lifeline, listeners).map_err(failed)?;
+    let sockets: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+    wire::send(lifeline, Report::Started as u8, &sockets).map_err(failed)?;
+    drop(listeners);
 
     let code = init::serve(child, lifeline, &deaths);
     std::mem::forget(renames::REBUILDING.lock());
@@ -91,23 +81,6 @@ fn launch(lifeline: &UnixStream) -> Result<(), (Report, io::Error)> {
     (&*lifeline).write_all(&[code]).ok();
     sys::close_stdio();
     Ok(())
-}
-
-fn read_order(mut lifeline: &UnixStream) -> io::Result<Jail> {
-    let mut length = [0; 8];
-    lifeline.read_exact(&mut length)?;
-    let mut order = vec![0; u64::from_ne_bytes(length) as usize];
-    lifeline.read_exact(&mut order)?;
-    postcard::from_bytes(&order).map_err(io::Error::other)
-}
-
-/// The user keeps their own ids, so files in the workspace belong to them inside and out.
-fn enter_namespaces(namespaces: UnshareFlags) -> io::Result<()> {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    sys::unshare(namespaces).map_err(|error| context("create namespaces", error))?;
-    fs_err::write("/proc/self/setgroups", "deny")?;
-    fs_err::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-    fs_err::write("/proc/self/gid_map", format!("{group} {group} 1"))
 }
 
 fn start(jail: &Jail) -> io::Result<Pid> {
@@ -123,17 +96,6 @@ fn start(jail: &Jail) -> io::Result<Pid> {
         .spawn()
         .map_err(|error| context(&format!("run `{program}` in {}", jail.cwd.display()), error))?;
     Ok(Pid::from_child(&child))
-}
-
-fn report_start(lifeline: &UnixStream, listeners: Vec<TcpListener>) -> io::Result<()> {
-    let sockets: Vec<BorrowedFd> = listeners.iter().map(AsFd::as_fd).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_PORTS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    if !sockets.is_empty() && !control.push(SendAncillaryMessage::ScmRights(&sockets)) {
-        return Err(io::Error::other("too many ports"));
-    }
-    sendmsg(lifeline, &[IoSlice::new(&[Report::Started as u8])], &mut control, SendFlags::empty())?;
-    Ok(())
 }
 
 fn context(action: &str, error: impl Into<io::Error>) -> io::Error {

@@ -18,7 +18,7 @@ fn check<T: Into<i64> + Copy>(result: T) -> io::Result<T> {
 }
 
 /// Takes stdin, and closes whatever else the engine's own parent left open.
-pub(super) fn take_lifeline() -> ManuallyDrop<UnixStream> {
+pub(super) fn take_stdin() -> ManuallyDrop<UnixStream> {
     // SAFETY: nothing has been opened yet, so no Rust value owns these descriptors, and stdin has no
     // other user in this process.
     unsafe {
@@ -38,15 +38,27 @@ pub(super) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     Ok(unsafe { unshare_unsafe(namespaces) }?)
 }
 
-/// Returns the child's id to the parent, and nothing to the child.
-pub(super) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: there is no other thread, so no lock can be held in the child.
-    Ok(Pid::from_raw(check(unsafe { libc::fork() })?))
+/// Returns the child's id to the parent, and nothing to the child, which is in these new namespaces.
+pub(super) fn fork(namespaces: UnshareFlags) -> io::Result<Option<Pid>> {
+    let flags = libc::c_ulong::from(namespaces.bits()) | libc::SIGCHLD as libc::c_ulong;
+    // SAFETY: with no stack given this is `fork`. There is no other thread, so no lock can be held in the child.
+    Ok(Pid::from_raw(check(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })? as _))
 }
 
+/// Leaves it to the kernel to reap them.
+pub(super) fn disown_children() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
+/// It also stops mounts that the host makes later from appearing there.
 pub(super) fn restrict_mount(mount: &OwnedFd, limits: MountAttrFlags, recursive: bool) -> io::Result<()> {
-    let change =
-        libc::mount_attr { attr_set: limits.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let change = libc::mount_attr {
+        attr_set: limits.bits().into(),
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE,
+        userns_fd: 0,
+    };
     let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
     // SAFETY: the pointers are valid during the call, and the size is that of the structure.
     let result = unsafe {
@@ -115,14 +127,8 @@ pub(super) fn signal_everyone(signal: libc::c_int) {
     unsafe { libc::kill(-1, signal) };
 }
 
-/// Lets go of the keeper's answer, and of whatever the engine's own parent left open.
-pub(super) fn close_all_but_stdin() {
-    // SAFETY: the keeper owns no descriptor by then, and only reads stdin afterwards.
-    unsafe { libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) };
-}
-
 /// `prepare` runs between `fork` and `exec`, so it must make system calls only, and allocate nothing.
-pub(super) fn before_exec(
+pub(crate) fn before_exec(
     command: &mut Command,
     prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) -> &mut Command {

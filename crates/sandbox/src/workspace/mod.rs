@@ -20,8 +20,6 @@ pub use overlay::Overlays;
 pub use pool::Pool;
 pub use reads::opened_during;
 
-pub use crate::launcher::keeper::start_in;
-
 /// A way of providing workspaces.
 pub trait Workspaces: Send + Sync {
     /// Layers that one kind made are of no use to another.
@@ -39,7 +37,7 @@ pub trait Workspaces: Send + Sync {
 
 /// Released when dropped.
 pub trait Workspace: Send {
-    /// Start a program there only with [`start_in`], or as a jail's mount.
+    /// Start a program there only with [`crate::start_in`], or as a jail's mount.
     fn root(&self) -> &Path;
 
     /// The directory to use as `HOME`, if there is an install.

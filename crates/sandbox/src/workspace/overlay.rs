@@ -15,7 +15,7 @@ use rustix::fs::{XattrFlags, setxattr};
 use super::layer::{Layer, Layers, fresh_dir};
 use super::upper::Views;
 use super::{Change, Checkout, Workspace, Workspaces, delta, outwait_clock, remove_all, unlock};
-use crate::launcher::keeper::Keeper;
+use crate::keeper::Keeper;
 
 /// The key of a layer with no install.
 const PLAIN: &str = "checkout";
@@ -26,7 +26,7 @@ const RECENT: usize = 8;
 type Sweepers = Arc<Mutex<Vec<JoinHandle<()>>>>;
 
 pub struct Overlays {
-    launcher: PathBuf,
+    keeper: &'static Keeper,
     layers: Layers,
     scratch: PathBuf,
     source: Arc<dyn Checkout>,
@@ -42,13 +42,15 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Overlays {
     /// Fails if this kernel or file system cannot do it. `scratch` must lie on the layers' file system.
     pub fn new(
-        launcher: PathBuf,
+        launcher: &Path,
         layers: Layers,
         scratch: PathBuf,
         source: Arc<dyn Checkout>,
     ) -> io::Result<Self> {
         let (plain, deltas, sweepers) = Default::default();
-        let overlays = Self { launcher, layers, scratch, source, plain, deltas, sweepers };
+        fs_err::create_dir_all(scratch.join("empty"))?;
+        let keeper = Keeper::get(launcher).map_err(io::Error::other)?;
+        let overlays = Self { keeper, layers, scratch, source, plain, deltas, sweepers };
         let trial = Arc::new(Layer::create(&overlays.scratch, "trial", "", None)?);
         // Without these two the mount would succeed, and removing a directory would fail.
         setxattr(&trial.dir, "user.wavelock", b"", XattrFlags::empty())?;
@@ -93,37 +95,47 @@ impl Overlays {
     }
 
     fn mount(&self, layer: Arc<Layer>, has_home: bool) -> io::Result<Overlay> {
-        let dir = fresh_dir(&self.scratch, "workspace")?;
-        let own = ["empty", "tracked", "tree", "tree.upper", "tree.work", "home", "home.upper", "home.work"];
-        own.iter()
-            .take(if has_home { 8 } else { 5 })
-            .try_for_each(|name| fs_err::create_dir(dir.join(name)))?;
+        let (dir, place) =
+            (fresh_dir(&self.scratch, "workspace")?, fresh_dir(&self.keeper.overlays(), "workspace")?);
         // Links with plain names spare us the escaping of paths in mount options.
-        for (depth, layer) in layer.stack().enumerate() {
-            fs_err::os::unix::fs::symlink(&layer.dir, dir.join(depth.to_string()))?;
-        }
+        let link = |to: &Path, name: &str| fs_err::os::unix::fs::symlink(to, place.join(name));
+        link(&dir, "own").and(link(&self.scratch.join("empty"), "empty"))?;
+        layer.stack().enumerate().try_for_each(|(depth, layer)| link(&layer.dir, &depth.to_string()))?;
         let lower = |parts: &[&str]| {
-            let all = parts
+            let all = parts.iter().flat_map(|part| layer.stack().enumerate().map(move |layer| (layer, part)));
+            let present = all.filter(|((_, layer), part)| layer.dir.join(part).exists());
+            format!(
+                "lowerdir={}empty",
+                present.map(|((depth, _), part)| format!("{depth}/{part}:")).collect::<String>()
+            )
+        };
+        let mut overlays = vec![["tracked".into(), lower(&["files"])]];
+        for (name, parts) in [("tree", &["files", "made"][..]), ("home", &["home"])]
+            .into_iter()
+            .take(1 + usize::from(has_home))
+        {
+            ["upper", "work"]
                 .iter()
-                .flat_map(|part| (0..layer.stack().count()).map(move |depth| format!("{depth}/{part}:")));
-            let present: String = all.filter(|path| dir.join(path.trim_end_matches(':')).exists()).collect();
-            format!("lowerdir={present}empty")
-        };
-        let writable = |name: &str, parts| {
-            [name.into(), format!("volatile,upperdir={name}.upper,workdir={name}.work,{}", lower(parts))]
-        };
-        let mut overlays = vec![writable("tree", &["files", "made"]), ["tracked".into(), lower(&["files"])]];
-        overlays.extend(has_home.then(|| writable("home", &["home"])));
-        let keeper = Keeper::start(&self.launcher, &dir, &overlays)?;
+                .try_for_each(|part| fs_err::create_dir(dir.join(format!("{name}.{part}"))))?;
+            overlays.push([
+                name.into(),
+                format!("volatile,upperdir=own/{name}.upper,workdir=own/{name}.work,{}", lower(parts)),
+            ]);
+        }
+        overlays.iter().try_for_each(|[name, _]| fs_err::create_dir(place.join(name)))?;
+        let mounted = Mounted(place.clone());
+        self.keeper
+            .mount(&place, &overlays)
+            .map_err(|error| io::Error::other(format!("cannot mount the workspace: {error}")))?;
         // The kernel gives these no permissions, so after a crash `rm -r` could not empty the cache.
         for name in ["tree.work", "home.work"] {
             unlock(&dir.join(name)).ok();
         }
         Ok(Overlay {
-            root: keeper.reach(&dir.join("tree")),
-            home: has_home.then(|| keeper.reach(&dir.join("home"))),
+            root: place.join("tree"),
+            home: has_home.then(|| place.join("home")),
             index: layer.dir.join("index"),
-            keeper: Some(keeper),
+            mounted: Some(mounted),
             dir,
             layer,
             source: self.source.clone(),
@@ -159,12 +171,27 @@ impl Drop for Overlays {
     }
 }
 
+/// The directory that holds a workspace's mounts.
+struct Mounted(PathBuf);
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        let unmount = |name: &&str| {
+            std::fs::remove_dir(self.0.join(name))
+                .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |()| true)
+        };
+        if ["tree", "tracked", "home"].iter().all(unmount) {
+            remove_all(&self.0).ok();
+        }
+    }
+}
+
 struct Overlay {
     dir: PathBuf,
     root: PathBuf,
     home: Option<PathBuf>,
     index: PathBuf,
-    keeper: Option<Keeper>,
+    mounted: Option<Mounted>,
     layer: Arc<Layer>,
     source: Arc<dyn Checkout>,
     sweepers: Sweepers,
@@ -189,7 +216,7 @@ impl Workspace for Overlay {
     }
 
     fn keep(&mut self, install: &Layer, altered: &[PathBuf]) -> io::Result<()> {
-        self.keeper = None;
+        self.mounted = None;
         fs_err::rename(self.dir.join("tree.upper"), install.dir.join("made"))?;
         fs_err::rename(self.dir.join("home.upper"), install.dir.join("home"))?;
         outwait_clock(&self.dir.join("clock"))?;
@@ -202,11 +229,11 @@ impl Workspace for Overlay {
 
 impl Drop for Overlay {
     fn drop(&mut self) {
-        let (keeper, layer, dir) = (self.keeper.take(), self.layer.clone(), self.dir.clone());
+        let (mounted, layer, dir) = (self.mounted.take(), self.layer.clone(), self.dir.clone());
         let mut sweepers = lock(&self.sweepers);
         sweepers.retain(|sweeper| !sweeper.is_finished());
         sweepers.push(std::thread::spawn(move || {
-            drop((keeper, layer));
+            drop((mounted, layer));
             // What cannot be removed now goes with the run's scratch directory.
             remove_all(&dir).ok();
         }));

@@ -1,0 +1,117 @@
+//! Just enough of git's index, version 2, to swap some of its entries. Git would parse and hash it all, twice.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use aws_lc_rs::digest::{Algorithm, digest};
+
+use super::tree::Entry;
+
+const HEADER: &[u8] = b"DIRC\0\0\0\x02";
+
+/// The bytes before an entry's id: its times, inode, mode, owner and size.
+const FACTS: usize = 40;
+const MODE_AT: usize = 24;
+
+pub(crate) struct Index<'a> {
+    hash: &'static Algorithm,
+    /// Each path, in order, with its whole entry.
+    pub(crate) entries: Vec<(&'a [u8], &'a [u8])>,
+    /// The ids of the directories, which spare `git status` the reading of every tree.
+    trees: &'a [u8],
+}
+
+impl<'a> Index<'a> {
+    pub(crate) fn parse(bytes: &'a [u8], hash: &'static Algorithm) -> Result<Self> {
+        ensure!(bytes.starts_with(HEADER), "git wrote an index in an unknown form");
+        let name_at = FACTS + hash.output_len() + 2;
+        let parse = || {
+            let (count, mut rest) = number(&bytes[HEADER.len()..])?;
+            let mut entries = Vec::with_capacity(count);
+            for _ in 0..count {
+                let name = std::ffi::CStr::from_bytes_until_nul(rest.get(name_at..)?).ok()?.to_bytes();
+                let (entry, after) = rest.split_at_checked((name_at + name.len() + 1).next_multiple_of(8))?;
+                entries.push((name, entry));
+                rest = after;
+            }
+            let trees = rest.strip_prefix(b"TREE").and_then(number).and_then(|(size, rest)| rest.get(..size));
+            Some(Self { hash, entries, trees: trees.unwrap_or_default() })
+        };
+        parse().context("an index is damaged")
+    }
+
+    /// An entry for a file that is yet to be written.
+    pub(super) fn entry(path: &[u8], Entry { mode, id }: &Entry) -> Result<Vec<u8>> {
+        let mut entry = vec![0; FACTS];
+        // Old trees have modes such as 100664, and an index does not.
+        let mode = match u32::from_str_radix(mode, 8)? {
+            file if file >> 12 == 0o10 => {
+                if file & 0o100 == 0 {
+                    0o100644
+                } else {
+                    0o100755
+                }
+            }
+            other => other,
+        };
+        entry[MODE_AT..MODE_AT + 4].copy_from_slice(&mode.to_be_bytes());
+        entry.extend([&hex::decode(id)?[..], &(path.len().min(0xfff) as u16).to_be_bytes(), path].concat());
+        entry.resize((entry.len() + 1).next_multiple_of(8), 0);
+        Ok(entry)
+    }
+
+    /// A file with the entries that pass `keeps`, and with `swaps` put in or taken out.
+    pub(super) fn with(&self, keeps: fn(&[u8]) -> bool, swaps: &BTreeMap<&[u8], Option<&[u8]>>) -> Vec<u8> {
+        let (mut entries, mut rest) = (Vec::with_capacity(self.entries.len()), &self.entries[..]);
+        let kept = |&(name, entry): &(&[u8], &'a [u8])| keeps(name).then_some(entry);
+        for (path, entry) in swaps {
+            let (before, after) = rest.split_at(rest.partition_point(|(name, _)| name < path));
+            entries.extend(before.iter().filter_map(kept).chain(*entry));
+            rest = &after[usize::from(after.first().is_some_and(|(name, _)| name == path))..];
+        }
+        entries.extend(rest.iter().filter_map(kept));
+        let count = (entries.len() as u32).to_be_bytes();
+        let mut file = [&[HEADER, &count], &entries[..]].concat().concat();
+
+        let above = |path: &&[u8]| {
+            (0..path.len()).filter(|&at| path[at] == b'/').map(|at| path[..=at].to_vec()).collect::<Vec<_>>()
+        };
+        let stale = swaps.keys().flat_map(above).chain([Vec::new()]).collect();
+        let mut trees = Vec::new();
+        if keeps(b"") && self.copy_trees(&mut { self.trees }, b"", &stale, &mut trees).is_some() {
+            file.extend([b"TREE", &(trees.len() as u32).to_be_bytes(), &trees[..]].concat());
+        }
+        let checksum = digest(self.hash, &file);
+        file.extend(checksum.as_ref());
+        file
+    }
+
+    /// Copies one directory's record and those below it, without the ids of the `stale` ones.
+    fn copy_trees(
+        &self,
+        rest: &mut &[u8],
+        parent: &[u8],
+        stale: &BTreeSet<Vec<u8>>,
+        to: &mut Vec<u8>,
+    ) -> Option<()> {
+        let name_end = rest.iter().position(|&byte| byte == 0)?;
+        let line_end = name_end + rest[name_end..].iter().position(|&byte| byte == b'\n')?;
+        let (files, dirs) = str::from_utf8(&rest[name_end + 1..line_end]).ok()?.split_once(' ')?;
+        let id_length = if files.starts_with('-') { 0 } else { self.hash.output_len() };
+        let (record, after) = rest.split_at_checked(line_end + 1 + id_length)?;
+        let path = if name_end == 0 { Vec::new() } else { [parent, &record[..name_end], b"/"].concat() };
+        if stale.contains(&path) {
+            to.extend(&record[..=name_end]);
+            writeln!(to, "-1 {dirs}").ok()?;
+        } else {
+            to.extend(record);
+        }
+        *rest = after;
+        (0..dirs.parse().ok()?).try_for_each(|_: usize| self.copy_trees(rest, &path, stale, to))
+    }
+}
+
+fn number(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    bytes.split_first_chunk().map(|(number, rest)| (u32::from_be_bytes(*number) as usize, rest))
+}
