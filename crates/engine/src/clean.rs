@@ -21,6 +21,9 @@ impl Engine {
     /// Empties the cached checkouts and installs that no run is using.
     pub fn clean_cache(&self) -> Result<()> {
         self.layers()?.clear()?;
+        if let Some(_lock) = std::fs::File::open(self.stages()?).ok().filter(|dir| dir.try_lock().is_ok()) {
+            remove_all(&self.stages()?.join("cache"))?;
+        }
         Ok(Pool::clear(&self.cache_dir()?.join("pool"))?)
     }
 }

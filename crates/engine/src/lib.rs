@@ -36,6 +36,7 @@ mod scratch;
 mod services;
 pub mod shell;
 mod spending;
+pub mod stage;
 mod start;
 mod text;
 pub mod trace;

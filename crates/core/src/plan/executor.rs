@@ -44,7 +44,7 @@ pub enum Runtime {
         program: String,
         args: Vec<String>,
     },
-    /// Needs no model. Attempt `n` plays scene `n`, or the last; without scenes it writes placeholders.
+    /// Needs no model. Its `n`th start plays scene `n`, or the last; without scenes it writes placeholders.
     Local(Vec<Scene>),
 }
 
@@ -68,4 +68,27 @@ pub struct Scene {
     pub run: String,
     /// The final message.
     pub say: String,
+    #[serde(default)]
+    pub cue: Cue,
+}
+
+/// Who plays a scene. The scenes with one cue are played in turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cue {
+    /// What it stands under in its script.
+    pub key: String,
+    /// How the step's name must end, in the sense of [`names`]. Empty for any.
+    pub place: String,
+    /// Which of the step's reviewers, from 1; 0 for its own agent.
+    pub reviewer: usize,
+}
+
+/// Whether `key` is the end of a step's name. `*` in either is any one part, and `a` also stands for `a#2`.
+pub fn names(key: &str, name: &str) -> bool {
+    let mut parts = name.rsplit('/');
+    key.rsplit('/').all(|wanted| {
+        parts.next().is_some_and(|part| {
+            wanted == "*" || part == "*" || part == wanted || part.split('#').next() == Some(wanted)
+        })
+    })
 }

@@ -146,7 +146,8 @@ fn run_until(
     outfitter.connect(workshop, kit, executor, &policy, &mut session)?;
 
     let seat = workshop.accounts.seat(&brief.executor);
-    let mut invocation = runtimes::agent(&outfit, brief, &seat, attempt.at.attempt)?;
+    let turns = runtimes::Turns { files: &workshop.files, step: &attempt.at.key };
+    let mut invocation = runtimes::agent(&outfit, brief, &seat, &turns)?;
     if executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly) {
         // Nothing can be mounted on it later unless its place exists.
         chamber.root.create_dirs(Path::new(".git"))?;

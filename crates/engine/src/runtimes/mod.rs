@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 use wavelock_core::plan::{Executor, Runtime};
 use wavelock_sandbox::Mount;
 
+pub(crate) use self::local::{Turns, times_played};
 pub(crate) use self::preview::preview;
 pub(crate) use self::reader::{Conclusion, Reader};
 pub(crate) use self::vocabulary::{ToolCall, mcp_tool, tool_calls};
@@ -122,10 +123,10 @@ pub(crate) fn vet(executor: &Executor, host: &Host) -> Result<Vec<String>> {
     Ok(settings.transpose()?.map(|settings| settings.left_out).unwrap_or_default())
 }
 
-pub(crate) fn agent(outfit: &Outfit, brief: &Brief, seat: &Seat, attempt: u32) -> Result<Invocation> {
+pub(crate) fn agent(outfit: &Outfit, brief: &Brief, seat: &Seat, turns: &Turns) -> Result<Invocation> {
     match &outfit.executor.runtime {
         Runtime::Local(scenes) => {
-            let mut invocation = local::invocation(brief, scenes, attempt);
+            let mut invocation = local::invocation(brief, scenes, turns)?;
             invocation.files.extend_from_slice(&outfit.mounts);
             Ok(Invocation { stdin: outfit.prompt.clone(), ..invocation })
         }

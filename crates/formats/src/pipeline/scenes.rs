@@ -8,6 +8,7 @@ use wavelock_core::plan::{Plan, Scene};
 use super::keys;
 use crate::diagnostics::Diagnostics;
 use crate::files::{Files, relative};
+use crate::scenario;
 use crate::suggestion::suggest;
 use crate::yaml::Node;
 
@@ -46,9 +47,35 @@ pub(super) fn of_project(manifest: &Node, files: &mut Files, errors: &mut Diagno
 
 pub(super) fn by_step(script: &Node) -> Scenes {
     let text = |scene: &Node, key| scene.get(key).verbatim().unwrap_or_default().to_owned();
-    let scene = |scene: &Node| Scene { run: text(scene, "run"), say: text(scene, "say") };
+    let scene = |scene: &Node| Scene { run: text(scene, "run"), say: text(scene, "say"), ..Scene::default() };
     let steps = script.get("steps").entries().iter();
     steps
         .filter_map(|(id, scenes)| Some((id.text()?.into(), scenes.items().iter().map(scene).collect())))
         .collect()
+}
+
+/// Gives the plan's simulated agents the script that was chosen for this run, or else the project's.
+pub(super) fn cast(
+    plan: &mut Plan,
+    manifest: &Node,
+    chosen: Option<&Path>,
+    files: &mut Files,
+    errors: &mut Diagnostics,
+) {
+    let script = match chosen {
+        Some(path) => {
+            errors.keep(files.read_chosen(path)).map(|source| scenario::read(&source, files, errors))
+        }
+        None if plan.is_simulated() => project_script(manifest, files, errors),
+        None => None,
+    };
+    if let Some(script) = script.filter(|_| errors.is_empty()) {
+        scenario::cast(&script, plan, chosen.is_some(), errors);
+    }
+}
+
+fn project_script(manifest: &Node, files: &mut Files, errors: &mut Diagnostics) -> Option<Node> {
+    let name = manifest.at("adapters.local.script");
+    let source = relative(name.text()?, &name.span).and_then(|path| files.read(&path, &name.span));
+    errors.keep(source).map(|source| scenario::read(&source, files, errors))
 }

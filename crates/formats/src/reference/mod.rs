@@ -31,10 +31,10 @@ pub const KINDS: [FileKind; 4] = [
         shape: pipeline::PIPELINE,
     },
     FileKind {
-        name: "scenes",
-        title: "Scenes",
-        place: "the file that `--script` or `adapters.local.script` names",
-        shape: pipeline::SCENES,
+        name: "scenario",
+        title: "A scenario",
+        place: "a file under `.wave/tests/`, or the one that `--script` or `adapters.local.script` names",
+        shape: crate::scenario::FILE,
     },
     FileKind {
         name: "config",

@@ -5,6 +5,7 @@ use wavelock_core::claims::{Claims, DIMENSIONS, SECURITY_SECTIONS, Target};
 use wavelock_core::plan::Scene;
 
 use super::member::Member;
+use crate::scenario::{quoted, write};
 
 const NOTE: &str = "Simulated: no model did this.\n";
 
@@ -70,17 +71,7 @@ pub(super) fn scene(member: &Member, claims: &[Claims], matrix: Option<&str>) ->
         };
         say.push(marker);
     }
-    Scene { run: run.join("\n"), say: say.join("\n") }
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-fn write(path: &RelPath, how: &str, text: &str) -> String {
-    let file = format!("./{path}");
-    let dir = file.rsplit_once('/').map_or(".", |(dir, _)| dir);
-    format!("mkdir -p {}; printf %s {} {how} {}", quoted(dir), quoted(text), quoted(&file))
+    Scene { run: run.join("\n"), say: say.join("\n"), ..Scene::default() }
 }
 
 /// Empty unless it is JSON or prose, so that it breaks no build.

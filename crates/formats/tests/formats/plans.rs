@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use insta::assert_snapshot;
 use serde_json::json;
-use wavelock_core::plan::{Action, Backoff, CheckKind, Exhausted, Runtime, Scene};
+use wavelock_core::plan::{Action, Backoff, CheckKind, Cue, Exhausted, Runtime, Scene};
 use wavelock_formats::Options;
 
 use crate::scratch::{Scratch, brief, shown};
@@ -236,7 +236,8 @@ fn scenes_come_from_the_option_or_the_project() {
         let options = Options { script: file.map(|file| scratch.root().join(file)), ..Options::default() };
         scratch.compile(&options).map(|plan| plan.steps[0].agent().unwrap().executors[0].runtime.clone())
     };
-    let scene = |run: &str, say: &str| Scene { run: run.into(), say: say.into() };
+    let cue = Cue { key: "fix".into(), place: "*".into(), reviewer: 0 };
+    let scene = |run: &str, say: &str| Scene { run: run.into(), say: say.into(), cue: cue.clone() };
     assert_eq!(play(None).unwrap(), Runtime::Local(vec![scene("", "own")]));
     assert_eq!(
         play(Some("chosen.yaml")).unwrap(),

@@ -46,6 +46,43 @@ pub(super) fn is_for_tests(path: &Path) -> bool {
         || name.ends_with(".snap")
 }
 
+impl Plumbing {
+    /// The files that are wholly tests, then the Rust files that hold some. Each has a pattern for it and its like.
+    pub(crate) fn test_files(&self, commit: &str) -> Result<Vec<(String, Option<String>)>> {
+        let is_test = |path: &Path| is_for_tests(path) && !is_configuration(path);
+        let like = |path: &str| {
+            let name = path.rsplit('/').next()?;
+            let dirs = path.match_indices('/').map(|(slash, _)| format!("{}/*", &path[..slash]));
+            let starts = (1..name.len()).filter_map(|end| Some(format!("**/{}*", name.get(..end)?)));
+            let ends = (1..name.len()).rev().filter_map(|start| Some(format!("**/*{}", name.get(start..)?)));
+            dirs.chain(starts).chain(ends).find(|glob| is_test(glob.as_ref())).or(Some(path.into()))
+        };
+        let entries = self.git.entries(commit)?;
+        let mut whole: Vec<_> =
+            entries.keys().filter(|path| is_test(path)).filter_map(|path| path.to_str()).collect();
+        // One that is named as a test is likelier to be one than a helper beside it.
+        whole.sort_by_key(|path| {
+            let name = path.rsplit('/').next().unwrap_or_default();
+            (
+                NAMES.contains(&name) || name.starts_with(['_', '.']),
+                !is_test(name.as_ref()),
+                path.matches('/').count(),
+            )
+        });
+        let found =
+            self.git.run(["grep", "-lzF", "#[test]", commit, "--", "*.rs"]).answer()?.unwrap_or_default();
+        let inline = found
+            .split('\0')
+            .filter_map(|name| Some(name.split_once(':')?.1))
+            .filter(|path| !whole.contains(path));
+        Ok(whole
+            .iter()
+            .map(|path| (path.to_string(), like(path)))
+            .chain(inline.map(|path| (path.into(), None)))
+            .collect())
+    }
+}
+
 /// Whether a commit holds any test, whether or not it builds.
 pub(super) fn has_tests(plumbing: &Plumbing, commit: &str) -> Result<bool> {
     let has_files =

@@ -1,0 +1,288 @@
+//! Runs a scenario's plan on its stage, and answers for its people.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Parser;
+use wavelock_core::approval::{Answer, Leads, Question};
+use wavelock_core::event::{Event, Status, Verdict};
+use wavelock_core::plan::{CheckKind, Plan, Runtime, names};
+use wavelock_core::{Node, Run, StepKey, Work};
+use wavelock_engine::stage::Stage;
+use wavelock_engine::{Dossier, Engine, Entry, Request};
+use wavelock_formats::Options;
+use wavelock_formats::scenario::{HOLDS, Reply, Scenario, edit_steps};
+use wavelock_formats::waves::{self, Lane};
+use wavelock_views::LogLine;
+
+use crate::commands::selection::{Casting, Selection};
+use crate::context::Context;
+use crate::follow::interrupt_flag;
+
+/// How often one run may stop for answers.
+const MAX_ROUNDS: usize = 1000;
+
+#[derive(Parser)]
+#[command(name = "flags:", no_binary_name = true, disable_help_flag = true)]
+struct Flags {
+    #[command(flatten)]
+    casting: Casting,
+    #[command(flatten)]
+    selection: Selection,
+    #[arg(long)]
+    auto_approve: bool,
+}
+
+pub(super) struct Player<'a> {
+    context: &'a Context,
+    pub(super) scenario: &'a Scenario,
+    pub(super) stage: Stage<'a>,
+    pub(super) plan: Plan,
+    /// The keys of the scenes that stand in for commands.
+    pub(super) commands: BTreeSet<String>,
+    input: String,
+    auto_approve: bool,
+}
+
+pub(super) struct Played {
+    pub(super) run: Run,
+    /// The name of each step that started, each time.
+    pub(super) route: Vec<String>,
+    /// Each attempt's and each check's ending, with its step's name.
+    pub(super) endings: Vec<(String, Event)>,
+    /// How many answers were given, by their key.
+    pub(super) answered: BTreeMap<String, usize>,
+    /// The first start of each agent's step, by its place in the plan's outline.
+    pub(super) starts: BTreeMap<usize, (Run, StepKey, Work)>,
+}
+
+impl<'a> Player<'a> {
+    pub(super) fn new(context: &'a Context, engine: &'a Engine, scenario: &'a Scenario) -> Result<Self> {
+        let flags = Flags::try_parse_from(&scenario.flags).context("its `flags` are wrong")?;
+        let stage = engine.stage(scenario)?;
+        let (root, mut request) =
+            (stage.engine.root(), Request { input: scenario.request.clone(), ..Request::default() });
+        let mut plan = if scenario.is_wave {
+            let (project, lane, number) =
+                wave_named(&scenario.target).context("write a wave as `wave-N` or `LANE/wave-N`")?;
+            let lane = Lane::open(root, project, lane)?;
+            ensure!(lane.waves.contains_key(&number), "there is no wave {number} in {}", lane.waves_dir());
+            let wave = lane
+                .compile(number, &waves::Options { executor: Some("local".into()), ..Default::default() })?;
+            request.input = wave.request;
+            wave.plan
+        } else {
+            let manifest = context.manifest.as_ref().filter(|_| !scenario.is_built_in).map(|file| {
+                let file = context.dir.join(file);
+                file.strip_prefix(engine.root()).map_or(file.clone(), Into::into)
+            });
+            let mut project =
+                Context { dir: root.into(), manifest, ..context.clone() }.project(&stage.engine)?;
+            project.remote = engine.forge()?.filter(|_| !scenario.is_built_in);
+            project.compile(&scenario.target, &Options { mock: true, ..flags.casting.options() })?
+        };
+        let commands = scenario.cast(&mut plan)?;
+        flags.selection.apply(&stage.engine, &mut plan, &mut request)?;
+        if scenario.is_smoke() {
+            excuse_placeholders(&mut plan);
+        }
+        Ok(Self {
+            context,
+            scenario,
+            stage,
+            plan,
+            commands,
+            input: request.input,
+            auto_approve: flags.auto_approve,
+        })
+    }
+
+    /// The run is cancelled as soon as it `is_settled`.
+    pub(super) fn play(&self, plan: Plan, is_settled: &dyn Fn(&Run) -> bool) -> Result<Played> {
+        let (engine, interrupted) = (&self.stage.engine, interrupt_flag()?);
+        let request =
+            Request { input: self.input.clone(), auto_approve: self.auto_approve, ..Request::default() };
+        let mut driver = self.stage.start(plan, request)?;
+        let run = driver.history().run.clone();
+        let mut played = Played {
+            run,
+            route: Vec::new(),
+            endings: Vec::new(),
+            answered: BTreeMap::new(),
+            starts: BTreeMap::new(),
+        };
+        for _ in 0..MAX_ROUNDS {
+            let was_settled = AtomicBool::new(false);
+            let mut history = driver.drive(&interrupted, &mut |run, entry| {
+                played.note(run, entry);
+                let line = LogLine::new(run, entry);
+                if self.context.verbose && line.is_telling() {
+                    self.context.tell(format!("    {}", line.full()));
+                }
+                if is_settled(run) && !was_settled.load(Ordering::Relaxed) {
+                    was_settled.store(!interrupted.swap(true, Ordering::Relaxed), Ordering::Relaxed);
+                }
+            })?;
+            interrupted.fetch_and(!was_settled.into_inner(), Ordering::Relaxed);
+            heed_interrupt()?;
+            let mut goes_on = false;
+            for dossier in engine.dossiers(&history.run)? {
+                let is_open = engine.dossiers(&history.run)?.iter().any(|open| open.at == dossier.at);
+                let Some(answer) = is_open.then(|| self.answer(&dossier, &mut played.answered)).flatten()
+                else {
+                    continue;
+                };
+                engine.answer(
+                    &mut history,
+                    &dossier,
+                    answer.with_context(|| format!("cannot answer `{}`", dossier.at.key))?,
+                )?;
+                goes_on = true;
+            }
+            match goes_on.then(|| engine.resume(history.id(), &[])).transpose()?.flatten() {
+                Some(next) => driver = next,
+                None => return Ok(Played { run: history.run, ..played }),
+            }
+        }
+        bail!("the run still asks after {MAX_ROUNDS} answers")
+    }
+
+    fn answer(&self, dossier: &Dossier, answered: &mut BTreeMap<String, usize>) -> Option<Result<Answer>> {
+        if self.scenario.is_smoke() {
+            let onward = dossier.choices.iter().find(|choice| choice.leads == Leads::On);
+            return dossier
+                .question
+                .takes_approval()
+                .then(|| dossier.choose(onward.map(|choice| &*choice.key), ""));
+        }
+        let name =
+            if dossier.question == Question::Holds { HOLDS.into() } else { dossier.at.key.to_string() };
+        let keys = self.scenario.answers.iter().filter(|(key, _)| names(key, &name));
+        let (key, replies) = keys.max_by_key(|(key, _)| key.len())?;
+        let given = answered.entry(key.clone()).or_default();
+        let answer = match replies.get(*given).or(replies.last())?.clone() {
+            Reply::Reject(reason) => Ok(Answer::Refuse(reason)),
+            _ if !dossier.question.takes_approval() => return None,
+            Reply::Approve { choice, note } => dossier.choose(choice.as_deref(), &note),
+            Reply::SendBack { to, note } => dossier.send_back(to, note),
+        };
+        // Repeating that would never end.
+        if *given >= replies.len() && matches!(answer, Ok(Answer::SendBack { .. })) {
+            return None;
+        }
+        *given += 1;
+        Some(answer)
+    }
+}
+
+impl Played {
+    fn note(&mut self, run: &Run, Entry { event, .. }: &Entry) {
+        let Some(node) = event.at().and_then(|at| run.node(&at.key)) else { return };
+        match event {
+            Event::AttemptStarted { from, .. } if node.expansion().is_none() => {
+                self.route.push(name_of(node));
+                let place =
+                    run.plan().all_steps().into_iter().position(|step| std::ptr::eq(step, &*node.step));
+                if let Some(place) = place.filter(|_| node.step.agent().is_some()) {
+                    self.starts.entry(place).or_insert_with(|| (run.clone(), node.key.clone(), from.clone()));
+                }
+            }
+            Event::Expanded { .. } | Event::Parked { question: Question::Gate, .. } => {
+                self.route.push(name_of(node))
+            }
+            Event::AttemptEnded { .. } | Event::CheckEnded { .. } => {
+                self.endings.push((name_of(node), event.clone()))
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn result(&self) -> &'static str {
+        match self.run.status() {
+            _ if self.run.declined().is_some() => "declined",
+            Some(Status::Completed) => "completed",
+            Some(Status::Rejected) => "rejected",
+            Some(Status::Waiting) => "waiting",
+            Some(Status::Failed | Status::Cancelled) | None => "failed",
+        }
+    }
+
+    /// What each failed attempt and check said, with its step's name.
+    pub(super) fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.endings.iter().filter_map(|(name, event)| match event {
+            Event::AttemptEnded { failure: Some(failure), .. } => Some((&**name, &*failure.message)),
+            Event::CheckEnded {
+                verdict: Verdict::Failed(why) | Verdict::Refused(why) | Verdict::Undecided(why),
+                ..
+            } => Some((name, why)),
+            _ => None,
+        })
+    }
+
+    /// A line for the checks that were waived, so that nobody takes them for passed.
+    pub(super) fn unchecked(&self) -> Vec<String> {
+        let waived = self.run.steps().flat_map(|node| {
+            let waived = node.check_results().filter(|(_, result, _)| *result == "waived");
+            waived.map(move |(kind, ..)| format!("{kind} of {}", node.key))
+        });
+        let waived = waived.collect::<Vec<_>>().join(", ");
+        (!waived.is_empty())
+            .then(|| format!("waived, since no scene plays it: {waived}"))
+            .into_iter()
+            .collect()
+    }
+}
+
+/// A rework goes by its own id.
+pub(super) fn name_of(node: &Node) -> String {
+    if node.step.id == node.planned.id {
+        node.key.to_string()
+    } else {
+        node.key.sibling(&node.step.id).to_string()
+    }
+}
+
+pub(super) fn heed_interrupt() -> Result<()> {
+    ensure!(!interrupt_flag()?.load(Ordering::Relaxed), "interrupted");
+    Ok(())
+}
+
+/// No placeholder can write a failing test or make it pass.
+fn excuse_placeholders(plan: &mut Plan) {
+    edit_steps(plan, &mut |_, step| {
+        if step.agent().is_some_and(|agent| agent.executors[0].runtime == Runtime::Local(Vec::new())) {
+            step.checks.retain(
+                |check| !matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase.is_some()),
+            );
+        }
+    });
+}
+
+/// The project, lane and number in `[[PROJECT/]LANE/]wave-N`.
+pub(super) fn wave_named(name: &str) -> Option<(Option<&str>, Option<&str>, u32)> {
+    let mut parts = name.rsplit('/');
+    let (number, lane) = (parts.next()?.strip_prefix("wave-")?.parse().ok()?, parts.next());
+    Some((parts.next(), lane, number))
+}
+
+/// The names of the waves of every project and lane that the configuration names.
+pub(super) fn waves(root: &Path) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut add = |lane: &Lane, prefix: &str| {
+        names.extend(lane.waves.keys().map(|number| format!("{prefix}wave-{number}")))
+    };
+    let first = Lane::open(root, None, None)?;
+    add(&first, "");
+    for lane in first.others() {
+        add(&Lane::open(root, None, Some(&lane))?, &format!("{lane}/"));
+    }
+    for project in first.other_projects() {
+        let own = Lane::open(root, Some(project), None)?;
+        for lane in own.others().into_iter().chain([own.name().into()]) {
+            add(&Lane::open(root, Some(project), Some(&lane))?, &format!("{project}/{lane}/"));
+        }
+    }
+    Ok(names)
+}
