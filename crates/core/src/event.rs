@@ -1,10 +1,12 @@
 //! The journal's vocabulary. Stored runs must stay readable: add variants and defaulted fields only.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::approval::{Answer, Hold, Question, Witness};
+use crate::board::Record;
 use crate::budget::{Limit, Usage};
 use crate::evidence::Evidence;
 use crate::forge::Deed;
@@ -112,6 +114,21 @@ pub enum Event {
         at: AttemptKey,
         answer: Answer,
         witness: Witness,
+    },
+    /// A record, or a new version of one, as it stands on the run's board. It may come at any point.
+    Posted {
+        record: Arc<Record>,
+    },
+    /// The step's visit ends, and it waits for these records of its own.
+    Blocked {
+        at: AttemptKey,
+        on: Vec<String>,
+    },
+    /// The step runs again because of these records, on its own work and that of the steps `onto`.
+    Recalled {
+        at: AttemptKey,
+        about: Vec<String>,
+        onto: Vec<StepKey>,
     },
     /// `work` is given only where no attempt supplied it.
     StepEnded {
@@ -351,6 +368,8 @@ impl Event {
             | Self::Held { at, .. }
             | Self::Reworking { at, .. }
             | Self::Rerouted { at, .. }
+            | Self::Blocked { at, .. }
+            | Self::Recalled { at, .. }
             | Self::Parked { at, .. }
             | Self::Answered { at, .. }
             | Self::StepEnded { at, .. } => Some(at),

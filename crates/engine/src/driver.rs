@@ -7,6 +7,7 @@ use wavelock_core::Run;
 use wavelock_core::budget::{Amount, Unit};
 use wavelock_core::event::{Activity, Event};
 
+use crate::board::Display;
 use crate::crew::Crew;
 use crate::journal::{Entry, History, Journal, RunLock};
 use crate::workshop::Workshop;
@@ -36,19 +37,21 @@ impl Driver {
         std::thread::scope(|scope| {
             let mut crew = Crew::new(scope, workshop, notary);
             let mut events = std::mem::take(&mut self.opening);
-            let mut cancel_sent = false;
+            let (mut cancel_sent, mut views) = (false, Display::new(workshop)?);
             loop {
                 let spent = history.run.usage().microdollars;
-                let mut progress = journal.advance(history, events, Run::decide)?;
+                let mut progress = journal.advance(history, events)?;
                 if let Some(warning) = cost_warning(&history.run, spent, &progress.entries) {
-                    let more = journal.advance(history, vec![warning], Run::decide)?;
+                    let more = journal.advance(history, vec![warning])?;
                     progress.entries.extend(more.entries);
                     progress.effects.extend(more.effects);
                 }
+                // First, so that a live display has left the terminal before a signer asks for a passphrase there.
+                progress.entries.iter().for_each(|entry| show(&history.run, entry));
+                views.refresh(&history.run, &progress.entries)?;
                 for effect in progress.effects {
                     crew.carry_out(effect, history)?;
                 }
-                progress.entries.iter().for_each(|entry| show(&history.run, entry));
                 crew.tell(&history.run, &progress.entries);
                 if history.run.status().is_some() {
                     return anyhow::Ok(());

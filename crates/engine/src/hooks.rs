@@ -109,7 +109,9 @@ fn append(workshop: &Workshop, events: Vec<Event>) -> Result<()> {
     if !events.is_empty() {
         let mut journal = workshop.journal()?;
         let mut history = journal.find(Some(&workshop.run))?;
-        journal.advance(&mut history, events, |_| None)?;
+        for event in events {
+            journal.record(&mut history, event)?;
+        }
     }
     Ok(())
 }

@@ -27,6 +27,8 @@ pub enum Kind {
     Network,
     /// What was done on the forge
     Forge,
+    /// What was posted on the board
+    Board,
     /// A call to the model, and what it cost
     Cost,
     Check,
@@ -47,6 +49,7 @@ impl Kind {
             },
             Event::AttemptEnded { failure: None, usage, .. } if usage.microdollars > 0 => Self::Cost,
             Event::CheckStarted { .. } | Event::CheckEnded { .. } => Self::Check,
+            Event::Posted { .. } => Self::Board,
             _ => Self::State,
         }
     }
@@ -92,6 +95,18 @@ impl LogLine {
         });
         !self.message.is_empty()
             && (!is_gathering || matches!(self.event, Event::Parked { .. } | Event::Answered { .. }))
+    }
+
+    /// Whether it puts something to a person.
+    pub fn needs_person(&self) -> bool {
+        match &self.event {
+            Event::Posted { record } => record.waits_for_person(),
+            event => matches!(event, Event::Parked { .. }),
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
     }
 
     pub fn is_refusal(&self) -> bool {
@@ -276,6 +291,16 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         Event::RetryScheduled { delay_ms: 0, .. } | Event::RetryDue { .. } => ("retrying", String::new()),
         Event::RetryScheduled { delay_ms, .. } => {
             ("retrying", format!("trying again in {} s", *delay_ms as f64 / 1000.0))
+        }
+        Event::Posted { record } if record.waits_for_person() => {
+            ("question", format!("{record}; answer with `{}`", record.remedy()))
+        }
+        Event::Posted { record } if record.is_heard && record.is_ticket => ("posted", String::new()),
+        Event::Posted { record } => ("posted", record.to_string()),
+        Event::Blocked { on, .. } => ("blocked", format!("waits for {}", on.join(", "))),
+        Event::Recalled { about, onto, .. } => {
+            let onto: String = onto.iter().map(|helper| format!(", on top of {helper}")).collect();
+            ("recalled", format!("runs again for {}{onto}", about.join(", ")))
         }
         Event::Locating { .. } | Event::Located { .. } => ("running", String::new()),
         Event::Held { hold, .. } => ("held", format!("held: {}", hold.details.join("; "))),

@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use serde::Serialize;
 use wavelock_core::approval::Question;
+use wavelock_core::board::Blockage;
 use wavelock_core::budget::{Amount, Scope};
 use wavelock_core::event::{Outcome, Payer, Status};
 use wavelock_core::{Cause, Link, Node, Phase, Run, Work};
@@ -38,6 +39,8 @@ pub struct RunView {
     /// The commit in that branch's history that holds the user's uncommitted work.
     pub uncommitted: Option<String>,
     pub error: Option<String>,
+    /// What on the board keeps it from closing, and what would let it.
+    pub blocked: Option<Blockage>,
     /// Why there was nothing to do, if a contract found so.
     pub declined: Option<String>,
     #[serde(skip)]
@@ -81,6 +84,9 @@ impl RunView {
         let until = if is_live { Timestamp::now() } else { history.ended.unwrap_or(history.last_event) };
         let elapsed_ms = until.as_millisecond() - history.started.as_millisecond();
         let branches: Vec<_> = run.results().iter().map(|work| work.branch().to_string()).collect();
+        let can_go_on =
+            !run.is_cleaned() && !matches!(run.status(), Some(Status::Completed | Status::Rejected));
+        let blocked = can_go_on.then(|| engine.blockage(run).ok().flatten()).flatten();
         let step = |node: &Node| StepView {
             id: node.key.to_string(),
             state: step_state(run, node, is_live),
@@ -147,7 +153,8 @@ impl RunView {
                 .filter(|dossier| dossier.question.takes_approval())
                 .collect(),
             unapproved: engine.unapproved(run).into_iter().flatten().collect(),
-            next: next_moves(run, is_live),
+            next: blocked.iter().map(Blockage::to_string).chain(next_moves(run, is_live)).collect(),
+            blocked,
         }
     }
 }
@@ -158,6 +165,7 @@ pub fn step_state(run: &Run, node: &Node, is_live: bool) -> String {
     match node.phase {
         Phase::Ended(Outcome::Completed) if is_left_out(run, &node.key) => "skipped",
         Phase::Waiting if node.is_expanded() && is_asking() => "waiting",
+        Phase::Waiting if node.is_blocked() => "blocked",
         Phase::Waiting if !node.is_expanded() => "pending",
         Phase::Ended(Outcome::Blocked | Outcome::Bypassed) => "skipped",
         Phase::Ended(Outcome::Declined) => "rejected",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::markers::Markers;
-use super::report::{addition, first_word, last_verdict, missing_section};
+use super::report::{addition, first_word, last_verdict, missing_section, section};
 use super::{Facts, Objection, Ruling, require};
 use crate::RelPath;
 
@@ -44,7 +44,16 @@ pub(super) fn security(report: &RelPath, markers: &Markers, facts: &Facts) -> Ru
     }
     let detail = format_args!("`clear` means that nothing is open: {claim}");
     require(state != "clear" || open == 0, "invalid-security-clear-state", detail)?;
-    Ok(claim.to_string())
+    let wanted = section(
+        addition(report, facts, "missing-security-report")?,
+        SECURITY_SECTIONS[3],
+        SECURITY_SECTIONS[4],
+    );
+    Ok(if state == "clear" {
+        claim.to_string()
+    } else {
+        format!("{claim}; required approvals: {wanted:.4000}")
+    })
 }
 
 pub(super) fn integration(markers: &Markers) -> Ruling {

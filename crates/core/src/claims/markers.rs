@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::Objection;
 
-pub(super) struct Markers(Vec<Marker>);
+pub struct Markers(Vec<Marker>);
 
-pub(super) struct Marker {
+pub struct Marker {
     kind: String,
     /// In lower case. Words before the first key are under the empty key.
     fields: Vec<(String, String)>,
@@ -15,7 +15,7 @@ pub(super) struct Marker {
 
 impl Markers {
     /// A fenced block that holds anything but markers is a quotation.
-    pub(super) fn read(speech: &str) -> Self {
+    pub fn read(speech: &str) -> Self {
         let mut markers = Vec::new();
         let mut fenced: Option<Vec<Option<Marker>>> = None;
         for line in speech.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -34,7 +34,7 @@ impl Markers {
         Self(markers)
     }
 
-    pub(super) fn all(&self, kind: &str) -> impl DoubleEndedIterator<Item = &Marker> {
+    pub fn all(&self, kind: &str) -> impl DoubleEndedIterator<Item = &Marker> {
         self.0.iter().filter(move |marker| marker.kind == kind)
     }
 
@@ -72,7 +72,7 @@ impl Marker {
         (!is_template).then(|| Self { kind, fields, line: line.into() })
     }
 
-    pub(super) fn get(&self, key: &str) -> &str {
+    pub fn get(&self, key: &str) -> &str {
         let found = self.fields.iter().rfind(|(name, _)| name == key);
         found.map_or("", |(_, value)| value.trim().trim_matches(['"', '\'']))
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::closure::{DIMENSIONS, SECURITY_SECTIONS};
 pub use self::evaluation::{Benchmark, Evaluation, Measure, Target};
-use self::markers::Markers;
+pub use self::markers::{Marker, Markers};
 pub use self::work::{Component, ExitContract, SCALES, Undertaking};
 use crate::RelPath;
 
@@ -45,7 +45,8 @@ pub enum Claims {
 }
 
 /// What the engine saw of one visit to a step.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Facts {
     /// The agent's own messages.
     pub speech: String,
@@ -55,7 +56,8 @@ pub struct Facts {
     pub is_idle: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct File {
     pub before: Option<String>,
     pub after: Option<String>,

@@ -47,6 +47,15 @@ pub(super) fn missing_section<'a>(text: &str, sections: &[&'a str]) -> Option<&'
     sections.iter().copied().find(|section| !lines.any(|line| heads(&line, section)))
 }
 
+/// What stands under the heading `name` and before `next`, as one line.
+pub(super) fn section(text: &str, name: &str, next: &str) -> String {
+    let mut lines = text.lines().skip_while(|line| missing_section(line, &[name]).is_some());
+    let beside = lines.next().and_then(|heading| heading.split_once(':')).map(|(_, rest)| rest);
+    let below = lines.take_while(|line| missing_section(line, &[next]).is_some());
+    let items = beside.into_iter().chain(below).map(|line| line.trim().trim_start_matches(['-', '*', ' ']));
+    items.filter(|item| !item.is_empty()).collect::<Vec<_>>().join("; ")
+}
+
 /// The word after the last `Verdict:`.
 pub(super) fn last_verdict(text: &str) -> Option<String> {
     text.lines().rev().map(plain).find_map(|line| Some(first_word(line.strip_prefix("verdict:")?).into()))

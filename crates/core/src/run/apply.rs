@@ -19,6 +19,7 @@ impl Run {
             Event::RunResumed => self.resume(),
             Event::CancelRequested => return self.stop(Status::Cancelled),
             Event::LimitSet { limit, step, .. } => self.set_limits.push((step.clone(), *limit)),
+            Event::Posted { record } => return self.take_post(record),
             Event::Gathering => {
                 self.stage = Stage::Gathering(self.nodes.len());
                 self.add_gatherers();
@@ -96,6 +97,7 @@ impl Run {
                 node.evidence.extend(evidence.clone().map(|evidence| (*check, evidence)));
                 if let Some((output, evidence)) = node.output.as_mut().zip(evidence.as_ref()) {
                     output.files.extend(evidence.derived.clone());
+                    output.artifacts.extend(evidence.artifacts.clone());
                 }
                 if let Some(commit) = evidence.as_ref().and_then(|evidence| evidence.amended.clone()) {
                     let output = node.output.clone()?;
@@ -122,6 +124,8 @@ impl Run {
                 node.phase = Phase::Waiting;
                 self.place(index, line.clone());
             }
+            (Event::Blocked { on, .. }, _) => self.set_aside(index, on),
+            (Event::Recalled { about, onto, .. }, _) => self.call_back(index, about, onto),
             (Event::Held { hold, .. }, _) => node.hold(hold),
             (Event::Carried { .. }, _) => self.carry(index)?,
             (Event::Reworking { index: rework, .. }, _) => {
@@ -245,7 +249,11 @@ impl Run {
     fn start_attempt(&mut self, index: usize, at: &AttemptKey, from: &Work) -> Option<Effect> {
         let node = &mut self.nodes[index];
         let is_gathering = node.phase == Phase::Waiting && node.is_expanded();
-        if node.phase == Phase::Waiting && !is_gathering {
+        if let Some((input, state)) = node.seat.began.take() {
+            let earlier = node.output.take().unwrap_or_else(|| Output::of(from.clone()));
+            node.output = Some(Output { work: from.clone(), ..earlier });
+            (node.input, node.earlier_state) = (Some(input), state);
+        } else if node.phase == Phase::Waiting && !is_gathering {
             let mut files = node.output.take().map(|output| output.files).unwrap_or_default();
             files.retain(|path, _| node.step.policy.is_state(path.as_ref()));
             (node.input, node.earlier_state) = (Some(from.clone()), files.clone());
@@ -255,12 +263,15 @@ impl Run {
         (node.metered, node.setback) = (Usage::default(), None);
         node.verdicts.clear();
         node.evidence.clear();
+        // Its work is no longer the earlier run's, so what was built on that cannot be taken over either.
+        node.carried_from = None;
         let is_pass = node.step.action == Action::Pass;
         let inherited = node.failure.clone().filter(|_| node.step.checks.is_empty());
         // They were given for work that is now being changed.
         if !std::mem::take(&mut node.approvals).is_empty() {
             self.withdraw_releases();
         }
+        self.show_inbox(index);
         if is_gathering || is_pass {
             self.record(index, Output::of(from.clone()));
         }
@@ -312,7 +323,7 @@ impl Run {
         }
     }
 
-    fn stop(&mut self, status: Status) -> Option<Effect> {
+    pub(super) fn stop(&mut self, status: Status) -> Option<Effect> {
         self.stopping.get_or_insert(status);
         Some(Effect::StopWork)
     }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use super::expansion::Brood;
 use super::inputs::Input;
 use super::{Node, Phase, Run, Stage};
-use crate::Work;
 use crate::approval::Question;
 use crate::event::{Event, Outcome, Status};
 use crate::plan::{Action, When, Workspace};
+use crate::{Cause, Work};
 
 /// What limits the steps that may begin.
 struct Room {
@@ -31,13 +31,23 @@ impl Run {
         };
         let is_free = self.nodes.iter().filter(is_busy).count() < self.plan.max_parallel.max(1);
         let mut room = Room { is_free, broods: HashMap::new() };
-        let next =
-            self.nodes.iter().find_map(|node| self.advance(node, &mut room)).or_else(|| self.conclude());
+        let advance = || self.nodes.iter().find_map(|node| self.advance(node, &mut room));
+        let next = self.recall().or_else(advance).or_else(|| self.conclude());
         next.map(|next| self.unattended(next))
     }
 
     fn advance(&self, node: &Node, room: &mut Room) -> Option<Event> {
+        let blocked = match (&node.phase, node.failure.as_ref().map(|failure| &failure.cause)) {
+            (Phase::Checking { next: 0, running: false }, _) => self.block(node, false),
+            (Phase::Failing, Some(Cause::Check(_) | Cause::Process)) if node.setback.is_none() => {
+                self.block(node, true)
+            }
+            // What it asked in an earlier run of the wave is still open.
+            (Phase::Waiting, _) if node.visit == 1 => self.block(node, false),
+            _ => None,
+        };
         match node.phase {
+            _ if blocked.is_some() || node.is_blocked() => blocked,
             Phase::Checking { next, running: false } if next >= node.step.checks.len() => {
                 self.finish(node, When::Success, None)
             }
@@ -101,6 +111,9 @@ impl Run {
                 Brood { is_full: true, .. } => return None,
                 _ => {}
             }
+        }
+        if self.is_held_back(node) {
+            return None;
         }
         if self.can_be_carried(node) {
             return Some(Event::Carried { at: node.at() });
@@ -183,6 +196,7 @@ impl Run {
             _ if self.top().any(|node| node.phase == Phase::Ended(Outcome::Failed)) => end(Status::Failed),
             // Skipping a step must not be a way round the gate that follows it.
             _ if self.top().any(Node::is_unreached_gate) => end(Status::Failed),
+            _ if let Some(stall) = self.stall() => Some(stall),
             // Steps that wait for each other through their routes.
             (Stage::Steps, None) if self.top().any(|node| !node.has_ended()) => end(Status::Failed),
             (Stage::Steps, None) => self.hold_diverted_work().or(Some(Event::Gathering)),

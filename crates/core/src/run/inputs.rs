@@ -13,7 +13,9 @@ pub(super) enum Input {
 impl Run {
     /// The work of everything that `node` waited for, on the line that it belongs to.
     pub(super) fn input_of(&self, node: &Node) -> Input {
-        let heads = self.heads(node);
+        let mut heads = self.heads(node);
+        let recalled = node.seat.builds_on.iter().filter(|_| node.joined.is_none());
+        heads.extend(recalled.filter_map(|&index| self.nodes[index].work()));
         let line = node.line.as_ref().unwrap_or_else(|| {
             let rank = |work: &&&Work| (work.line.name != self.start.line.name, work.has_changes());
             match heads.iter().max_by_key(rank).map(|work| &work.line) {

@@ -57,8 +57,11 @@ impl Run {
         let waiting = &self.nodes[before];
         let mut earlier: Vec<_> =
             waiting.awaited().iter().chain(&waiting.before).chain(&waiting.sent_back_by).copied().collect();
+        earlier.extend(&waiting.seat.builds_on);
         earlier.dedup();
-        let step = self.merge_step(&at.key, &earlier, onto, parts, is_final);
+        let mut step = self.merge_step(&at.key, &earlier, onto, parts, is_final);
+        // One part is unfinished, and its own step will be checked on the whole.
+        step.checks.retain(|_| is_final || waiting.seat.began.is_none());
         let node = Node {
             visit: at.visit,
             merge: Some((onto.clone(), parts.to_vec())),
@@ -128,6 +131,8 @@ impl Run {
             }
         }
 
+        // What a deploy environment grants is for its own step alone.
+        merged.retain(|node| node.step.policy.environment.is_none());
         let changed = |node: &&&Node| node.work() != node.input.as_ref();
         let mender =
             merged.iter().rev().filter(changed).find_map(|node| Some((&node.step, node.step.agent()?)));

@@ -4,6 +4,7 @@
 //! [`Run::apply`] folds it into the state and returns the effect to carry out, whose result comes back
 //! as another event. Reading a stored run uses `apply` alone, so it never depends on today's decisions.
 
+mod agenda;
 mod answers;
 mod apply;
 mod decide;
@@ -98,6 +99,7 @@ pub struct Run {
     /// The final messages of the steps that are in a thread, oldest first.
     answers: Vec<(usize, Digest)>,
     continuations: Vec<Continuation>,
+    agenda: agenda::Agenda,
 }
 
 impl Run {
@@ -122,6 +124,7 @@ impl Run {
             shared_lines: HashSet::new(),
             answers: Vec::new(),
             continuations: Vec::new(),
+            agenda: Default::default(),
         };
         for index in run.add_steps(&[], &plan.steps) {
             if let Some(line) = run.start.step_lines.get(&run.nodes[index].key.step) {

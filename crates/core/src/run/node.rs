@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::agenda::Seat;
 use crate::approval::{Answer, Approval, Hold, HoldKind, Question, Witness};
 use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
@@ -114,6 +115,7 @@ pub struct Node {
     /// It only gathers a result at the end of the run.
     pub(super) gathers: bool,
     pub(super) output_time: u64,
+    pub(super) seat: Seat,
 }
 
 impl Node {
@@ -165,6 +167,7 @@ impl Node {
             sent_back_by: None,
             gathers: false,
             output_time: 0,
+            seat: Seat::default(),
         }
     }
 
@@ -275,6 +278,7 @@ impl Node {
     /// Makes it wait for another visit. Its output stays, for the steps that run before it again.
     pub(super) fn reopen(&mut self) {
         self.holds.retain(|hold| hold.kind != HoldKind::Diverted);
+        self.seat.builds_on.clear();
         let visited = self.has_begun() && self.phase != Phase::Ended(Outcome::Bypassed);
         *self = Self {
             visit: self.visit + u32::from(visited),
@@ -291,6 +295,7 @@ impl Node {
             led_by: std::mem::take(&mut self.led_by),
             before: std::mem::take(&mut self.before),
             expansions: self.expansions,
+            seat: std::mem::take(&mut self.seat),
             ..Self::new(self.key.clone(), self.planned.clone(), std::mem::take(&mut self.needs))
         };
     }

@@ -22,6 +22,7 @@ impl Run {
         let had_failed = self.status == Some(Status::Failed);
         (self.stopping, self.status, self.error) = (None, None, None);
         self.abandon_publishing();
+        self.renew_agenda();
         for node in &mut self.nodes {
             node.waits = 0;
             node.phase = match node.phase {

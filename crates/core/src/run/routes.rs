@@ -58,9 +58,12 @@ impl Run {
 
     fn obstacle(&self, node: &Node, target: &Node) -> Option<String> {
         let (limit, is_again) = (self.plan.breaker.limit, target.has_begun());
-        let visits =
-            || self.siblings(node).map(|other| other.visit - u32::from(!other.has_begun())).sum::<u32>();
-        if target.visit + u32::from(is_again) > target.step.max_visits {
+        let visits = || {
+            self.siblings(node)
+                .map(|other| other.visit - other.seat.free_visits - u32::from(!other.has_begun()))
+                .sum::<u32>()
+        };
+        if target.visit - target.seat.free_visits + u32::from(is_again) > target.step.max_visits {
             Some(format!("step {} has had all of its {} visits", target.key, target.step.max_visits))
         } else if is_again && node.repeats.0 >= limit {
             Some(format!("it failed in the same way {limit} times in a row"))
@@ -178,7 +181,22 @@ impl Run {
         source.repeats.0 *= u32::from(has_failed);
         source.phase = Phase::Ended(if has_failed { Outcome::Diverted } else { Outcome::Completed });
         let (depth, reopened) = (source.key.path.len(), self.reopened_by(targets));
-        for &index in &reopened {
+        self.reopen_all(&reopened, depth);
+        for &target in targets {
+            let node = &mut self.nodes[target];
+            node.failure = failure.clone().or(node.failure.take());
+            if reopened.contains(&from) || self.nodes[from].step.id.starts_with('+') {
+                self.nodes[target].sent_back_by = Some(from);
+            } else if !self.nodes[target].needs.contains(&from) {
+                self.nodes[target].needs.push(from);
+                self.nodes[target].led_by.push(from);
+            }
+            self.call(target);
+        }
+    }
+
+    pub(super) fn reopen_all(&mut self, reopened: &[usize], depth: usize) {
+        for &index in reopened {
             let node = &mut self.nodes[index];
             // Merges and the steps of an expansion are made anew on the next visit.
             if node.is_merge() || node.gathers || node.key.path.len() > depth {
@@ -193,17 +211,6 @@ impl Run {
         if !reopened.is_empty() {
             self.ungather();
             self.withdraw_releases();
-        }
-        for &target in targets {
-            let node = &mut self.nodes[target];
-            node.failure = failure.clone().or(node.failure.take());
-            if reopened.contains(&from) || self.nodes[from].step.id.starts_with('+') {
-                self.nodes[target].sent_back_by = Some(from);
-            } else if !self.nodes[target].needs.contains(&from) {
-                self.nodes[target].needs.push(from);
-                self.nodes[target].led_by.push(from);
-            }
-            self.call(target);
         }
     }
 

@@ -60,6 +60,14 @@ impl ClaimsCheck {
 
     pub(super) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {
         let facts = self.facts(workshop)?;
+        // For a replay, which judges them again.
+        let dir = workshop.files.attempt_dir(&self.at);
+        fs_err::create_dir_all(&dir)?;
+        let saved = serde_json::to_vec(&facts)?;
+        fs_err::write(
+            dir.join(format!("check{}.facts.json", self.index + 1)),
+            workshop.broker.secrets.mask(&saved),
+        )?;
         let mut rulings = vec![self.claims.judge(&facts)];
         if let (Claims::Evaluation(evaluation), Ok(_)) = (&self.claims, &rulings[0]) {
             for (id, measure) in evaluation.measures(&facts.speech) {

@@ -6,7 +6,9 @@ mod export;
 mod files;
 mod lock;
 mod overview;
+pub(crate) mod posts;
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +16,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use wavelock_core::event::{Event, Start};
+use wavelock_core::mode::Mode;
 use wavelock_core::plan::Plan;
 use wavelock_core::{Effect, Run};
 
@@ -84,21 +87,14 @@ pub(crate) struct Progress {
 }
 
 pub struct Journal {
-    connection: Connection,
+    pub(crate) connection: Connection,
     /// Signs the records that are drawn from it.
     pub(crate) notary: Notary,
 }
 
 impl Journal {
     pub(crate) fn open(dir: &Path, notary: Notary) -> Result<Self> {
-        let file = dir.join("journal.db");
-        let connection = crate::database::open(&file, SCHEMA, FORMAT_VERSION).map_err(|error| {
-            let hint = error.downcast_ref::<Refusal>().map(|refusal| refusal.hint.clone());
-            let hint = hint.unwrap_or_else(|| format!("check {}, which holds every run", file.display()));
-            refuse_as("state_db_error", format!("{error:#}"), hint)
-        })?;
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Self { connection, notary })
+        Ok(Self { connection: connect(dir)?, notary })
     }
 
     /// `plan_json` is what `start.plan` is the hash of.
@@ -168,16 +164,15 @@ impl Journal {
 
     /// Appends one event, after any that others have appended.
     pub(crate) fn record(&mut self, history: &mut History, event: Event) -> Result<()> {
-        self.advance(history, vec![event], |_| None).map(drop)
+        let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        read_newer(&transaction, history, |_, _, _| Ok(()))?;
+        append(&transaction, history, event, &mut Progress::default())?;
+        transaction.commit().context("cannot write the journal")
     }
 
-    /// In one transaction: reads what others appended, appends `events`, then all that `decide` adds.
-    pub(crate) fn advance(
-        &mut self,
-        history: &mut History,
-        events: Vec<Event>,
-        decide: fn(&Run) -> Option<Event>,
-    ) -> Result<Progress> {
+    /// In one transaction: reads what others appended, then appends the board's new posts, `events`, and all that
+    /// the run decides. So no gate passes on a board that has since changed.
+    pub(crate) fn advance(&mut self, history: &mut History, events: Vec<Event>) -> Result<Progress> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let mut progress = Progress::default();
         read_newer(&transaction, history, |_, entry, effect| {
@@ -185,8 +180,23 @@ impl Journal {
             progress.effects.extend(effect);
             Ok(())
         })?;
-        let mut events = events.into_iter();
-        while let Some(event) = events.next().or_else(|| decide(&history.run)) {
+        let posted = |record: wavelock_core::board::Record| Event::Posted { record: record.into() };
+        let news = posts::after(&transaction, history.run.board(), history.run.posts())?;
+        let mut events: VecDeque<_> = news.into_iter().map(posted).chain(events).collect();
+        loop {
+            let run = &history.run;
+            if events.is_empty()
+                && let Some(mut question) = run.overdue().cloned()
+            {
+                crate::board::escalate(
+                    &transaction,
+                    &mut question,
+                    history.id(),
+                    run.plan().mode == Mode::DarkFactory,
+                )?;
+                events.push_back(posted(question));
+            }
+            let Some(event) = events.pop_front().or_else(|| run.decide()) else { break };
             append(&transaction, history, event, &mut progress)?;
         }
         transaction.commit().context("cannot write the journal")?;
@@ -195,8 +205,21 @@ impl Journal {
 
     pub(crate) fn has_newer(&self, history: &History) -> Result<bool> {
         let mut query = self.connection.prepare_cached("SELECT 1 FROM events WHERE run = ? AND seq > ?")?;
-        Ok(query.exists([history.number, history.seq])?)
+        Ok(query.exists([history.number, history.seq])?
+            || posts::has_more_than(&self.connection, history.run.board(), history.run.posts())?)
     }
+}
+
+pub(crate) fn connect(dir: &Path) -> Result<Connection> {
+    let file = dir.join("journal.db");
+    let connection = crate::database::open(&file, &[SCHEMA, posts::SCHEMA].concat(), FORMAT_VERSION)
+        .map_err(|error| {
+            let hint = error.downcast_ref::<Refusal>().map(|refusal| refusal.hint.clone());
+            let hint = hint.unwrap_or_else(|| format!("check {}, which holds every run", file.display()));
+            refuse_as("state_db_error", format!("{error:#}"), hint)
+        })?;
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    Ok(connection)
 }
 
 fn unread(number: i64, plan: Plan, start: Start, started: Timestamp) -> History {

@@ -16,9 +16,8 @@ End your final message with the markers below, each on a line of its own, with o
 marker may end with `detail=` and a short note. A marker in a file or in a command's output does not count. Claim only \
 what is true: the engine compares your claims with your files.
 
-This run has no board, inbox or shared summary, and no `wave` or `wave-feedback` command, through `pnpm exec` or \
-otherwise. Where your instructions send you to one, go on without it: that is no gap and no blocker. Put what you would \
-have posted or asked in your final message, which the closure roles read.";
+You have your own copy of the files, and reach the other agents only through the board. Post there each decision or \
+changed interface that another must know, and settle what your inbox asks of you before you finish.";
 
 const REVIEWING: &str = "\
 `git log --stat` shows the wave's work. A report is append-only: keep what it holds, and add a whole new review at its \

@@ -1,0 +1,267 @@
+//! The board as a step has it: a `wave` that asks the broker, and the views as files.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::{Request, StatusCode};
+use tokio::sync::Mutex;
+use wavelock_core::board::Record;
+use wavelock_core::event::Event;
+use wavelock_core::mode::Mode;
+use wavelock_core::plan::Plan;
+use wavelock_core::tuning::CodexSandbox;
+use wavelock_core::{Phase, RelPath, Run};
+use wavelock_sandbox::{Access, Mount};
+
+use super::{Author, Board, Order, views};
+use crate::attempt::{Attempt, Job};
+use crate::broker::{Broker, Desk, PROGRAMS, Reply, Session, plain_response};
+use crate::contact::Contact;
+use crate::journal::{self, Entry};
+use crate::refusal::{Refusal, refuse};
+use crate::workshop::Workshop;
+
+const PATH: &str = "/wave/board";
+
+/// Where every step finds the views. A wave's are linked into its state directory too.
+const VIEWS: &str = "/run/wave/board";
+
+/// A file among the views, once anything has been posted.
+const IN_USE: &str = ".in-use";
+
+const MAX_ORDER_BYTES: usize = 256 << 10;
+const MAX_WRITES: u32 = 200;
+
+const USAGE: &str = "\
+- `wave coord post --kind KIND --summary TEXT [--detail TEXT] [--target AGENT|capability:NAME] [--artifact PATH]`. \
+`decision`, `claim`, `evidence` and `handoff` inform. `request` has another agent do something. `blocker` says that you \
+cannot finish without its work: end your turn, and you are run again on top of that. `clarification-request` is answered \
+by an earlier decision, by the owner of what it names, or by a person: if it stays open, end your turn.
+- `wave coord inbox` shows what is for you; read it before you finish. Once you have dealt with an item, close it with \
+`wave coord act resolve --id ID --response TEXT`. Nothing closes while a request, blocker or question is open.
+- `wave feedback ask --question TEXT [--wait]` asks a person. Use it only for what nobody else can decide.";
+
+/// A refusal's message and hint.
+type Answer = Result<Vec<Record>, (String, String)>;
+
+/// Inside a step: has the broker at `address` serve an order.
+pub fn relay(address: &str, order: &Order) -> Result<Vec<Record>> {
+    let (mut stream, body) = (TcpStream::connect(address)?, serde_json::to_string(order)?);
+    if body.len() > MAX_ORDER_BYTES {
+        return Err(refuse(
+            "that is too long for the board",
+            "shorten it, and name a file with `--artifact`",
+        ));
+    }
+    stream.write_all(
+        format!("POST {PATH} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+    )?;
+    let response = io::read_to_string(stream)?;
+    let answer =
+        response.split_once("\r\n\r\n").and_then(|(_, body)| serde_json::from_str::<Answer>(body).ok());
+    answer
+        .context("only a step has a board; a check has none")?
+        .map_err(|(message, hint)| refuse(message, hint))
+}
+
+/// All that it takes to open a run's board, which most runs never do.
+#[derive(Clone)]
+struct Key {
+    state: PathBuf,
+    run: String,
+    plan: Arc<Plan>,
+    broker: Arc<Broker>,
+}
+
+impl Key {
+    fn of(Workshop { repo, run, plan, broker, .. }: &Workshop) -> Self {
+        Self {
+            state: repo.common_dir.join("wave"),
+            run: run.clone(),
+            plan: plan.clone(),
+            broker: broker.clone(),
+        }
+    }
+
+    fn open(&self) -> Result<Board> {
+        let (charter, broker) = (self.plan.board.clone(), self.broker.clone());
+        let mask = Box::new(move |text: &str| broker.secrets.mask_text(text));
+        let name = charter.name(&self.plan.name, &self.run).into();
+        Ok(Board { connection: journal::connect(&self.state)?, mask, name, charter })
+    }
+}
+
+struct Clerk {
+    key: Key,
+    author: Author,
+    contact: Contact,
+    writes: AtomicU32,
+    /// The lock keeps one request in memory at a time.
+    board: Mutex<Option<Board>>,
+}
+
+impl Clerk {
+    fn answer(&self, board: &mut Option<Board>, order: &[u8]) -> Result<Vec<Record>> {
+        let order = serde_json::from_slice(order)?;
+        let writes = !matches!(order, Order::Read(_));
+        if writes && self.writes.fetch_add(1, Ordering::Relaxed) >= MAX_WRITES {
+            let message = format!("an attempt may write to the board {MAX_WRITES} times");
+            return Err(refuse(message, "put the rest in a file, or in your final message"));
+        }
+        let records = board
+            .take()
+            .map_or_else(|| self.key.open(), Ok)
+            .and_then(|it| board.insert(it).serve(&self.author, order))?;
+        if writes {
+            // So that the views hold the post by the time that the command ends.
+            self.contact.run()?;
+        }
+        Ok(records)
+    }
+}
+
+impl Desk for Arc<Clerk> {
+    fn prefix(&self) -> &str {
+        PATH
+    }
+
+    fn serve<'a>(&'a self, session: &'a Arc<Session>, request: Request<Incoming>) -> Reply<'a> {
+        let pass_on = async move {
+            // An agent that waits for an answer has not stalled.
+            session.note_life();
+            let (mut board, clerk) = (self.board.lock().await, self.clone());
+            let order = Limited::new(request.into_body(), MAX_ORDER_BYTES).collect().await;
+            let (order, mut lent) = (order.map_err(anyhow::Error::from_boxed)?.to_bytes(), board.take());
+            let answer;
+            (answer, *board) =
+                tokio::task::spawn_blocking(move || (clerk.answer(&mut lent, &order), lent)).await?;
+            answer
+        };
+        Box::pin(async {
+            let answer: Answer = pass_on.await.map_err(|error| match error.downcast::<Refusal>() {
+                Ok(refusal) => (refusal.message, refusal.hint),
+                Err(error) => (format!("{error:#}"), "say it in your final message instead".into()),
+            });
+            plain_response(
+                StatusCode::OK,
+                "application/json",
+                serde_json::to_vec(&answer).unwrap_or_default(),
+            )
+        })
+    }
+}
+
+/// Gives an attempt its place at the board. Returns what its prompt gains.
+pub(crate) fn seat(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    contact: Option<&Contact>,
+    session: &mut Session,
+) -> Result<String> {
+    let Some(contact) = contact else { return Ok(String::new()) };
+    let (key, charter, dir) = (Key::of(workshop), &workshop.plan.board, views_dir(workshop));
+    let (agent, program) = (charter.agent_at(&attempt.at.key), Path::new(PROGRAMS).join("wave"));
+    let link = |target: PathBuf| Mount::Link { target, to: program.clone() };
+    let mounts = &mut session.supply.mounts;
+    mounts.push(Mount::bind(&workshop.program, &program, Access::ReadOnly));
+    mounts.push(Mount::bind(&dir, VIEWS, Access::ReadOnly));
+    mounts.push(link(program.with_file_name("wave-feedback")));
+
+    let is_read_only = matches!(&attempt.job, Job::Agent(brief)
+        if brief.executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly));
+    let workspace = Some(&*workshop.repo.root).filter(|_| !is_read_only);
+    // `npx` ignores `PATH`, but looks for a package's programs in every directory above its own.
+    for packages in [Path::new("/")].into_iter().chain(workspace.filter(|_| charter.has_namesake)) {
+        mounts.extend(
+            ["wave", "wave-feedback"].map(|name| link(packages.join("node_modules/.bin").join(name))),
+        );
+    }
+    if let Some((root, state)) = workspace.zip(charter.state_dir.as_ref()) {
+        let places = views::places(charter).into_iter().filter_map(|name| RelPath::new(&name).ok());
+        let is_free = |name: &RelPath| {
+            let place = state.join(name);
+            charter.owned_state.iter().all(|owned| owned.below(&place).or(place.below(owned)).is_none())
+        };
+        let links =
+            places.filter(is_free).map(|name| (root.join(state).join(&name), Path::new(VIEWS).join(name)));
+        mounts.extend(links.map(|(target, to)| Mount::Link { target, to }));
+        mounts.push(Mount::file(root.join(state).join(".gitignore"), "*\n"));
+    }
+
+    let inbox = if dir.join(IN_USE).exists() { key.open()?.briefing(&agent)? } else { String::new() };
+    let author = Author::Agent {
+        id: agent.clone(),
+        run: workshop.run.clone(),
+        step: attempt.at.key.clone(),
+        is_unattended: workshop.plan.mode == Mode::DarkFactory,
+    };
+    let clerk =
+        Clerk { key, author, contact: contact.clone(), writes: AtomicU32::new(0), board: Mutex::new(None) };
+    session.supply.desks.push(Box::new(Arc::new(clerk)));
+    if inbox.is_empty() && !charter.is_announced {
+        return Ok(inbox);
+    }
+    let place = charter.state_dir.as_ref().map_or(VIEWS, RelPath::as_str);
+    let (others, files) = (views::roster(charter, &agent), views::guide(charter, &agent));
+    Ok(format!("\n## The board\n\n{USAGE}\n- Under `{place}/` these stay current: {files}.\n{others}{inbox}"))
+}
+
+fn views_dir(workshop: &Workshop) -> PathBuf {
+    workshop.scratch.path().join("board")
+}
+
+/// Keeps the views that steps read up to date.
+pub(crate) struct Display {
+    key: Key,
+    dir: PathBuf,
+    board: Option<Board>,
+    shown: HashMap<String, String>,
+}
+
+impl Display {
+    pub(crate) fn new(workshop: &Workshop) -> Result<Self> {
+        let dir = views_dir(workshop);
+        fs_err::create_dir_all(&dir)?;
+        Ok(Self { key: Key::of(workshop), dir, board: None, shown: HashMap::new() })
+    }
+
+    pub(crate) fn refresh(&mut self, run: &Run, entries: &[Entry]) -> Result<()> {
+        let changes = |entry: &Entry| {
+            matches!(
+                entry.event,
+                Event::Posted { .. } | Event::AttemptStarted { .. } | Event::StepEnded { .. }
+            )
+        };
+        let has_reader = || run.steps().any(|node| node.phase == Phase::Working && node.step.is_process());
+        if run.posts() == 0 && run.plan().board.state_dir.is_none()
+            || !entries.iter().any(changes)
+            || !has_reader()
+        {
+            return Ok(());
+        }
+        if run.posts() > 0 && self.board.is_none() {
+            self.board = Some(self.key.open()?);
+            fs_err::write(self.dir.join(IN_USE), "")?;
+        }
+        for (name, content) in views::all(&run.plan().board, self.board.as_ref(), Some(run))? {
+            if self.shown.get(&name) != Some(&content) {
+                let (file, new) = (self.dir.join(&name), self.dir.join(".new"));
+                if !self.shown.contains_key(&name) {
+                    fs_err::create_dir_all(file.parent().unwrap_or(&self.dir))?;
+                }
+                // A step never reads half a file.
+                fs_err::write(&new, &content)?;
+                fs_err::rename(new, file)?;
+                self.shown.insert(name, content);
+            }
+        }
+        Ok(())
+    }
+}
