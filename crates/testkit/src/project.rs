@@ -218,6 +218,24 @@ impl Project {
         self.wave(&["artifacts", "--step", step, "--show", name]).exits(0).stdout
     }
 
+    /// Asserts that the latest run exports, and replays without a difference where there is no repository.
+    #[track_caller]
+    pub fn replays(&self) -> Value {
+        let bundle = self.wave(&["trace", "export"]).exits(0).stdout;
+        self.replay(bundle.trim_end().as_ref()).exits(0).json()
+    }
+
+    pub fn replay(&self, bundle: &Path) -> Outcome {
+        let mut command = self.command("wave");
+        command
+            .current_dir(self.outside("bin"))
+            .args(["replay", "--json"])
+            .arg(bundle)
+            .output()
+            .unwrap()
+            .into()
+    }
+
     /// The latest run's journal events of one type.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let logs = serde_json::from_str::<Value>(&self.wave(&["logs", "--json"]).stdout).unwrap_or_default();

@@ -1,1 +1,10 @@
-//! Bundles. SEAM
+//! Bundles: a run that stands alone, and its replay.
+
+mod bundle;
+mod export;
+mod outcome;
+mod replay;
+
+pub(crate) use self::bundle::Stamp;
+pub use self::export::Exported;
+pub use self::replay::{Replay, replay};
