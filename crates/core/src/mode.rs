@@ -1,8 +1,12 @@
 //! Whether a person watches over a run, and how a deploy is judged.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use crate::plan::{Action, CheckKind, Expansion, Plan, Step};
+use crate::{Policy, Topic};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -34,4 +38,44 @@ pub struct Validation {
     pub rollback: Option<String>,
     /// For each of the two.
     pub timeout: Duration,
+}
+
+impl Step {
+    /// Changes this step, its reworks, and all that it may run.
+    pub fn throughout(&mut self, change: &mut impl FnMut(&mut Step)) {
+        change(self);
+        let inner: Vec<_> = match &mut self.action {
+            Action::Expand(Expansion::Call(call)) => {
+                call.cases.iter_mut().flat_map(|(_, routine)| &mut routine.steps).collect()
+            }
+            Action::Expand(Expansion::Each(each)) => vec![&mut each.body],
+            Action::Expand(Expansion::Loop(repeat)) => repeat.body.steps.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        for step in inner.into_iter().chain(&mut self.reworks) {
+            Arc::make_mut(step).throughout(change);
+        }
+    }
+}
+
+impl Plan {
+    /// A rehearsal must not touch a real environment, least of all roll one back.
+    pub fn withhold_environments(&mut self) {
+        for step in self.steps.iter_mut().map(Arc::make_mut) {
+            step.throughout(&mut |step| {
+                if step.policy.environment.is_some() {
+                    step.policy.clear_reach();
+                    step.checks.retain(|check| !matches!(check.kind, CheckKind::Validation(_)));
+                }
+            });
+        }
+    }
+}
+
+impl Policy {
+    /// Takes away its hosts and variables.
+    pub fn clear_reach(&mut self) {
+        (self.network, self.env) = Default::default();
+        self.reasons.retain(|reason| !matches!(reason.topic, Topic::Network | Topic::Environment));
+    }
 }

@@ -6,8 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use wavelock_core::plan::Plan;
+use wavelock_core::secrets::Secrets;
 use wavelock_core::{Destination, Digest};
 
+use crate::accounts::passable_env;
 use crate::refusal::refuse;
 use crate::{Engine, kit, private_dir, registries, services};
 
@@ -33,6 +35,14 @@ impl Wish {
     fn topic(&self) -> String {
         format!("{ALLOWED}{} {}", self.name, Digest::of(&self.description).as_str())
     }
+}
+
+/// Each with its environment.
+fn declared_secrets(plan: &Plan) -> impl Iterator<Item = (&String, &String)> {
+    let policies = plan.all_steps().into_iter().map(|step| &step.policy);
+    policies.flat_map(|policy| {
+        policy.environment.iter().flat_map(|place| policy.env.iter().map(move |name| (place, name)))
+    })
 }
 
 impl Engine {
@@ -67,7 +77,32 @@ impl Engine {
     }
 
     pub(crate) fn require_consent(&self, plan: &Plan) -> Result<()> {
+        // A deploy that finds out halfway cannot be rolled back either.
+        if let Some((place, name)) =
+            declared_secrets(plan).find(|(_, name)| !passable_env(&self.host).contains_key(*name))
+        {
+            return Err(refuse(
+                format!(
+                    "environment `{place}` declares `{name}`, which is not set or is a model's credential"
+                ),
+                "export it, or take it out of that environment's `secrets` in .wave/project-profile.json",
+            ));
+        }
         self.stated_wishes(plan).iter().try_for_each(|wish| self.require(wish))
+    }
+
+    /// The values of the variables that deploy environments declare, whatever their names, for masking.
+    pub(crate) fn deploy_secrets(&self, plan: &Plan) -> Vec<(String, String)> {
+        let masked = |(_, name): (_, &String)| {
+            let as_secret = BTreeMap::from([(format!("{name}_SECRET"), self.host.env.get(name)?.clone())]);
+            Some(
+                Secrets::in_environment(&as_secret)
+                    .into_iter()
+                    .map(|(_, value)| (name.clone(), value))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        declared_secrets(plan).filter_map(masked).flatten().collect()
     }
 
     /// Asks for consent that has not been given yet, and refuses if nobody gives it.

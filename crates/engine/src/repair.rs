@@ -14,6 +14,16 @@ pub fn repair_branch(run: &Run, node: &Node) -> String {
     format!("{}-{}{visit}", run.start().line.name, slug(&node.key.to_string()))
 }
 
+/// Nobody will approve them, so they must not be left where only the run can find them.
+pub(crate) fn keep_held(repo: &Repo, run: &Run) -> Result<()> {
+    for (branch, work) in run.held_branches() {
+        if repo.branch_tip(&branch)?.is_none() {
+            repo.git.run(["branch", &branch, &work.commit]).bytes()?;
+        }
+    }
+    Ok(())
+}
+
 /// An answer for each parked merge whose branch a person has added to.
 pub(crate) fn answers(repo: &Repo, run: &Run, person: &str) -> Result<Vec<Event>> {
     let mut answers = Vec::new();

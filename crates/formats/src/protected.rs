@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use wavelock_core::{LAYOUT_DIRS, Pattern, RelPath};
 
+use crate::files::Files;
+
 const IN_LAYOUT: &[&str] = &[
     "pipelines",
     "personas",
@@ -11,6 +13,7 @@ const IN_LAYOUT: &[&str] = &[
     "schemas",
     "prompts",
     "skills",
+    "tests",
     "records",
     "project-profile.json",
     "projects/*/project-profile.json",
@@ -80,4 +83,15 @@ pub(crate) fn patterns(relied_on: &BTreeSet<RelPath>) -> Vec<Pattern> {
     let mut patterns: BTreeSet<_> = globs.map(|glob| Pattern::new(&glob).expect("a valid glob")).collect();
     patterns.extend(relied_on.iter().map(Pattern::literal));
     patterns.into_iter().collect()
+}
+
+impl Files {
+    /// The file that a command runs is part of the rules.
+    pub(crate) fn protect_executed(&mut self, code: &str, dir: &RelPath) {
+        for path in crate::shell::executed_files(code, dir) {
+            if !self.on_disk(&path).is_dir() {
+                self.rely_on(&path);
+            }
+        }
+    }
 }

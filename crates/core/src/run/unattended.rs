@@ -1,10 +1,76 @@
-//! What a run does where it would wait for a person, and there is none. SEAM
+//! What a run does where it would wait for a person, and there is none.
 
-use super::Run;
-use crate::event::Event;
+use super::{Node, Phase, Run};
+use crate::Work;
+use crate::approval::Question;
+use crate::event::{Event, Outcome, Status};
+use crate::mode::Mode;
 
 impl Run {
     pub(super) fn unattended(&self, next: Event) -> Event {
-        next
+        match next {
+            _ if self.plan.mode != Mode::DarkFactory => next,
+            Event::RunEnded { status: Status::Waiting } => {
+                let reasons: Vec<_> =
+                    self.parked().map(|(node, asked)| self.unanswered(node, asked)).collect();
+                let error = format!("Nobody is asked in dark-factory mode. {}", reasons.join(" "));
+                Event::PublishFailed { error }
+            }
+            Event::AttemptStarted { ref at, .. } => match self.node(&at.key) {
+                Some(node) if self.would_deploy_held_work(node) => Event::StepEnded {
+                    at: node.at(),
+                    outcome: Outcome::Blocked,
+                    work: None,
+                    reason: Some("held changes are not deployed".into()),
+                },
+                _ => next,
+            },
+            _ => next,
+        }
+    }
+
+    /// Where an unattended run leaves the results that it may not publish.
+    pub fn held_branches(&self) -> Vec<(String, &Work)> {
+        let is_held = self.plan.mode == Mode::DarkFactory
+            && self.parked().any(|(_, question)| *question == Question::Holds);
+        let results = self.nodes.iter().filter(|node| is_held && node.gathers);
+        let results = results.filter(|node| node.is_completed() || matches!(node.phase, Phase::Parked(_)));
+        let changed = results.filter_map(Node::work).filter(|work| work.has_changes());
+        let name = |number| match number {
+            1 => format!("{}-held", self.start.line.name),
+            _ => format!("{}-held{number}", self.start.line.name),
+        };
+        (1..).map(name).zip(changed).collect()
+    }
+
+    fn would_deploy_held_work(&self, node: &Node) -> bool {
+        node.step.policy.environment.is_some()
+            && node.phase == Phase::Waiting
+            && self.leading_to(&node.key).into_iter().any(Node::has_open_holds)
+    }
+
+    fn unanswered(&self, node: &Node, question: &Question) -> String {
+        let step = &node.key;
+        match question {
+            Question::Holds => {
+                let holds = self.held().flat_map(|node| &node.holds[node.released..]);
+                let holds = holds.map(|hold| format!("{}: {}", hold.kind.title(), hold.details.join(", ")));
+                let places =
+                    self.held_branches().into_iter().map(|(name, _)| format!(" It stays on {name}."));
+                format!(
+                    "The work is held ({}).{} To be asked about it, run in oversight mode.",
+                    holds.collect::<Vec<_>>().join("; "),
+                    places.collect::<String>()
+                )
+            }
+            Question::Review { findings, .. } => format!("The review of {step} did not pass: {findings}"),
+            Question::Repair(reason) | Question::Quota(reason) => {
+                format!("Step {step} cannot go on: {reason}")
+            }
+            Question::Budget(limit) => {
+                format!("Step {step} has reached the limit of {limit}; `wave resume --budget` raises it.")
+            }
+            _ => format!("Planning fault: step {step} needs an answer that the plan does not give."),
+        }
     }
 }

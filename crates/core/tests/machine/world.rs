@@ -48,7 +48,10 @@ pub(crate) struct World {
 
 impl World {
     pub(crate) fn new(steps: Vec<Step>, max_parallel: usize) -> Self {
-        let plan = Plan { steps: steps.into_iter().map(Arc::new).collect(), max_parallel, ..Plan::default() };
+        Self::of(Plan { steps: steps.into_iter().map(Arc::new).collect(), max_parallel, ..Plan::default() })
+    }
+
+    pub(crate) fn of(plan: Plan) -> Self {
         let start = Start {
             run: "r".into(),
             pipeline: "p".into(),

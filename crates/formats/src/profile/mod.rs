@@ -1,5 +1,6 @@
 //! `.wave/project-profile.json`: the project's mode and deploy environments, and defaults for drafts.
 
+mod deploys;
 mod keys;
 
 use std::collections::{BTreeSet, HashSet};
@@ -12,6 +13,7 @@ use wavelock_core::RelPath;
 use wavelock_core::mode::Mode;
 use wavelock_core::tuning::Object;
 
+pub(crate) use self::deploys::{Deploys, Site, gate_before};
 pub use self::keys::{SURFACES, TEMPLATES};
 use crate::diagnostics::Diagnostics;
 use crate::files::Files;
@@ -66,6 +68,8 @@ pub struct PlannerDefaults {
     /// One of [`TEMPLATES`].
     pub template: String,
     pub lane: Option<String>,
+    #[serde(flatten)]
+    pub other: Object,
 }
 
 impl Default for Profile {
@@ -133,6 +137,7 @@ impl Profile {
             planner_defaults: PlannerDefaults {
                 template: text(file, "plannerDefaults.template").unwrap_or(TEMPLATES[0].into()),
                 lane: text(file, "plannerDefaults.lane"),
+                other: others(&written["plannerDefaults"], file.get("plannerDefaults")),
             },
             other,
         }

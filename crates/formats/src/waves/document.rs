@@ -4,12 +4,14 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 use wavelock_core::RelPath;
+use wavelock_core::mode::Mode;
 
 use super::Reader;
 use super::markdown::{Section, Text};
 use super::member::Member;
 use crate::diagnostics::{Diagnostic, Fallible};
 use crate::files::relative;
+use crate::shape::Shape;
 use crate::source::{Source, Span};
 use crate::suggestion::{closest, suggest};
 use crate::yaml::{Data, Node};
@@ -24,6 +26,9 @@ pub(super) struct Document {
     /// Of the default environment.
     pub deploy_kind: Option<String>,
     pub environments: Vec<String>,
+    /// Their ids, the default one first.
+    pub environment_ids: Vec<Id>,
+    pub mode: Node,
     pub eval_targets: Vec<Node>,
     pub members: Vec<Member>,
 }
@@ -69,8 +74,14 @@ impl Reader {
             Regex::new(r"(?i)\*\*Commit message(?:\*\*:|:\*\*)\s*`([^`\n]+)`").expect("valid")
         });
         let sections = self.errors.keep(Text::of(source).sections())?;
-        let names = ["Component promotions", "Context7 defaults", "Deploy environments", "Eval targets"];
-        let [promotions, context7, environments, targets] = self.pick(&sections, 2, names);
+        let names = [
+            "Component promotions",
+            "Context7 defaults",
+            "Deploy environments",
+            "Eval targets",
+            "Project profile",
+        ];
+        let [promotions, context7, environments, targets, profile] = self.pick(&sections, 2, names);
 
         let promotion =
             |line: Text<'_>| line.pair().and_then(|(id, level)| Ok((Id::of(id)?, Id::of(level)?)));
@@ -83,6 +94,9 @@ impl Reader {
         if let Some((id, ..)) = defaults.next() {
             self.errors.add(&id.at, "this is a second default environment", "keep one `default`");
         }
+        let mut environment_ids: Vec<_> = environments.iter().collect();
+        environment_ids.sort_by_key(|(_, _, is_default, _)| !is_default);
+        let environment_ids = environment_ids.into_iter().map(|(id, ..)| id.clone()).collect();
         let target_keys = ["id", "selection", "benchmarks", "benchmark-family", "objective", "threshold"];
         let targets = self.list(targets, Ok);
         let eval_targets = targets.iter().map(|line| self.fields(*line, &target_keys)).collect();
@@ -101,10 +115,25 @@ impl Reader {
             context7: self.settings(context7, &["bundle", "query"]),
             environments: environments.into_iter().map(|(.., line)| line).collect(),
             promotions,
+            environment_ids,
+            mode: self.mode(profile),
             deploy_kind,
             eval_targets,
             members,
         })
+    }
+
+    /// The rest of this section is for people.
+    fn mode(&mut self, profile: Option<Text<'_>>) -> Node {
+        let pairs = profile
+            .into_iter()
+            .flat_map(Text::lines)
+            .filter_map(|line| line.as_bullet().unwrap_or(line).pair().ok());
+        let is_mode = |key: &str| key == "mode" || closest(key, ["oversightmode"]).is_some();
+        let written = pairs.filter(|(key, _)| is_mode(&letters(&key.text.replace([' ', '*'], "")))).last();
+        let mut mode = written.map_or(crate::yaml::ABSENT.clone(), |(_, value)| value.node());
+        self.conform(Shape::Choice(&Mode::NAMES), &mut mode, "`oversight-mode`");
+        mode
     }
 
     /// The body of the first section of each name.

@@ -51,6 +51,10 @@ pub(super) struct Member {
     /// Each with the levels that need it, or none if it is always needed.
     pub proof_artifacts: Vec<(Place, Vec<usize>)>,
     pub contract: Option<ExitContract>,
+    /// What `### Deploy environment` names.
+    pub environment: Option<Id>,
+    /// The one that its prompt names, in the words that drafts use.
+    pub mentioned_environment: Option<Id>,
 }
 
 pub(super) struct Place {
@@ -89,6 +93,10 @@ impl Place {
 }
 
 impl Member {
+    pub(super) fn deploys(&self) -> bool {
+        matches!(self.role, Role::Infra | Role::Deploy) || self.environment.is_some()
+    }
+
     pub(super) fn imports(&self, prompt: &RelPath) -> bool {
         self.role_prompts.iter().any(|place| place.path == *prompt)
     }
@@ -116,6 +124,7 @@ impl Reader {
             "Deliverables",
             "Proof artifacts",
             "Exit contract",
+            "Deploy environment",
         ];
         let [
             prompt,
@@ -128,6 +137,7 @@ impl Reader {
             deliverables,
             proofs,
             contract,
+            environment,
         ] = self.pick(sections, 3, names);
         let Some(prompt) = prompt.and_then(Text::fenced).filter(|prompt| !prompt.text.is_empty()) else {
             let suggestion = "add `### Prompt`, and below it the task between lines of three backticks";
@@ -146,7 +156,18 @@ impl Reader {
             proofs.into_iter().filter_map(|line| self.proof_artifact(line)).collect();
         self.refuse_repeats(proof_artifacts.iter().map(|(file, _)| (file.path.as_str(), &file.at)));
         let owned = ownership(prompt).filter_map(|line| self.errors.keep(Place::of(line))).collect();
+        let mut environments = self.list(environment, Id::of).into_iter();
+        let environment = environments.next();
+        if let Some(second) = environments.next() {
+            self.errors.add(
+                &second.at,
+                "an agent works on one environment",
+                "give this one to another agent",
+            );
+        }
         Some(Member {
+            environment,
+            mentioned_environment: mentioned_environment(prompt),
             id: id.text.into(),
             title: title.text.into(),
             role: Role::Implementation,
@@ -204,6 +225,11 @@ impl Reader {
             value
         }))
     }
+}
+
+fn mentioned_environment(prompt: Text<'_>) -> Option<Id> {
+    let (_, rest) = prompt.text.split_once("deploy environment for this role is `")?;
+    Id::of(prompt.part(rest.split('`').next()?)).ok()
 }
 
 /// The bullets after a line that starts `File ownership`, up to a line that is only a label.

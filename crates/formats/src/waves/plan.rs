@@ -1,10 +1,11 @@
-//! Compiles a wave: designers, then workers in parallel, then the tests, then each closure role in turn.
+//! Compiles a wave: designers, then workers in parallel, then the tests, then deploys, then each closure role in turn.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use wavelock_core::claims::Target as EvalTarget;
 use wavelock_core::evidence::TestRules;
+use wavelock_core::mode::Mode;
 use wavelock_core::plan::{Action, Check, CheckKind, Injection, OnCheckFailure, Route, Step, Target, When};
 use wavelock_core::{Policy, RelPath, Script, WriteRules};
 
@@ -16,6 +17,7 @@ use super::member::Member;
 use super::rules::Rules;
 use super::{AgentLabel, Label, Options, Reader, Role, Wave, catalog, policy, roles};
 use crate::diagnostics::{Diagnostics, printable};
+use crate::profile::{Deploys, gate_before};
 use crate::source::Span;
 use crate::yaml::Node;
 
@@ -29,6 +31,7 @@ pub(super) struct Compiler<'a> {
     pub wave: &'a Document,
     pub number: u32,
     pub matrix: Matrix,
+    pub deploys: Deploys,
     pub targets: Vec<EvalTarget>,
     pub context7: Node,
     /// Each with its agent, if it has one.
@@ -57,6 +60,12 @@ pub(super) fn compile(
     let mut compiler = Compiler {
         targets: catalog::targets(&mut reader, config, &wave),
         context7: reader.context7_index(&config.context7_index()),
+        deploys: Deploys::read(
+            &mut reader.files,
+            config.project.as_deref(),
+            &mut reader.errors,
+            &mut reader.notices,
+        ),
         steps: Vec::new(),
         labels: Vec::new(),
         wave: &wave,
@@ -66,6 +75,7 @@ pub(super) fn compile(
         number,
         matrix,
     };
+    compiler.choose_mode();
     compiler.add_steps();
     compiler.plan_board();
     compiler.finish(file, &source.text)
@@ -112,32 +122,29 @@ impl<'a> Compiler<'a> {
             })
             .collect();
 
-        let mut workers = Vec::new();
-        for choice in
-            choices.iter().filter(|choice| choice.member.is_worker() && !choice.member.role.closes())
-        {
-            let (step, delay) = (self.agent_step(choice, true), self.options.stagger * workers.len() as u32);
-            let mut needs = designs.clone();
-            if !delay.is_zero() {
-                let script = Script { code: format!("sleep {}", delay.as_secs_f64()), values: Vec::new() };
-                let pause = Step {
-                    timeout: delay + Step::DEFAULT_TIMEOUT,
-                    ..Step::new(format!("{}.pause", step.id), Action::Command(script))
-                };
-                needs = vec![self.add(pause, None, &designs)];
+        let workers =
+            choices.iter().filter(|choice| choice.member.is_worker() && !choice.member.role.closes());
+        // Workspaces are separate, so a deploy beside the other workers would ship none of their work.
+        let (deployers, workers): (Vec<_>, Vec<_>) =
+            workers.partition(|choice| choice.member.role == Role::Deploy);
+        let (mut last, mut owners) = (designs, Vec::new());
+        for (group, tests) in [(workers, "tests"), (deployers, "tests.after-deploy")] {
+            let ids = self.add_workers(&group, &last);
+            if !ids.is_empty() {
+                owners.extend(ids.clone());
+                last = ids;
+            } else if tests != "tests" {
+                break;
             }
-            workers.push(self.add(step, Some(choice.member), &needs));
-        }
-        let mut last = if workers.is_empty() { designs } else { workers.clone() };
-        let mut owners = workers;
-        if let Some(suite) = &suite {
-            let (checks, policy, routes) =
-                (vec![suite.clone()], policy::shared(self.config), send_back(When::Failure, &owners));
-            last = vec![self.add(
-                Step { checks, policy, routes, ..Step::new("tests", Action::Pass) },
-                None,
-                &last,
-            )];
+            if let Some(suite) = &suite {
+                let (checks, policy, routes) =
+                    (vec![suite.clone()], policy::shared(self.config), send_back(When::Failure, &owners));
+                last = vec![self.add(
+                    Step { checks, policy, routes, ..Step::new(tests, Action::Pass) },
+                    None,
+                    &last,
+                )];
+            }
         }
         for choice in choices.iter().filter(|choice| choice.member.role.closes()) {
             let mut step = self.agent_step(choice, choice.member.is_worker());
@@ -149,6 +156,24 @@ impl<'a> Compiler<'a> {
             step.inputs = self.messages();
             last = vec![self.add(step, Some(choice.member), &last)];
         }
+    }
+
+    fn add_workers(&mut self, choices: &[&Choice<'a>], needs: &[String]) -> Vec<String> {
+        let mut ids = Vec::new();
+        for choice in choices {
+            let (step, delay) = (self.agent_step(choice, true), self.options.stagger * ids.len() as u32);
+            let mut own = needs.to_vec();
+            if !delay.is_zero() {
+                let script = Script { code: format!("sleep {}", delay.as_secs_f64()), values: Vec::new() };
+                let pause = Step {
+                    timeout: delay + Step::DEFAULT_TIMEOUT,
+                    ..Step::new(format!("{}.pause", step.id), Action::Command(script))
+                };
+                own = vec![self.add(pause, None, needs)];
+            }
+            ids.push(self.add(step, Some(choice.member), &own));
+        }
+        ids
     }
 
     fn add(&mut self, step: Step, member: Option<&'a Member>, needs: &[String]) -> String {
@@ -191,9 +216,21 @@ impl<'a> Compiler<'a> {
     }
 
     fn finish(self, file: &RelPath, text: &str) -> Result<Wave, Diagnostics> {
+        let is_watched =
+            |step: &Step| step.policy.environment.is_some() && self.reader.plan.mode == Mode::Oversight;
+        let watched = self.steps.iter().filter(|(step, _)| is_watched(step));
+        let watched: Vec<_> =
+            watched.filter_map(|(step, member)| Some((step.id.clone(), self.site_of((*member)?)?))).collect();
         let Self { mut reader, config, wave, number, steps, labels, .. } = self;
-        let names: Vec<_> = steps.iter().map(|(step, _)| super::dashed(&step.id, "")).collect();
-        let places = steps.iter().map(|(_, member)| member.map_or(&wave.at, |member| &member.at));
+        let ids = watched
+            .iter()
+            .map(|(id, _)| gate_before(id))
+            .chain(steps.iter().map(|(step, _)| step.id.clone()));
+        let names: Vec<_> = ids.map(|id| super::dashed(&id, "")).collect();
+        let places = watched
+            .iter()
+            .map(|_| &wave.at)
+            .chain(steps.iter().map(|(_, member)| member.map_or(&wave.at, |member| &member.at)));
         reader.refuse_repeats(names.iter().map(String::as_str).zip(places));
         reader.loader().share();
         let (protected, definitions) = (reader.protected(config), reader.definitions(config));
@@ -205,6 +242,10 @@ impl<'a> Compiler<'a> {
         for (mut step, member) in steps {
             step.policy.lifted.extend(member.into_iter().flat_map(|member| policy::lifted(member, &guarded)));
             plan.steps.push(Arc::new(step));
+        }
+        watched.iter().for_each(|(id, site)| site.guard(id, &mut plan.steps));
+        if plan.is_simulated() {
+            plan.withhold_environments();
         }
         let title =
             text.lines().find_map(|line| line.strip_prefix("# ")).map(|title| printable(title.trim()));

@@ -1,5 +1,6 @@
 //! What a wave's steps may write and reach.
 
+use wavelock_core::mode::Mode;
 use wavelock_core::plan::Artifact;
 use wavelock_core::{Breach, Destination, Pattern, Policy, Reason, RelPath, Template, Topic, WriteRules};
 
@@ -7,8 +8,10 @@ use super::Reader;
 use super::config::{CONFIG_FILE, Config, path_of};
 use super::executors::Choice;
 use super::member::{Member, Place};
+use super::plan::Compiler;
 use super::roles::Role;
 use crate::diagnostics::printable;
+use crate::profile::Site;
 use crate::protected;
 use crate::source::Span;
 use crate::yaml::Node;
@@ -123,6 +126,50 @@ impl Reader {
         patterns.retain(|pattern| pattern.as_str() != in_lane);
         patterns.extend(self.definitions(config));
         patterns
+    }
+}
+
+impl Compiler<'_> {
+    /// The environment that an agent works on, if it works on any.
+    pub(super) fn site_of(&self, member: &Member) -> Option<Site> {
+        let named = member.environment.as_ref().or(member.mentioned_environment.as_ref());
+        let id = named.or(self.wave.environment_ids.first()).map(|id| id.name.as_str());
+        member.deploys().then(|| self.deploys.site(id))
+    }
+
+    /// Settles the mode, and refuses what it does not allow.
+    pub(super) fn choose_mode(&mut self) {
+        let ((mode, at), wave) = (self.deploys.mode(&self.wave.mode), self.wave);
+        let is_dark = mode == Mode::DarkFactory;
+        self.reader.plan.mode = mode;
+        let listed: Vec<_> = wave.environment_ids.iter().map(|id| id.name.as_str()).collect();
+        for member in &wave.members {
+            let Some(site) = self.site_of(member) else { continue };
+            if let Some(id) = member.environment.as_ref().or(member.mentioned_environment.as_ref()) {
+                self.deploys.refuse_unknown(&id.name, &id.at, &listed, &mut self.reader.errors);
+            }
+            let lack = format!("agent {} has no environment in the project profile", member.id);
+            match (site.node.is_set(), is_dark) {
+                (true, _) => {}
+                (false, true) => {
+                    self.reader.errors.add(&member.at, lack, "add one with `wave project setup`")
+                }
+                (false, false) => {
+                    self.reader.notice(&member.at, &format!("{lack}, so it gets no secrets or hosts"))
+                }
+            }
+        }
+        if is_dark {
+            let errors = &mut self.reader.errors;
+            self.deploys.require_commands(errors);
+            wave.environment_ids
+                .iter()
+                .for_each(|id| self.deploys.refuse_unknown(&id.name, &id.at, &[], errors));
+            if self.config.get("validation.testCommand").text().is_none() {
+                let suggestion = "set `validation.testCommand` in wave.config.json, or use oversight mode";
+                errors.add(&at, "dark-factory mode needs a test command", suggestion);
+            }
+        }
     }
 }
 

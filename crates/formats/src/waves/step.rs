@@ -61,7 +61,8 @@ impl Compiler<'_> {
             });
         }
         let system = prompt::system(member.role, &claims);
-        let text = format!(
+        let site = self.site_of(member).filter(|_| !designs);
+        let mut text = format!(
             "{}\n\n## You are agent {} ({}) in wave {} of lane {}\n\n{}",
             self.reader.resolved_prompt(config, member),
             member.id,
@@ -70,6 +71,7 @@ impl Compiler<'_> {
             config.lane,
             prompt::terms(member, &claims, self.wave).join("\n"),
         );
+        text.extend(site.iter().map(|site| format!("\n\n{}", site.terms())));
         let docs = self.docs(member).filter(|_| choice.runtimes[0] != "local");
         let skills: Vec<_> = kit.skills_for(choice.runtimes[0]).map(Skill::digest).collect();
         let basis = json!([
@@ -119,7 +121,7 @@ impl Compiler<'_> {
         policy.reasons.push(wavelock_core::Reason { topic: Topic::Spending, rule, source });
         let check =
             |claims| Check { kind: CheckKind::Claims(Box::new(claims)), on_failure: OnCheckFailure::Fail };
-        Step {
+        let mut step = Step {
             checks: claims.into_iter().map(check).collect(),
             // The others finish, so that a relaunch can reuse them.
             retry: Retry {
@@ -132,7 +134,11 @@ impl Compiler<'_> {
             artifacts,
             timeout,
             ..Step::new(id, Action::Agent(agent))
+        };
+        if let Some(site) = site {
+            site.bind(&mut step, &mut self.reader.files);
         }
+        step
     }
 
     fn undertaking(&self, member: &Member) -> Undertaking {
