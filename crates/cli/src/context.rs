@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -6,7 +7,7 @@ use serde::Serialize;
 use wavelock_engine::{Engine, Host, refuse, refuse_as};
 use wavelock_formats::{Project, UserConfig};
 
-use crate::terminal::{ask, can_ask, note, print};
+use crate::terminal::{ask, can_ask, is_in_foreground, note, print};
 
 /// Where and how a command was called.
 #[derive(Clone)]
@@ -93,6 +94,22 @@ impl Context {
     pub(crate) fn answer(&self, data: impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         let answer = if self.json { serde_json::to_string(&data)? } else { text() };
         if answer.is_empty() { Ok(()) } else { print(answer) }
+    }
+
+    /// Whether all output goes to a terminal that can be drawn on, and the user has not asked for plain lines.
+    pub(crate) fn is_on_screen(&self) -> bool {
+        !self.no_tui
+            && self.host.env.get("TERM").is_some_and(|kind| !["", "dumb"].contains(&kind.as_str()))
+            && std::io::stderr().is_terminal()
+            && is_in_foreground()
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        !self.quiet && !self.json && self.is_on_screen()
+    }
+
+    pub(crate) fn has_color(&self) -> bool {
+        !self.no_color && self.host.env.get("NO_COLOR").is_none_or(String::is_empty)
     }
 
     pub(crate) fn tell(&self, line: impl std::fmt::Display) {

@@ -4,7 +4,9 @@ use anyhow::Result;
 use wavelock_core::approval::{Answer, Question};
 use wavelock_engine::{Dossier, Engine, History, refuse};
 
-use crate::terminal::{ask, note, read_line};
+use crate::context::Context;
+use crate::live::show_dossier;
+use crate::terminal::{ask, forget_typing, note, read_line};
 
 /// How much of the patch the prompt shows. `wave diff` has the rest.
 const PATCH_LINES: usize = 400;
@@ -29,29 +31,21 @@ pub(crate) fn open_question(engine: &Engine, history: &History, step: Option<&st
     }
 }
 
-pub(crate) fn send_back(dossier: &Dossier, to: Option<String>, note: String) -> Result<Answer> {
-    let to = to.or(dossier.makers.last().cloned());
-    Ok(Answer::SendBack {
-        to: to.ok_or_else(|| refuse("no agent made this work", "approve it or reject it"))?,
-        note,
-    })
-}
-
 /// Puts the first open question to the person at the terminal. Returns whether they answered.
-pub(crate) fn prompt(engine: &Engine, history: &mut History) -> Result<bool> {
+pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) -> Result<bool> {
     let Some(dossier) =
         engine.dossiers(&history.run)?.into_iter().find(|dossier| dossier.question.takes_approval())
     else {
         return Ok(false);
     };
-    let patch =
-        engine.read_git(&["diff-tree", "-r", "--patch", &dossier.work.line.origin, &dossier.work.commit])?;
+    let patch = engine.patch(&dossier.work.line.origin, &dossier.work.commit)?;
     let patch = String::from_utf8_lossy(&patch);
-    note(format!("\n{}", patch.lines().take(PATCH_LINES).collect::<Vec<_>>().join("\n")));
-    if patch.lines().nth(PATCH_LINES).is_some() {
-        note("… `wave diff` shows the rest.");
+    let rest = patch.lines().nth(PATCH_LINES).map(|_| "… `wave diff` shows the rest.");
+    if context.is_live() {
+        // What was typed during the run was not echoed, and came before the question.
+        forget_typing();
     }
-    note(format!("\n{}", dossier.evidence));
+    show_dossier(context, &Vec::from_iter(patch.lines().take(PATCH_LINES).chain(rest)), &dossier.evidence);
     dossier.choices.iter().for_each(|choice| note(format!("  {}: {}", choice.key, choice.label)));
 
     let is_gate_with_choices = dossier.question == Question::Gate && !dossier.choices.is_empty();
@@ -63,7 +57,7 @@ pub(crate) fn prompt(engine: &Engine, history: &mut History) -> Result<bool> {
         (Some(choice), _) => read_line("A note, if any:").map(|note| choice.answer(&note)),
         (None, "approve") => Some(Answer::Approve { note: String::new() }),
         (None, "send back") => {
-            read_line("What should change?").map(|note| send_back(&dossier, None, note)).transpose()?
+            read_line("What should change?").map(|note| dossier.send_back(None, note)).transpose()?
         }
         (None, "reject") => read_line("Why? This ends the run for good.").map(Answer::Refuse),
         _ => None,

@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 pub(crate) use wavelock_views::{count, shorten, table};
 
 /// Spells out whatever could move the cursor, change the screen or reorder the text.
-fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let is_command = |letter: char| {
         letter.is_control() && !matches!(letter, '\n' | '\t')
             || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -61,5 +63,52 @@ pub(crate) fn ask(question: &str, answers: &[&str]) -> Option<String> {
         if let Some(answer) = exact.or_else(|| begun.next().filter(|_| begun.next().is_none())) {
             return Some(answer.to_string());
         }
+    }
+}
+
+/// Throws away what has been typed and not yet read.
+pub(crate) fn forget_typing() {
+    termios::tcflush(io::stdin(), QueueSelector::IFlush).ok();
+}
+
+/// Whether stdout is our own terminal, and no other job has it.
+pub(crate) fn is_in_foreground() -> bool {
+    termios::tcgetpgrp(io::stdout()).is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
+/// Columns and rows.
+pub(crate) fn size() -> (usize, usize) {
+    let size = termios::tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0);
+    size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
+}
+
+/// The terminal's modes as we found them, while they are changed.
+static FOUND: Mutex<Option<Termios>> = Mutex::new(None);
+
+/// A change to the terminal's modes, which lasts until this is dropped.
+pub(crate) struct Modes(());
+
+impl Modes {
+    pub(crate) fn set(change: impl FnOnce(&mut Termios)) -> Result<Self> {
+        let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut modes = found.insert(termios::tcgetattr(io::stdout())?).clone();
+        change(&mut modes);
+        termios::tcsetattr(io::stdout(), OptionalActions::Now, &modes)?;
+        Ok(Self(()))
+    }
+
+    /// They stay so while the guard is held.
+    pub(crate) fn restore() -> MutexGuard<'static, Option<Termios>> {
+        let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(modes) = found.take().filter(|_| is_in_foreground()) {
+            termios::tcsetattr(io::stdout(), OptionalActions::Now, &modes).ok();
+        }
+        found
+    }
+}
+
+impl Drop for Modes {
+    fn drop(&mut self) {
+        drop(Self::restore());
     }
 }

@@ -10,7 +10,7 @@ use wavelock_core::plan::Account;
 
 use crate::budget::{self, ACCOUNT, BUDGET};
 use crate::diagnostics::{Diagnostic, Diagnostics};
-use crate::shape::Shape::{self, Map, Named, Number, Valid};
+use crate::shape::Shape::{self, Map, Named, Number, Text, Valid};
 use crate::shape::{VARIABLE, keys};
 use crate::source::Source;
 use crate::yaml::Node;
@@ -23,6 +23,7 @@ pub(crate) const FILE: Shape = keys! {
     Optional "prices": Map(&PRICE), "prices, by the start of a model's name";
     Optional "mcp": crate::skills::USER_SERVERS, "MCP servers that personas and steps may name";
     Optional "budget": keys! { Optional "day": BUDGET, "for all projects together"; }, "what may be spent";
+    Optional "notify": Text, "shell code that is run when a run needs a person or ends";
 };
 
 const ACCOUNTS: Shape = keys! {
@@ -49,6 +50,8 @@ pub struct UserConfig {
     pub prices: BTreeMap<String, (f64, f64)>,
     pub limits: Vec<Limit>,
     pub mcp: BTreeMap<String, McpServer>,
+    /// Shell code.
+    pub notify: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -93,6 +96,7 @@ pub fn user_config(path: &Path) -> Result<UserConfig, Diagnostics> {
             price.get("input").number().zip(price.get("output").number())
         }),
         mcp: crate::skills::user_servers(file.get("mcp"), &mut errors),
+        notify: text(file.get("notify")),
         limits: budget::limits(file.at("budget.day"), Scope::UserDay).collect(),
     };
     if errors.is_empty() { Ok(config) } else { Err(errors) }

@@ -1,12 +1,22 @@
 //! A run as lines of text.
 
+use std::collections::BTreeMap;
+
 use crate::run::{RunView, StepView};
 use crate::simulated_mark;
-use crate::text::{shorten, table};
+use crate::text::{count, shorten, table};
+
+/// How many changed files a summary names.
+const NAMED_FILES: usize = 10;
 
 impl RunView {
     /// How it ended, and what to do now.
     pub fn conclusion(&self) -> String {
+        self.summary("")
+    }
+
+    /// The same, with the changed files, given as `git diff --numstat` has them.
+    pub fn summary(&self, changes: &str) -> String {
         let failures = self.steps.iter().filter_map(|step| {
             let how = match step.state.as_str() {
                 "failed" => "failed",
@@ -15,7 +25,22 @@ impl RunView {
             };
             Some(format!("Step {} {how}: {}", step.id, shorten(step.error.as_ref()?, 200)))
         });
-        [self.headline()].into_iter().chain(failures).chain(self.results()).collect::<Vec<_>>().join("\n")
+        let opening = [self.headline()].into_iter().chain(failures).chain(changed(changes));
+        opening.chain(self.checks()).chain(self.results()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each kind of check and how it ended, in the steps' latest attempts. A dossier has its own list.
+    fn checks(&self) -> Option<String> {
+        let mut tally = BTreeMap::<_, usize>::new();
+        for check in self.steps.iter().flat_map(|step| &step.checks) {
+            *tally.entry((check.result, check.kind)).or_default() += 1;
+        }
+        let words = tally.iter().map(|((result, kind), times)| match times {
+            1 => format!("{kind} {result}"),
+            _ => format!("{kind} {result} ×{times}"),
+        });
+        let words = words.collect::<Vec<_>>().join(", ");
+        (!words.is_empty() && self.questions.is_empty()).then(|| format!("Checks: {words}"))
     }
 
     pub fn details(&self) -> String {
@@ -98,4 +123,16 @@ impl RunView {
             .chain(self.questions.iter().map(|dossier| format!("\n{}\n", dossier.evidence)))
             .chain(self.next.iter().map(|next| format!("Next: {next}")))
     }
+}
+
+fn changed(numstat: &str) -> Option<String> {
+    let row = |line: &str| match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+        ["-", _, path] => Some([format!("  {path}"), "binary".into()]),
+        [added, removed, path] => Some([format!("  {path}"), format!("+{added} -{removed}")]),
+        _ => None,
+    };
+    let (files, named) = (numstat.lines().count(), table(numstat.lines().take(NAMED_FILES).filter_map(row)));
+    let rest =
+        if files > NAMED_FILES { format!("\n  and {} more", files - NAMED_FILES) } else { String::new() };
+    (files > 0).then(|| format!("Changed: {}\n{named}{rest}", count(files, "file")))
 }
