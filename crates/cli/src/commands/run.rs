@@ -76,7 +76,7 @@ pub(super) struct Launch {
     #[arg(long, value_name = "AMOUNT", value_parser = wavelock_views::amount::parse)]
     budget: Vec<Amount>,
     #[command(flatten)]
-    casting: Casting,
+    casting: Box<Casting>,
 }
 
 impl Args {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
-use wavelock_core::plan::{Action, Plan, Step};
+use wavelock_core::plan::{Action, Course, Plan, Rigor, Step};
 use wavelock_engine::{Carry, Engine, Request, refuse, refuse_as};
 use wavelock_formats::Options;
 
@@ -19,15 +19,25 @@ pub(crate) struct Casting {
     /// The agent program for every step
     #[arg(long)]
     adapter: Option<String>,
+    /// Sets the models, the number of reviews and mutation: lean, standard, thorough or exhaustive
+    #[arg(long)]
+    rigor: Option<Rigor>,
+    /// Enter a staged pipeline here, leaving the earlier stages out
+    #[arg(long)]
+    stage: Option<String>,
+    /// Go through these optional or earlier stages too, or through `all`
+    #[arg(long, value_name = "STAGE", value_delimiter = ',')]
+    with: Vec<String>,
 }
 
 impl Casting {
     pub(crate) fn options(&self) -> Options {
-        let Self { model, force_model, adapter } = self;
+        let Self { model, force_model, adapter, rigor, stage, with } = self;
         Options {
             model: model.clone(),
             forces_model: *force_model,
             adapter: adapter.clone(),
+            course: Course { stage: stage.clone(), with: with.clone(), rigor: *rigor },
             ..Options::default()
         }
     }

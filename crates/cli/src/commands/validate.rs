@@ -1,7 +1,8 @@
 use anyhow::Result;
 use serde_json::json;
+use wavelock_core::plan::{Course, Rigor};
 use wavelock_engine::refuse_as;
-use wavelock_formats::Options;
+use wavelock_formats::{Diagnostics, Options, Project};
 
 use crate::context::Context;
 use crate::exit::{Exit, about_files};
@@ -47,11 +48,10 @@ impl Args {
             ));
         }
         let mut problems = project.check();
-        for found in
-            pipelines.iter().filter_map(|pipeline| project.compile(pipeline, &Options::default()).err())
-        {
-            problems.extend(found);
-        }
+        pipelines
+            .iter()
+            .filter_map(|pipeline| faults(&project, pipeline))
+            .for_each(|found| problems.extend(found));
         if !problems.is_empty() {
             return Err(about_files(problems, &project, &pipelines));
         }
@@ -60,5 +60,15 @@ impl Args {
             number => format!("No errors in the project's settings or its {}.", count(number, "pipeline")),
         })?;
         Ok(Exit::Done)
+    }
+}
+
+/// Also those in the stages and checks that a run leaves out by default.
+fn faults(project: &Project, pipeline: &str) -> Option<Diagnostics> {
+    let course = Course { stage: None, with: vec![Course::ALL.into()], rigor: Some(Rigor::Exhaustive) };
+    match project.compile(pipeline, &Options::default()) {
+        Ok(plan) if plan.left_out.is_empty() && plan.course.rigor.is_none() => None,
+        Ok(_) => project.compile(pipeline, &Options { course, ..Options::default() }).err(),
+        Err(found) => Some(found),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 
-use wavelock_core::plan::{Action, Call, Expansion, Routine};
+use wavelock_core::plan::{Action, Call, Course, Expansion, Routine};
 use wavelock_core::{Part, Template, Value};
 
 use super::artifacts::Outputs;
@@ -167,7 +167,7 @@ impl Compiler<'_> {
         scope: &Scope,
         is_guessed: bool,
     ) -> Option<(Routine, Outputs)> {
-        let known = self.project.pipeline_files();
+        let known = self.project.callable_from(at);
         let path = known.get(name).map(String::as_str).or(name.ends_with(".yaml").then_some(name));
         let path = path.ok_or_else(|| {
             let suggestion =
@@ -197,7 +197,9 @@ impl Compiler<'_> {
             self.errors.add(at, message, suggestion);
             return None;
         }
-        let pipeline = compiler::read(&source, self.errors);
+        let mut pipeline = compiler::read(&source, self.errors);
+        let course = Course { rigor: self.plan.course.rigor, ..Course::default() };
+        compiler::course::follow(&mut pipeline, &course, self.manifest, self.errors);
         let graph = Graph::of_pipeline(pipeline.get("steps"), self.errors);
         let around = Surroundings {
             name: compiler::name_of(&pipeline, &source),

@@ -1,10 +1,12 @@
 //! Turns a pipeline, and all that it calls, into a plan. It goes on after a fault, so that one pass finds them all.
 
+pub(super) mod course;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use wavelock_core::plan::{Plan, Routine, Scene, Step};
+use wavelock_core::plan::{Course, Plan, Rigor, Routine, Scene, Step};
 use wavelock_core::{Digest, RelPath};
 
 use super::artifacts::Outputs;
@@ -16,7 +18,7 @@ use super::{Options, Project, executors, forge, keys, limits, retry, scenes, val
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::Files;
 use crate::source::{Source, Span};
-use crate::yaml::{ABSENT, Node};
+use crate::yaml::Node;
 use crate::{budget, path_glob, protected};
 
 const DEFAULT_MAX_PARALLEL: usize = 10;
@@ -65,7 +67,8 @@ pub(super) fn compile(
     mut files: Files,
     mut errors: Diagnostics,
 ) -> Result<Plan, Diagnostics> {
-    let (manifest, pipeline) = (&project.manifest, read(source, &mut errors));
+    let (manifest, mut pipeline) = (&project.manifest, read(source, &mut errors));
+    let left_out = course::follow(&mut pipeline, &options.course, manifest, &mut errors);
     let max_parallel = manifest.at("runtime.max_concurrency").positive();
     let fixtures = manifest.at("runtime.secrets.allowed_files").items().iter().filter_map(Node::text);
     let mut plan = Plan {
@@ -78,10 +81,15 @@ pub(super) fn compile(
         forge: forge::of_project(manifest, project.remote.as_ref()),
         max_checks: manifest.at("runtime.max_checks").positive().map(|count| count as usize),
         breaker: retry::breaker(manifest),
+        course: Course {
+            rigor: course::rigor(&options.course, manifest, &pipeline),
+            ..options.course.clone()
+        },
+        left_out,
         ..Plan::default()
     };
     errors.keep(executors::check_model(&Node::of_text(options.model.as_deref())));
-    let script = options.script.as_ref().map(|path| scenes::chosen(path, &mut files, &mut errors));
+
     let graph = Graph::of_pipeline(pipeline.get("steps"), &mut errors);
     let mut compiler = Compiler {
         project,
@@ -98,7 +106,7 @@ pub(super) fn compile(
         },
         outputs: Vec::new(),
         claimed: Vec::new(),
-        tally: &mut Tally { scenes: script.as_ref().map(scenes::by_step), ..Tally::default() },
+        tally: &mut Tally { scenes: Some(HashMap::new()), ..Tally::default() },
         schemas: &mut HashMap::new(),
         files: &mut files,
         plan: &mut plan,
@@ -114,11 +122,10 @@ pub(super) fn compile(
     compiler.plan_final_checks();
     compiler.plan_mode();
     compiler.plan_board();
+    scenes::cast(compiler.plan, manifest, options.script.as_deref(), compiler.files, compiler.errors);
     compiler.plan.protected = protected::patterns(&compiler.files.relied_on);
     compiler.refuse_protected_artifacts();
-    if errors.is_empty() {
-        scenes::refuse_unknown_steps(script.as_ref().unwrap_or(&ABSENT), &plan, &mut errors);
-    }
+
     if errors.is_empty() { Ok(plan) } else { Err(errors) }
 }
 
@@ -188,6 +195,10 @@ impl Compiler<'_> {
             plan: self.plan,
             errors: self.errors,
         }
+    }
+
+    pub(super) fn rigor(&self) -> Option<Rigor> {
+        course::rigor(&self.plan.course, self.manifest, self.pipeline)
     }
 
     /// A path under the layout directory, made of names that have been checked.

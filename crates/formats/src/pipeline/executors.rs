@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use wavelock_core::plan::{Executor, Runtime};
+use wavelock_core::plan::{Executor, Rigor, Runtime};
 
 use super::compiler::Compiler;
 use super::owner::Owner;
@@ -41,7 +41,8 @@ impl<'a> Compiler<'a> {
         let routed = persona.filter(|_| manifest.at("runtime.routing.auto_route").is_true());
         let chosen = self.errors.keep(check_model(setting("model"))).flatten();
         let chosen = tier.filter(|_| !step.get("model").is_set()).or(chosen);
-        let chosen = chosen.or(routed.map(|persona| tier_of(&persona.name)));
+        let chosen =
+            chosen.or(self.rigor().map(Rigor::makers_tier)).or(routed.map(|persona| tier_of(&persona.name)));
         let chosen = with_flag(
             chosen.filter(|model| first == name_of(written) || TIERS.contains(model)),
             self.options,

@@ -1,6 +1,6 @@
 //! A step's `review` key, and the contracts `agent_review` and `llm_judge`.
 
-use wavelock_core::plan::{CheckKind, Review};
+use wavelock_core::plan::{CheckKind, Review, Rigor};
 use wavelock_core::{Part, Template, Topic};
 
 use super::compiler::Compiler;
@@ -40,7 +40,11 @@ impl<'a> Compiler<'a> {
     ) -> Option<Review> {
         let is_judge = node.get("type").text() == Some("llm_judge");
         let persona = self.reviewer(node, is_judge, scope)?;
-        let tier = is_judge.then_some("cheapest");
+        let of_rigor = self
+            .rigor()
+            .map(Rigor::reviewers_tier)
+            .filter(|_| is_judge || !persona.node.get("model").is_set());
+        let tier = of_rigor.or(is_judge.then_some("cheapest"));
         let (mut executors, mut adapters) = self.executors(node, Some(&persona), key, tier);
         executors.truncate(1);
         adapters.truncate(1);
@@ -60,7 +64,7 @@ impl<'a> Compiler<'a> {
         let maker = self.constant(self.graph.steps[scope.step].node.get("persona"), scope);
         if is_judge {
             let name = if maker.as_deref() == Some("reviewer") { "auditor" } else { "reviewer" };
-            return Persona::find(self.manifest, name);
+            return Persona::find_for(self.pipeline, self.manifest, name);
         }
         let named = if node.text().is_some() { node } else { node.get("persona") };
         if !named.is_set() && node.get("type").is_set() {

@@ -1,6 +1,7 @@
 //! The crate's tests, in one binary.
 
 mod contracts;
+mod course;
 mod errors;
 mod executors;
 mod files;
