@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
 use wavelock_core::event::{Carried, Start};
 use wavelock_core::forge::Deed;
 use wavelock_core::plan::{Check, Plan, Step};
@@ -22,27 +24,12 @@ impl Engine {
     /// Fills in `start.carried`, and gives the new run its own copy of the files and commits.
     pub(crate) fn carry(&self, carry: &Carry, plan: &Plan, start: &mut Start) -> Result<()> {
         let earlier = self.journal()?.load(Some(&carry.run))?.run;
-        if earlier.is_cleaned() {
-            return Err(refuse(
-                format!("run {} has been cleaned, so its work is gone", carry.run),
-                "start a new run",
-            ));
-        } else if earlier.start().simulated && !start.simulated {
-            return Err(refuse(
-                format!("run {} was simulated, so a real run cannot build on it", carry.run),
-                "start a new run",
-            ));
-        }
+        refuse_unusable(&earlier, start.simulated)?;
         let (from, to) = (self.files(&carry.run), self.files(&start.run));
         for step in
             plan.steps.iter().filter(|step| carry.steps.contains(&step.id) && !step.holds(Step::is_gate))
         {
-            let mut needed = BTreeSet::from_iter(step.needs.iter().cloned());
-            for other in plan.steps.iter().rev() {
-                if needed.contains(&other.id) {
-                    needed.extend(other.needs.iter().cloned());
-                }
-            }
+            let needed = needed_by(plan, step);
             let node = earlier.node(&StepKey { path: Vec::new(), step: step.id.clone() });
             let Some(carried) = node.and_then(|node| carried(&earlier, node, step, start, &needed)) else {
                 continue;
@@ -67,6 +54,61 @@ impl Engine {
     }
 }
 
+pub(crate) fn refuse_unusable(earlier: &Run, is_simulated: bool) -> Result<()> {
+    let id = &earlier.start().run;
+    let message = if earlier.is_cleaned() {
+        format!("run {id} has been cleaned, so its work is gone")
+    } else if earlier.start().simulated && !is_simulated {
+        format!("run {id} was simulated, so a real run cannot build on it")
+    } else {
+        return Ok(());
+    };
+    Err(refuse(message, "start a new run"))
+}
+
+/// The steps that it needs, directly or not.
+pub(crate) fn needed_by(plan: &Plan, step: &Step) -> BTreeSet<String> {
+    let mut needed = BTreeSet::from_iter(step.needs.iter().cloned());
+    for other in plan.steps.iter().rev() {
+        if needed.contains(&other.id) {
+            needed.extend(other.needs.iter().cloned());
+        }
+    }
+    needed
+}
+
+/// A part of a plan, less the file and line of each rule, which move with any edit.
+pub(crate) fn essence(part: impl Serialize) -> Value {
+    let mut value = json!(part);
+    remove_everywhere(&mut value, "reasons");
+    value
+}
+
+pub(crate) fn remove_everywhere(value: &mut Value, key: &str) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| remove_everywhere(item, key)),
+        Value::Object(fields) => {
+            fields.remove(key);
+            fields.values_mut().for_each(|field| remove_everywhere(field, key));
+        }
+        _ => {}
+    }
+}
+
+/// Whether its verdicts stand. Those that a person overruled do not.
+pub(crate) fn is_judged(node: &Node, step: &Step) -> bool {
+    essence(&node.step.checks) == essence(&step.checks) && node.approvals.is_empty()
+}
+
+fn is_among(node: &Node, steps: &BTreeSet<String>) -> bool {
+    steps.contains(node.key.path.first().unwrap_or(&node.key.step))
+}
+
+/// Only its own work can be taken over, not the branches of the steps that it runs.
+pub(crate) fn is_whole(earlier: &Run, node: &Node, needed: &BTreeSet<String>) -> bool {
+    earlier.leading_to(&node.key).iter().all(|other| !earlier.is_result(other) || is_among(other, needed))
+}
+
 fn inner_checks(step: &Step) -> Vec<&Check> {
     step.inner().into_iter().flat_map(|inner| inner.checks.iter().chain(inner_checks(inner))).collect()
 }
@@ -86,13 +128,15 @@ fn carried(
     };
     output.work = renamed(&output.work);
     // Whatever went into its work is held again: here, unless a step that it needs brings the hold along.
-    let is_brought = |other: &Node| needed.contains(other.key.path.first().unwrap_or(&other.key.step));
     let sources = earlier.leading_to(&node.key);
-    output.holds =
-        sources.iter().filter(|other| !is_brought(other)).flat_map(|other| other.holds.clone()).collect();
-    // Only its own work and checks can be taken over, not those of the steps that it runs.
-    let has_branches = sources.iter().any(|other| earlier.is_result(other) && !is_brought(other));
-    if has_branches || inner_checks(&node.planned) != inner_checks(step) {
+    output.holds = sources
+        .iter()
+        .filter(|other| !is_among(other, needed))
+        .flat_map(|other| other.holds.clone())
+        .collect();
+    // The checks of the steps that it runs cannot be made again alone.
+    if !is_whole(earlier, node, needed) || essence(inner_checks(&node.planned)) != essence(inner_checks(step))
+    {
         return None;
     }
     if node.is_expanded() {
@@ -102,7 +146,7 @@ fn carried(
         at.key.is_within(&step.id) && sources.iter().any(|own| (&own.key, own.visit) == (&at.key, at.visit))
     };
     let writes = earlier.deeds().iter().filter(|(at, deed)| is_own(at) && deed.write().is_some());
-    let is_judged = node.step.checks == step.checks && node.approvals.is_empty();
+    let is_judged = is_judged(node, step);
     let verdicts = node
         .verdicts
         .iter()

@@ -51,14 +51,9 @@ impl Args {
                 "name the first to run again with `--from-step`",
             ));
         };
-        let Some(file) = &plan.file else {
-            return Err(refuse(
-                "that run's pipeline is no file of the project",
-                "start it anew, or use `wave continue`",
-            ));
-        };
+
         let options = Options { mock: self.mock || start.simulated, ..self.casting.options() };
-        let mut plan = context.project(&engine)?.compile(file, &options)?;
+        let mut plan = super::rerun::compile_again(context, &engine, plan, options)?;
         let mut request = Request {
             input: self.input.unwrap_or_default(),
             like: Some(start.clone()),
