@@ -18,6 +18,8 @@ const IN_LAYOUT: &[&str] = &[
     "project-profile.json",
     "projects/*/project-profile.json",
     "trusted-signers",
+    "adhoc/runs/*/wave-0.md",
+    "adhoc/runs/*/*.json",
 ];
 
 const RULES: &[&str] = &[

@@ -10,6 +10,7 @@ mod state;
 
 use anyhow::Result;
 use wavelock_engine::{Engine, refuse};
+use wavelock_formats::profile::Profile;
 use wavelock_formats::waves::Lane;
 
 pub(crate) use self::closing::conclude;
@@ -26,11 +27,34 @@ pub(crate) struct WhichLane {
     /// The project, where wave.config.json declares several
     #[arg(long)]
     project: Option<String>,
+    /// The one-off wave to open in place of the lane's own.
+    #[arg(skip)]
+    adhoc: Option<String>,
+}
+
+impl Flags {
+    pub(crate) fn which_lane(&mut self) -> &mut WhichLane {
+        &mut self.lane
+    }
 }
 
 impl WhichLane {
-    fn open(&self, engine: &Engine) -> Result<Lane> {
-        Ok(Lane::open(engine.root(), self.project.as_deref(), self.lane.as_deref())?)
+    pub(crate) fn of(project: Option<&str>, lane: Option<&str>, adhoc: Option<&str>) -> Self {
+        let [project, lane, adhoc] = [project, lane, adhoc].map(|name| name.map(String::from));
+        Self { lane, project, adhoc }
+    }
+
+    pub(crate) fn open(&self, engine: &Engine) -> Result<Lane> {
+        let lane = Lane::open(engine.root(), self.project.as_deref(), self.lane.as_deref())?;
+        Ok(self.adhoc.iter().fold(lane, |lane, id| lane.adhoc(id)))
+    }
+
+    /// The profile may name the lane that drafts are for.
+    pub(crate) fn open_for_drafts(&self, engine: &Engine) -> Result<(Lane, Profile)> {
+        let lane = self.open(engine)?;
+        let profile = Profile::open(engine.root(), lane.project())?.unwrap_or_default();
+        let name = self.lane.as_deref().or(profile.planner_defaults.lane.as_deref());
+        Ok((Self::of(lane.project(), name, None).open(engine)?, profile))
     }
 
     fn open_with_waves(&self, engine: &Engine) -> Result<Lane> {

@@ -1,1 +1,79 @@
-//! Drafts and ad hoc waves. SEAM
+//! What `project`, `draft` and `adhoc` share.
+
+pub(crate) mod adhoc;
+pub(crate) mod agentic;
+pub(crate) mod interview;
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use wavelock_core::RelPath;
+use wavelock_engine::refuse;
+use wavelock_formats::waves::draft::Drafts;
+use wavelock_formats::waves::{AgentLabel, Lane, Wave};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::terminal::table;
+
+/// Writes files of the project: none of them unless all have a place, and each all at once.
+pub(crate) fn save<'a>(
+    root: &Path,
+    files: impl IntoIterator<Item = (&'a RelPath, &'a String)>,
+) -> Result<()> {
+    let (top, mut ready) = (fs_err::canonicalize(root)?, Vec::new());
+    for (path, text) in files {
+        let file = top.join(path);
+        let existing = file.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(&top);
+        let Some(real) = existing.canonicalize().ok().filter(|real| real.starts_with(&top)) else {
+            let message = format!("{} is a link that leads out of the project", existing.display());
+            return Err(refuse(message, "remove the link"));
+        };
+        let file = if existing == file { real } else { file };
+        let dir = file.parent().unwrap_or(&top);
+        fs_err::create_dir_all(dir)?;
+        let mode = file.metadata().map_or(PermissionsExt::from_mode(0o666), |found| found.permissions());
+        let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
+        new.write_all(text.as_bytes())?;
+        ready.push((new, file));
+    }
+    ready.into_iter().try_for_each(|(new, file)| new.persist(file).map(drop))?;
+    Ok(())
+}
+
+/// Each wave's title, and who may write what in it.
+pub(crate) fn outline(waves: &[Wave]) -> String {
+    let row = |agent: &AgentLabel| {
+        let owned = Vec::from_iter(agent.owned_paths.iter().map(RelPath::to_string)).join(", ");
+        let owned = if owned == "." { "the whole project".into() } else { owned };
+        [format!("  {}", agent.agent_id), agent.role.name().into(), owned]
+    };
+    let wave = |it: &Wave| format!("{}\n{}\n\n", it.plan.description, table(it.label.agents.iter().map(row)));
+    waves.iter().map(wave).collect()
+}
+
+pub(crate) fn as_data(waves: &[Wave]) -> Value {
+    let wave = |Wave { label, request, .. }: &Wave| json!({"wave": label.wave, "file": label.file, "agents": label.agents, "markdown": request});
+    waves.iter().map(wave).collect()
+}
+
+/// Saves drafted waves, and says how to go on.
+pub(crate) fn conclude(context: &Context, root: &Path, lane: &Lane, drafts: &Drafts) -> Result<Exit> {
+    save(root, &drafts.files)?;
+    drafts.notices().iter().for_each(|notice| context.tell(format!("warning: {notice}")));
+    let data = json!({"lane": lane.name(), "waves": as_data(&drafts.waves),
+        "written": Vec::from_iter(drafts.files.keys()), "warnings": drafts.notices()});
+    context.answer(data, || {
+        let written: String = drafts.files.keys().map(|path| format!("Wrote {path}\n")).collect();
+        let project = lane.project().map(|id| format!(" --project {id}")).unwrap_or_default();
+        let [first, last] =
+            [drafts.waves.first(), drafts.waves.last()].map(|it| it.map_or(0, |it| it.label.wave));
+        let next =
+            format!("wave launch{project} --lane {} --start-wave {first} --end-wave {last}", lane.name());
+        format!("{}{written}Next: read it over, then `{next}`", outline(&drafts.waves))
+    })?;
+    Ok(Exit::Done)
+}

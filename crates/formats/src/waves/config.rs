@@ -22,6 +22,8 @@ pub(super) struct Config {
     /// The page, and the JSON.
     pub matrix: [RelPath; 2],
     pub state_root: RelPath,
+    /// The id of the one-off wave that stands in for the lane's own. It promotes no component.
+    pub adhoc: Option<String>,
 }
 
 /// A path that has been checked, or a default.
@@ -83,6 +85,7 @@ impl Config {
                 .into(),
             matrix: Default::default(),
             state_root: RelPath::default(),
+            adhoc: None,
         };
         if config.get("sharedPlanDocs").is_set() {
             config.shared_plans =
@@ -220,7 +223,8 @@ impl Config {
 
     pub(super) fn state_dir(&self) -> RelPath {
         let project = self.project.as_ref().map(|id| format!("projects/{id}/")).unwrap_or_default();
-        self.state_root.join(&path_of(&format!("{project}{}-wave-launcher", self.lane)))
+        let adhoc = self.adhoc.as_ref().map(|id| format!("/adhoc/{id}")).unwrap_or_default();
+        self.state_root.join(&path_of(&format!("{project}{}-wave-launcher{adhoc}", self.lane)))
     }
 
     pub(super) fn required_references(&self) -> Vec<&str> {
@@ -233,6 +237,7 @@ impl Config {
     /// Whether `require<what>FromWave` has been reached. A null that is written out means never.
     pub(super) fn requires(&self, what: &str, wave: u32) -> bool {
         let default = match what {
+            "ComponentPromotions" | "AgentComponents" if self.adhoc.is_some() => return false,
             "IntegrationSteward" => None,
             "Context7Declarations" | "ExitContracts" => Some(6.0),
             _ => Some(0.0),

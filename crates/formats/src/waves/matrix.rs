@@ -11,7 +11,7 @@ use crate::source::Source;
 use crate::suggestion::suggest;
 use crate::yaml::{ABSENT, Node};
 
-const MATRIX: Shape = keys! {
+pub(super) const MATRIX: Shape = keys! {
     Ignored "version": Any, "1";
     Required "levels": List(&Text), "the levels, lowest first";
     Optional "components": Map(&keys! {
@@ -39,6 +39,7 @@ impl Matrix {
     pub(super) fn read(reader: &mut Reader, config: &Config, wave: &Document) -> Self {
         let source = reader.unprotected(|reader| match wave.promotions.first() {
             Some((id, _)) => reader.read(&config.matrix[1], &id.at),
+            None if config.adhoc.is_some() => None,
             None => reader.read_if_present(&config.matrix[1]),
         });
         Self { json: source.as_ref().map_or(Node::INVALID, |source| reader.json(source, MATRIX)), source }
@@ -118,7 +119,12 @@ impl Matrix {
         for (current, level) in edits {
             text.replace_range(current.span.range.clone(), &format!("\"{}\"", level.name));
         }
-        let mark = if saved.starts_with('\u{feff}') { "\u{feff}" } else { "" };
-        Some(format!("{mark}{}", text.replace('\n', if saved.contains("\r\n") { "\r\n" } else { "\n" })))
+        Some(saved_like(saved, &text))
     }
+}
+
+/// `text` with the byte-order mark and line endings that `saved` has.
+pub(super) fn saved_like(saved: &str, text: &str) -> String {
+    let mark = if saved.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    format!("{mark}{}", text.replace('\n', if saved.contains("\r\n") { "\r\n" } else { "\n" }))
 }

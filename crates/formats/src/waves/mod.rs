@@ -107,7 +107,12 @@ impl Lane {
 
     /// `number` is one of `waves`.
     pub fn compile(&self, number: u32, options: &Options) -> Result<Wave, Diagnostics> {
-        plan::compile(Reader::new(&self.root), &self.config, number, &self.waves[&number], options)
+        let mut wave =
+            plan::compile(Reader::new(&self.root), &self.config, number, &self.waves[&number], options)?;
+        if let Some(id) = &self.config.adhoc {
+            wave.plan.name = draft::adhoc::plan_name(id);
+        }
+        Ok(wave)
     }
 
     /// The faults in every skill, used or not, and in the lists that select them.
@@ -119,6 +124,11 @@ impl Lane {
 
     pub fn name(&self) -> &str {
         &self.config.lane
+    }
+
+    /// Nothing unless the configuration declares projects.
+    pub fn project(&self) -> Option<&str> {
+        self.config.project.as_deref()
     }
 
     /// The lanes that the configuration names.
@@ -165,6 +175,8 @@ struct Reader {
     notices: BTreeSet<String>,
     plan: Plan,
     skills: BTreeMap<String, Skill>,
+    /// A draft's files, which are read in place of those on disk.
+    unsaved: BTreeMap<RelPath, String>,
 }
 
 impl Reader {
@@ -175,6 +187,7 @@ impl Reader {
             notices: BTreeSet::new(),
             plan: Plan::default(),
             skills: BTreeMap::new(),
+            unsaved: BTreeMap::new(),
         }
     }
 
@@ -183,20 +196,18 @@ impl Reader {
     }
 
     fn read(&mut self, path: &RelPath, named_at: &Span) -> Option<Arc<Source>> {
-        self.errors.keep(self.files.read(path, named_at))
+        let unsaved = self.unsaved.get(path).map(|text| Source::new(path.as_str(), text));
+        unsaved.or_else(|| self.errors.keep(self.files.read(path, named_at)))
     }
 
     fn read_if_present(&mut self, path: &RelPath) -> Option<Arc<Source>> {
-        self.files.on_disk(path).symlink_metadata().ok().and_then(|_| self.read(path, &Span::NOWHERE))
+        let is_present =
+            self.unsaved.contains_key(path) || self.files.on_disk(path).symlink_metadata().is_ok();
+        is_present.then(|| self.read(path, &Span::NOWHERE))?
     }
 
-    /// The file that a command runs is part of the rules.
     fn protect_executed(&mut self, code: &str) {
-        for path in crate::shell::executed_files(code, &RelPath::default()) {
-            if !self.files.on_disk(&path).is_dir() {
-                self.files.rely_on(&path);
-            }
-        }
+        self.files.protect_executed(code, &RelPath::default());
     }
 
     /// For a file that agents go on editing.
