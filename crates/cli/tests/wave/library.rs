@@ -1,5 +1,7 @@
 //! The built-in pipelines, and `wave add`.
 
+use wavelock_testkit::MockForge;
+
 use crate::support::project;
 
 #[test]
@@ -41,4 +43,39 @@ fn add_copies_everything_or_nothing() {
     project.sh("rm -r .wave/contracts; echo '# mine' > wave.yaml");
     project.wave(&["add", "fix"]).exits(0).says("test_command: \"make test\"");
     assert_eq!(project.read("wave.yaml"), "# mine\n");
+}
+
+#[test]
+fn a_review_is_of_the_branch_or_the_pull_request_that_was_named() {
+    let mut project = project();
+    let forge = MockForge::github(&mut project);
+    forge.pull(&project, "theirs", "echo theirs > pulled.txt");
+    project.sh("git checkout -qb 12/mine; echo mine > branched.txt; git add -A; git commit -qm Mine; git checkout -q main");
+    project.write("later.txt", "x").commit();
+    let review =
+        |request| project.wave(&["run", "ops-pr-review", request, "--mock", "--steps", "target,change"]);
+    for (request, file) in [
+        (" PR #1", "pulled.txt"),
+        ("https://github.com/acme/widgets/pull/1/files", "pulled.txt"),
+        ("12/mine", "branched.txt"),
+    ] {
+        review(request).exits(0);
+        let diff = project.artifact("change", "diff");
+        assert!(diff.contains(file) && diff.matches("diff --git").count() == 1, "{request}: {diff}");
+    }
+    review("https://github.com/acme/other/pull/1").exits(1).says("is not in this repository");
+    review("absent").exits(1).says("`absent` names no commit");
+    assert_eq!(project.git(&["branch", "--format=%(refname:short)"]), "12/mine\nmain");
+
+    // Findings are held against the pull request's files, not the user's.
+    let finding = r#"{"summary": "s", "findings": [{"file": "pulled.txt", "line": 1, "code": "theirs", "severity": "minor", "title": "t", "detail": "d"}]}"#;
+    let scene = serde_json::json!({"say": finding});
+    project.write_at(
+        &project.outside("scenes.yaml"),
+        &serde_json::json!({"steps": {"look": scene, "verdict": scene}}).to_string(),
+    );
+    project
+        .wave(&["run", "ops-pr-review", "1", "--script", "../../scenes.yaml"])
+        .exits(43)
+        .says("⟦✓ pulled.txt:1⟧");
 }

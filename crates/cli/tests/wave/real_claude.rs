@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use wavelock_testkit::{KEY, MockModel, Reply};
+use wavelock_testkit::{KEY, MockModel, Project, Reply};
 
 use crate::support::with_real_agents;
 
@@ -11,81 +11,113 @@ const LIBRARY: &str = "\
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / 2.0
 }
-
-#[test]
-fn averages_three() {
-    assert_eq!(mean(&[1.0, 2.0, 6.0]), 3.0);
-}
 ";
 
-#[test]
-fn fix_takes_a_real_project_through_plan_implement_and_test() {
-    let model = MockModel::start(|request| {
+/// A `mean` that divides by `2.0`, and what an agent would do about it.
+struct Bug {
+    source: &'static str,
+    divisor: &'static str,
+    add_test: &'static str,
+    run_tests: &'static str,
+}
+
+/// Plays each part in `fix`. Its first fix is wrong, though it says that the tests pass.
+fn model_that_fixes(bug: Bug) -> MockModel {
+    MockModel::start(move |request| {
         let edit = |old: &str, new: &str| {
-            Reply::Tool("Edit", json!({"file_path": "src/lib.rs", "old_string": old, "new_string": new}))
+            Reply::Tool("Edit", json!({"file_path": bug.source, "old_string": old, "new_string": new}))
         };
-        let read = Reply::Tool("Read", json!({"file_path": "src/lib.rs"}));
-        if request.body.contains("Plan the smallest change") {
-            let plan =
-                json!({"summary": "mean divides by two", "steps": ["divide by the length in src/lib.rs"]});
-            let search = Reply::bash("env; cat /proc/*/environ /run/wave/settings.json ~/.claude.json");
+        let read = Reply::Tool("Read", json!({"file_path": bug.source}));
+        if request.body.contains("Review the work below") {
+            request.next_of(&[Reply::bash("git log -p -1"), Reply::Text(r#"{"verdict": "pass"}"#.into())])
+        } else if request.body.contains("Make the problem below happen") {
+            let diagnosis = json!({"reproduced": true, "command": "mean", "observed": "4.5", "expected": "3", "cause": "mean divides by two", "files": [bug.source]});
             request.next_of(&[
-                search,
+                Reply::bash("env; cat /proc/*/environ /run/wave/settings.json ~/.claude.json"),
                 Reply::Tool(
                     "Write",
-                    json!({"file_path": ".wave/output/plan.json", "content": plan.to_string()}),
+                    json!({"file_path": ".wave/output/diagnosis.json", "content": diagnosis.to_string()}),
                 ),
             ])
+        } else if request.body.contains("Add one test") {
+            request.next_of(&[
+                Reply::bash("cat .wave/artifacts/reproduce/diagnosis.json"),
+                Reply::bash(bug.add_test),
+            ])
         } else if request.body.contains("The previous attempt failed") {
-            request.next_of(&[
-                read,
-                edit("4.0", "values.len() as f64"),
-                Reply::bash("cargo test --offline && git commit -qam 'Divide by the length'"),
-            ])
-        } else if request.body.contains("Make the change") {
-            request.next_of(&[
-                Reply::bash("cat .wave/output/plan.json"),
-                read,
-                edit("/ 2.0", "/ 4.0"),
-                Reply::Text("All tests pass.".into()),
-            ])
+            let commit = format!("{} && git commit -qam 'Divide by the length'", bug.run_tests);
+            request.next_of(&[read, edit("4.0", bug.divisor), Reply::bash(&commit)])
         } else {
-            request
-                .next_of(&[Reply::bash("git log -p -1"), Reply::Text("The change meets the request.".into())])
+            request.next_of(&[read, edit("/ 2.0", "/ 4.0"), Reply::Text("All tests pass.".into())])
         }
+    })
+}
+
+/// With nothing set up. The engine takes nobody's word for the tests, and nothing is published before the gate.
+fn run_fix(project: &Project) {
+    project.wave(&["run", "fix", "mean is wrong for three values"]).exits(43).says("mean divides by two");
+    let checks = project.events("check_ended");
+    let checks = checks
+        .iter()
+        .map(|check| format!("{}={}", check["kind"].as_str().unwrap(), check["verdict"] == "passed"));
+    assert_eq!(
+        checks.collect::<Vec<_>>().join(" "),
+        "json_schema=true json_schema=true test_suite=true review=true test_suite=false test_suite=true review=true"
+    );
+    assert_eq!(project.git(&["branch", "--list", "wave*"]), "");
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+}
+
+#[test]
+fn fix_mends_a_real_python_project() {
+    let model = model_that_fixes(Bug {
+        source: "stats.py",
+        divisor: "len(values)",
+        add_test: "echo '    def test_three(self): self.assertEqual(mean([1, 2, 6]), 3)' >> test_stats.py",
+        run_tests: "python3 -m unittest",
+    });
+    let project = with_real_agents(&model);
+    let tests = "import unittest\nfrom stats import mean\n\nclass Mean(unittest.TestCase):\n    def test_two(self): self.assertEqual(mean([1, 3]), 2)\n";
+    project
+        .write("stats.py", "def mean(values):\n    return sum(values) / 2.0\n")
+        .write("test_stats.py", tests);
+    run_fix(project.write(".gitignore", "__pycache__\n").commit());
+    assert_eq!(project.changed(), ["stats.py", "test_stats.py"]);
+    project.wave(&["land"]).exits(0);
+    assert!(project.sh("python3 -m unittest 2>&1").contains("Ran 2 tests"));
+}
+
+#[test]
+fn fix_mends_a_real_rust_project() {
+    let model = model_that_fixes(Bug {
+        source: "src/lib.rs",
+        divisor: "values.len() as f64",
+        add_test: "printf '\\n#[test]\\nfn averages_three() {\\n    assert_eq!(mean(&[1.0, 2.0, 6.0]), 3.0);\\n}\\n' >> src/lib.rs",
+        run_tests: "cargo test --offline",
     });
     let mut project = with_real_agents(&model);
     project.put_on_path(Path::new(env!("CARGO")).parent().unwrap());
     project
-        .write("Cargo.toml", "[package]\nname = \"stats\"\nedition = \"2021\"\n")
+        .write("Cargo.toml", "[package]\nname = \"stats\"\nedition = \"2021\"\n[lib]\ndoctest = false\n")
         .write("src/lib.rs", LIBRARY);
     project.write(".gitignore", "/target\n").sh("cargo generate-lockfile --offline");
     let main = project.commit().git(&["rev-parse", "main"]);
-
-    project.wave(&["init"]).exits(0).says("cargo test");
-    project.wave(&["run", "fix", "mean is wrong for three values"]).exits(0);
+    run_fix(&project);
 
     // The branch.
     assert!(project.result("src/lib.rs").contains("/ values.len() as f64"));
     assert_eq!(project.changed(), ["src/lib.rs"]);
     assert_eq!(project.git(&["log", "-1", "--format=%s", &(project.branch() + "~")]), "Divide by the length");
     assert_eq!((project.git(&["rev-parse", "main"]), project.read("src/lib.rs")), (main, LIBRARY.into()));
-    assert_eq!(project.artifact("review", "review"), "The change meets the request.");
 
-    // The journal: the engine did not take the agent's word for the tests.
-    let checks = project.events("check_ended");
-    let checks: Vec<_> =
-        checks.iter().map(|check| (check["kind"].as_str().unwrap(), check["verdict"] == "passed")).collect();
-    assert_eq!(
-        checks,
-        [("json_schema", true), ("test_suite", false), ("test_suite", true), ("non_empty_file", true)]
-    );
+    // The journal.
     assert_eq!(project.events("run_started")[0]["input"], "mean is wrong for three values");
     assert!(project.events("activity").iter().any(|event| event["activity"]["tool"]["name"] == "Edit"));
     let status = project.status();
     assert!(status["simulated"] == false && status["tokens"].as_u64() > Some(1000), "{status}");
 
-    // The model: it saw the plan and the failure, always with the real key, which the step never held.
+    // The model: it saw the diagnosis and the failure, always with the real key, which the step never held.
     let requests = model.requests();
     let results: String = requests.iter().flat_map(|request| request.tool_results()).collect();
     assert!(results.contains("mean divides by two") && results.contains("1 passed"), "{results}");

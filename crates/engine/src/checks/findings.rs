@@ -16,7 +16,7 @@ use crate::workshop::Workshop;
 /// A shorter part of a line could be found almost anywhere.
 const MIN_PART: usize = 20;
 
-const SHAPE: &str = r#"{"summary": "...", "findings": [{"file": "src/a.py", "line": 12, "code": "that line", "severity": "...", "title": "...", "detail": "..."}]}"#;
+pub(super) const INSTRUCTIONS: &str = r#"The engine opens each finding's file, and refuses it unless `code` is that line. The form is {"summary": "...", "findings": [{"file": "src/a.py", "line": 12, "code": "that line", "severity": "...", "title": "...", "detail": "..."}]}"#;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct FindingsCheck {
@@ -58,10 +58,7 @@ impl FindingsCheck {
         let (Findings { summary, findings }, mut faults) =
             match serde_json::from_str(json_in(&content).unwrap_or(&content)) {
                 Ok(read) => (read, Vec::new()),
-                Err(fault) => (
-                    Findings::default(),
-                    vec![format!("the findings cannot be read ({fault}). Give them as {SHAPE}")],
-                ),
+                Err(fault) => (Findings::default(), vec![format!("the findings cannot be read: {fault}")]),
             };
         let is_read = faults.is_empty();
         let name = |finding: &Finding| {

@@ -199,3 +199,12 @@ fn start_of(node: &Node) -> Result<Commit> {
     let input = node.input.as_ref().filter(|input| node.visit == 1 && input.line.origin == *origin);
     Ok(input.map_or(origin, |input| &input.commit).clone())
 }
+
+/// What an agent must know to meet a check.
+pub(crate) fn instructions(check: &CheckKind) -> Option<&'static str> {
+    match check {
+        CheckKind::Citations { .. } => Some(citations::INSTRUCTIONS),
+        CheckKind::Findings { .. } => Some(findings::INSTRUCTIONS),
+        _ => None,
+    }
+}

@@ -1,66 +1,93 @@
-# wave run fix "what is wrong, or what you want"
-kind: WavePipeline
+# wave run fix "what is wrong"
 metadata:
   name: fix
-  description: Plan a change, make it until the tests pass, and review it
+  description: Reproduce a bug, capture it in a failing test, fix it, and review the fix
 
 personas:
-  navigator: {}
-  craftsman: {permissions: {allowed_tools: ["*"]}}
-  auditor: {}
+  investigator:
+    description: You find causes by experiment, and keep what you saw apart from what you infer.
+    permissions: &tools {allowed_tools: [Read, Glob, Grep, Bash]}
+    write: []
+  test-author:
+    description: You write tests that check behaviour, in the style of those around them.
+    permissions: *tools
+    # Rust keeps tests beside the code.
+    write: ["**/tests/", "**/test/", "**/spec/", "**/__tests__/", "**/testdata/", "**/tests.py",
+            "test_*.*", "*_test.*", "*.test.*", "*_spec.*", "*.spec.*", "*.rs"]
+  mender:
+    description: You remove a cause with the smallest change that fits the code around it.
+    permissions: *tools
+    write: ["**"] # Narrowed by `confine_to`.
+  sceptic:
+    description: You judge work by reading and running it, never by its author's account. Refuse for faults, not for taste.
+    permissions: *tools
+    write: []
 
 steps:
-  - id: plan
-    persona: navigator
+  - id: reproduce
+    persona: investigator
     exec:
       source: |
-        Plan the smallest change that meets the request below. Read the code and the tests that it
-        concerns first. Give the cause or the approach as `summary`, and the edits to make, each
-        naming its file, as `steps`.
+        Make the problem below happen, then follow it to the line that causes it. Do not fix it.
+        Report the command that shows it, what that printed, what it should print, and the cause.
+        Under `files`, list each source file that the fix must change or add, and no tests.
+        If the code already does what is asked, set `reproduced` to false and say what you tried.
 
-        The request:
+        The problem:
         {{ input }}
     output_artifacts:
-      - name: plan
-        path: .wave/output/plan.json
-        type: json
-        contract: contracts/fix/plan.schema.json
-    retry:
-      max_attempts: 2
+      - {name: diagnosis, path: .wave/output/diagnosis.json, type: json, contract: contracts/fix/diagnosis.schema.json}
+    handover:
+      contract: # With nothing to fix, the run ends here.
+        type: json_schema
+        schema: '{"properties": {"reproduced": {"const": true}}}'
+        on_failure: rejected
+    retry: {max_attempts: 2}
 
-  - id: implement
-    persona: craftsman
-    dependencies: [plan]
+  - id: test
+    persona: test-author
+    dependencies: [reproduce]
     exec:
       source: |
-        Make the change that the request below asks for, following the plan in
-        {{ artifacts.plan.plan }}. If no test covers the change, add one.
-        `{{ project.test_command }}` must pass when you finish.
+        Add one test that fails because of the problem below, and will pass once it is fixed.
+        The diagnosis is in {{ artifacts.reproduce.diagnosis }}. Add one even if an old test fails too.
+        Run it and read why it fails. Change nothing but tests: someone else makes the fix.
 
-        The request:
+        The problem:
         {{ input }}
     handover:
-      contract:
-        type: test_suite
-        command: "{{ project.test_command }}"
-    retry:
-      max_attempts: 3
+      contract: {type: test_suite, command: "{{ project.contract_test_command }}", phase: red}
+    review:
+      persona: sceptic
+      criteria:
+        - This step only adds a test, which is meant to fail. The fix comes later.
+        - The test fails because of the problem in the request, and any correct fix would pass it.
+        - Nothing but tests changed.
+    retry: {max_attempts: 3}
 
-  - id: review
-    persona: auditor
-    dependencies: [plan, implement]
+  - id: fix
+    persona: mender
+    dependencies: [reproduce, test]
+    confine_to: "{{ reproduce.out.diagnosis.files }}"
     exec:
       source: |
-        The request below has just been implemented from the plan in {{ artifacts.plan.plan }};
-        `git log -p` shows the change. Write a short review in Markdown: whether the change meets
-        the request, whether a test proves it, and anything a person should check before merging.
+        Fix the problem below at its cause. The diagnosis is in {{ artifacts.reproduce.diagnosis }},
+        and the latest commits add a test that fails because of it. That test is locked.
 
-        The request:
+        The problem:
         {{ input }}
-    output_artifacts:
-      - name: review
-        path: .wave/output/review.md
-        type: markdown
     handover:
-      contract:
-        type: non_empty_file
+      contract: {type: test_suite, command: "{{ project.contract_test_command }}", phase: green}
+    review:
+      persona: sceptic
+      criteria:
+        - The cause is gone. Try an input that the new test does not use.
+        - Nothing is special-cased to a test, and no error is swallowed.
+        - Every changed line is needed for the fix.
+    retry: {max_attempts: 3}
+
+  - id: ship
+    dependencies: [fix]
+    gate:
+      type: approval
+      prompt: "The cause was: {{ reproduce.out.diagnosis.cause }}\nShip the fix?"

@@ -29,6 +29,12 @@ use crate::text::head;
 const MAX_DOCUMENT_KIB: u64 = 512;
 const MAX_SOURCES: usize = 100;
 
+pub(super) const INSTRUCTIONS: &str = "\
+Follow each quotation and number with a link to its source, in the same paragraph, list item or table row: \
+`([source](/path/from/the/root.md))`, with `%20` for a space, or a page's address. The engine looks for each in the \
+next link's source, and adds marks in ⟦ ⟧; write none yourself. Use quotation marks and `>` only for a source's exact \
+words, with nothing left out. Write numbers in digits. A file written during this run is no source.";
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct CitationCheck {
     name: String,

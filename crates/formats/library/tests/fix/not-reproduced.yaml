@@ -1,0 +1,9 @@
+extends: success.yaml
+steps:
+  reproduce:
+    write:
+      .wave/output/diagnosis.json: |
+        {"reproduced": false, "command": "sh src/leap.sh 2023", "observed": "no", "expected": "no", "cause": "", "files": []}
+expect:
+  result: declined
+  files: {tests/years.txt: unchanged}

@@ -1,0 +1,6 @@
+extends: success.yaml
+answers:
+  accept: {reject: Not now.}
+expect:
+  result: rejected
+  route: [read, accept]
