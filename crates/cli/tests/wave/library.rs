@@ -1,6 +1,6 @@
 //! The built-in pipelines, and `wave add`.
 
-use wavelock_testkit::MockForge;
+use wavelock_testkit::forge::MockForge;
 
 use crate::support::project;
 
