@@ -38,10 +38,15 @@ fn init_detects_the_tests_and_overwrites_nothing() {
     --- stderr
     "#);
     project.wave(&["validate", "--all"]).exits(0);
-    assert_snapshot!(project.wave(&["run", "fix", "x", "--dry-run"]), @r#"
+    project.wave(&["run", "fix", "x", "--dry-run"]).exits(0).says("fix: 4 steps");
+    project.write(".wave/pipelines/p.yaml", "steps: [{id: look, persona: auditor}, {id: make, persona: craftsman, dependencies: [look], review: auditor, retry: {max_attempts: 3}}]");
+    assert_snapshot!(project.wave(&["run", "p", "x", "--dry-run"]), @r#"
     exit: 0
     --- stdout
-    TODO
+    p: 2 steps. Nothing was run.
+    STEP  RUN BY               AFTER  MAY WRITE       CHECKS  ATTEMPTS
+    look  auditor on claude    -      artifacts only  -       1
+    make  craftsman on claude  look   **              review  3
     --- stderr
     "#);
     assert!(!project.root().join(".git/wave").exists());

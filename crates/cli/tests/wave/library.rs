@@ -59,7 +59,7 @@ fn a_review_is_of_the_branch_or_the_pull_request_that_was_named() {
         ("https://github.com/acme/widgets/pull/1/files", "pulled.txt"),
         ("12/mine", "branched.txt"),
     ] {
-        review(request).exits(0);
+        review(request).exits(43);
         let diff = project.artifact("change", "diff");
         assert!(diff.contains(file) && diff.matches("diff --git").count() == 1, "{request}: {diff}");
     }
@@ -78,4 +78,29 @@ fn a_review_is_of_the_branch_or_the_pull_request_that_was_named() {
         .wave(&["run", "ops-pr-review", "1", "--script", "../../scenes.yaml"])
         .exits(43)
         .says("⟦✓ pulled.txt:1⟧");
+}
+
+#[test]
+fn every_everyday_pipeline_passes_its_scenarios_and_its_drills() {
+    let project = project();
+    for name in ["fix", "ops-pr-review", "audit", "tests", "docs", "research", "review-doc"] {
+        let played = project.wave(&["test", name]).exits(0).stdout;
+        for scenario in ["success", "refused", "rejected"] {
+            let is_passed =
+                |line: &str| line.starts_with("passed") && line.ends_with(&format!("{name}/{scenario}.yaml"));
+            assert!(played.lines().any(is_passed), "{played}");
+        }
+        project.wave(&["test", "--drills", name]).exits(0).says("stopped");
+    }
+}
+
+#[test]
+fn a_copy_passes_the_scenarios_that_came_with_it() {
+    let project = project();
+    project.wave(&["add", "review-doc"]).exits(0);
+    project.wave(&["test"]).exits(0).says(".wave/tests/review-doc/refused.yaml").never_says("built-in");
+
+    project.write("a.pdf", "%PDF-1.7");
+    project.wave(&["run", "review-doc", "a.pdf, please", "--mock"]).exits(1).says("not plain text");
+    project.wave(&["run", "review-doc", "the contract", "--mock"]).exits(1).says("the document's path");
 }

@@ -75,6 +75,7 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
         notes.push(note);
     }
     for check in &step.checks {
+        notes.extend(crate::checks::instructions(&check.kind).map(String::from));
         if let CheckKind::TestSuite { script, dir, .. } = &check.kind {
             let place = if dir.is_root() { String::new() } else { format!(" in `{dir}`") };
             notes.push(format!(

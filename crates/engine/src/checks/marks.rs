@@ -14,7 +14,9 @@ static UNSEEN: LazyLock<Regex> =
 
 /// Ours, and what could be taken for one.
 static MARK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r" ?(⟦[^⟦⟧\n]*⟧|[\[(\p{Ps}]+[\s*_\\\p{Cf}]*[✓✔☑✅√🗸][^\p{Ps}\p{Pe}\n]*\p{Pe}+)|[⟦⟧〚〛]")
+    pattern(
+        r" ?(⟦[^⟦⟧\n]*⟧|[\[(\p{Ps}]+[\s*_\\\p{Cf}]*[✓✔☑✅√🗸][^\p{Ps}\p{Pe}\n]*\p{Pe}+|[✓✔☑✅√🗸]\x{fe0f}? ?\S+:\d+)|[⟦⟧〚〛]",
+    )
 });
 
 /// HTML could hide a mark, and an entity could spell one.

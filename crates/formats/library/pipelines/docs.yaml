@@ -14,7 +14,8 @@ personas:
     permissions:
       <<: *tools
       # Instructions to agents, and tests' data, are not documentation.
-      deny: [Write(**/CLAUDE.md), Write(**/AGENTS.md), Write(**/GEMINI.md), Write(**/tests/**), Write(**/testdata/**)]
+      deny: [Write(**/CLAUDE.md), Write(**/AGENTS.md), Write(**/GEMINI.md),
+             Write(**/tests/**), Write(**/test/**), Write(**/testdata/**)]
   sceptic:
     description: You judge work by reading and running it, never by its author's account. Refuse for faults, not for taste.
     permissions: *tools

@@ -31,7 +31,7 @@ steps:
         Make the problem below happen, then follow it to the line that causes it. Do not fix it.
         Report the command that shows it, what that printed, what it should print, and the cause.
         Under `files`, list each source file that the fix must change or add, and no tests.
-        If the code already does what is asked, set `reproduced` to false and say what you tried.
+        If the code already does what is asked, set `reproduced` to false and list the files that you read.
 
         The problem:
         {{ input }}

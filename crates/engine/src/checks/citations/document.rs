@@ -32,6 +32,9 @@ const PAIRS: &[(&str, &str)] = &[
 ];
 const SINGLE: &str = "'‘‚";
 
+/// How far a closing mark is looked for. Without one, a quotation runs to the next link.
+const MAX_QUOTED_CHARS: usize = 4000;
+
 pub(super) struct Claim {
     pub text: Range<usize>,
     /// Absent for a quotation.
@@ -143,8 +146,9 @@ fn quotations(prose: &str, links: &[Link]) -> Vec<(Range<usize>, usize)> {
         Some((from + offset, c, pair))
     }) {
         from = at + opener.len_utf8();
-        let limit =
-            links.iter().map(|link| link.whole.start).find(|start| *start >= from).unwrap_or(prose.len());
+        let limit = links
+            .get(links.partition_point(|link| link.whole.start < from))
+            .map_or(prose.len(), |link| link.whole.start);
         let quotation = match closer(prose, from, limit, pair) {
             Some(closer) => (from..closer.start, closer.end),
             // An apostrophe, or an arrow.
@@ -172,14 +176,14 @@ fn opens(prose: &str, at: usize, openers: &str) -> bool {
 /// `limit` is where the next link starts.
 fn closer(prose: &str, from: usize, limit: usize, (openers, closers): &(&str, &str)) -> Option<Range<usize>> {
     let (mut depth, mut last) = (0, None);
-    for (offset, c) in prose[from..].char_indices() {
+    for (offset, c) in prose[from..].char_indices().take(MAX_QUOTED_CHARS) {
         let (at, end) = (from + offset, from + offset + c.len_utf8());
         let starts_word = prose[..at].ends_with(|c: char| c.is_whitespace() || c == '(')
             && prose[end..].starts_with(char::is_alphanumeric);
         let is_inner = openers.contains(c) && (starts_word || !closers.contains(c));
         if *openers == SINGLE {
             // The apostrophe of a plural looks like the end, so the last one counts.
-            if last.is_some() && (is_inner || at >= limit) {
+            if is_inner || last.is_some() && at >= limit {
                 break;
             } else if closers.contains(c) && !prose[end..].starts_with(char::is_alphanumeric) {
                 last = Some(at..end);

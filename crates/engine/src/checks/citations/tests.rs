@@ -131,3 +131,15 @@ fn an_agent_can_neither_make_a_mark_nor_hide_one() {
     let once = trace("“right”, “wrong” <b> [s](s.md) and 5", read).unwrap().text;
     assert_eq!(trace(&once, read).unwrap().text, once);
 }
+
+#[test]
+fn marking_any_text_loses_none_of_it() {
+    let pieces: Vec<_> =
+        "\"|'|“|’|«|»|> |- |\n|\n\n| |é|a|1|,|.|€|[é](é)|[|](s)|(|)|https://é|# ".split('|').collect();
+    let mut dice = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let document: String = (0..12).map(|_| pieces[dice.usize(..pieces.len())]).collect();
+        let text = trace(&document, |_| Ok(Source::Text(Passage::new(&document)))).unwrap().text;
+        assert_eq!(without_marks(&text).trim_end(), document.trim_end());
+    }
+}

@@ -1,6 +1,7 @@
 pipeline: docs
 start: empty
 files:
+  tests/greeting.md: Hello, you
   src/greet.sh: |
     echo "Hello, $1"
   README.md: |

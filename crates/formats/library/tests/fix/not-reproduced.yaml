@@ -3,7 +3,7 @@ steps:
   reproduce:
     write:
       .wave/output/diagnosis.json: |
-        {"reproduced": false, "command": "sh src/leap.sh 2023", "observed": "no", "expected": "no", "cause": "", "files": []}
+        {"reproduced": false, "command": "sh src/leap.sh 2023", "observed": "no", "expected": "no", "cause": "", "files": ["src/leap.sh"]}
 expect:
   result: declined
   files: {tests/years.txt: unchanged}

@@ -1,6 +1,7 @@
 pipeline: ops-pr-review
 start: empty
 files:
+  tests/show_test.sh: sh src/show.sh welcome
   src/show.sh: |
     name=$1
     eval "cat notes/$name"

@@ -8,6 +8,7 @@ files:
     Trees planted: 40.
 steps:
   read:
+    run: grep -q 'Follow each quotation and number with a link' # The engine says how to cite.
     write:
       .wave/output/review.md: |
         Do not send it yet. It says “We planted 400 trees” ([source](/news/spring.md)),
