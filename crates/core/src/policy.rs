@@ -16,7 +16,7 @@ pub struct Pattern(String);
 
 impl Pattern {
     pub fn new(glob: &str) -> Result<Self, globset::Error> {
-        compile(glob, false).map(|_| Self(glob.into()))
+        compile(glob).map(|_| Self(glob.into()))
     }
 
     pub fn literal(path: &RelPath) -> Self {
@@ -40,17 +40,17 @@ impl Pattern {
     pub fn matcher(
         patterns: &[Self],
     ) -> Result<impl Fn(&Path) -> bool + Send + Sync + use<>, globset::Error> {
-        let set = set(patterns.iter().map(Self::as_str), false)?;
+        let set = set(patterns.iter().map(Self::as_str))?;
         Ok(move |path: &Path| covers(&set, &[path]))
     }
 }
 
-fn compile(glob: &str, any_case: bool) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(glob).literal_separator(true).case_insensitive(any_case).build()
+fn compile(glob: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(glob).literal_separator(true).build()
 }
 
-fn set<'a>(globs: impl Iterator<Item = &'a str>, any_case: bool) -> Result<GlobSet, globset::Error> {
-    GlobSet::new(globs.map(|glob| compile(glob, any_case)).collect::<Result<Vec<_>, _>>()?)
+fn set(globs: impl Iterator<Item = impl AsRef<str>>) -> Result<GlobSet, globset::Error> {
+    GlobSet::new(globs.map(|glob| compile(glob.as_ref())).collect::<Result<Vec<_>, _>>()?)
 }
 
 fn covers(set: &GlobSet, names: &[&Path]) -> bool {
@@ -194,12 +194,13 @@ impl WriteRules {
             .flat_map(|Pattern(glob)| glob.match_indices('/').map(|(slash, _)| &glob[..slash]))
             .filter(|dir| !dir.contains('*'));
         // Refusals ignore letter case, because the result may be checked out where the disk does too.
+        // Both sides are put in lower case, since a glob that ignores case takes far longer to compile.
         Ok(Self {
-            protected: set(protected.iter().map(Pattern::as_str), true)?,
-            above_protected: set(above, true)?,
-            lifted: set(policy.lifted.iter().map(Pattern::as_str), false)?,
-            denied: set(policy.deny_write.iter().map(Pattern::as_str), true)?,
-            allowed: set(policy.write.iter().map(Pattern::as_str), false)?,
+            protected: set(protected.iter().map(Pattern::as_str).map(str::to_ascii_lowercase))?,
+            above_protected: set(above.map(str::to_ascii_lowercase))?,
+            lifted: set(policy.lifted.iter().map(Pattern::as_str))?,
+            denied: set(policy.deny_write.iter().map(Pattern::as_str).map(str::to_ascii_lowercase))?,
+            allowed: set(policy.write.iter().map(Pattern::as_str))?,
             artifacts,
             package_files: Vec::new(),
         })
@@ -212,19 +213,21 @@ impl WriteRules {
 
     /// Judges a change to one file, given under each name it has: a mount gives it a second one.
     pub fn judge(&self, names: &[&Path]) -> Option<Breach> {
-        let covers = |set: &GlobSet| covers(set, names);
+        let lowered: Vec<_> = names.iter().map(|name| name.as_os_str().to_ascii_lowercase()).collect();
+        let lowered: Vec<_> = lowered.iter().map(Path::new).collect();
+        let (covers, refuses) = (|set| covers(set, names), |set| covers(set, &lowered));
         let follows_manifest = |name: &&Path| {
             setup::manifests_of(name, &self.package_files)
                 .iter()
                 .any(|manifest| self.judge(&[manifest]).is_none())
         };
-        if covers(&self.protected) && !covers(&self.lifted)
-            || names.iter().any(|name| self.above_protected.is_match(name))
+        if refuses(&self.protected) && !covers(&self.lifted)
+            || lowered.iter().any(|name| self.above_protected.is_match(name))
         {
             Some(Breach::Protected)
         } else if self.artifacts.iter().any(|artifact| names.contains(&artifact.as_ref())) {
             None
-        } else if covers(&self.denied) {
+        } else if refuses(&self.denied) {
             Some(Breach::Denied)
         } else if covers(&self.allowed) || names.iter().any(follows_manifest) {
             None

@@ -97,11 +97,12 @@ impl<'a> State<'a> {
 
     /// Each agent's prompt, overlays and preview.
     pub(super) fn describe(&self, plan: &Plan, label: &Label) -> Result<()> {
+        let preview = self.engine.previewer(plan)?;
         for agent in &label.agents {
             let found = plan.steps.iter().find(|step| step.id == agent.step);
             let (step, spec) =
                 found.and_then(|step| Some((step, step.agent()?))).context("an agent has no step")?;
-            let (mut preview, overlays) = self.engine.preview(plan, step, &spec.executors[0])?;
+            let (mut preview, overlays) = preview(step)?;
             (preview["skills"]["role"], preview["skills"]["deployKind"]) =
                 (json!(agent.role), json!(label.deploy_kind));
             for (name, content) in

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use wavelock_core::budget::{Unit, Usage};
 use wavelock_core::meter::Price;
-use wavelock_core::plan::{Executor, Plan, Runtime, Step};
+use wavelock_core::plan::{Plan, Runtime, Step};
 use wavelock_core::tuning::CodexSandbox;
 use wavelock_core::{Cause, Failure, Pattern, RelPath};
 use wavelock_sandbox::{Access, Mount, Stop};
@@ -80,24 +80,25 @@ impl Attempt {
     }
 }
 
+/// How an agent would be started, and the files that it would be given, by name.
+type Preview = (Value, BTreeMap<String, String>);
+
 impl Engine {
-    /// How an agent would be started on one of its executors, and the files that it would be given, by name.
-    /// Nothing is started, fetched or asked.
-    pub fn preview(
-        &self,
-        plan: &Plan,
-        step: &Step,
-        executor: &Executor,
-    ) -> Result<(Value, BTreeMap<String, String>)> {
-        let agent = step.agent().context("this step has no agent")?;
+    /// Gives the previews of a plan's agents. Nothing is started, fetched or asked.
+    pub fn previewer(&self, plan: &Plan) -> Result<impl Fn(&Step) -> Result<Preview>> {
         let git = &self.repo.git;
         let head = git.commit_of("HEAD")?;
-        let rules = head.as_ref().map(|head| instructions::read(git, head)).transpose()?;
-        let system = prompt::system(&plan.texts[&agent.system_prompt], &rules.unwrap_or_default());
-        let mut outfit = Outfit::new(&self.host, self.root(), plan, &agent.kit, executor, &system)?;
-        outfit.hears_results |=
+        let rules = head.as_ref().map(|head| instructions::read(git, head)).transpose()?.unwrap_or_default();
+        let has_nested =
             head.map(|head| Nested::find(git, &head)).transpose()?.is_some_and(|it| !it.is_empty());
-        runtimes::preview(&outfit, &self.seat_for(executor)?, plan, step)
+        Ok(move |step: &Step| {
+            let agent = step.agent().context("this step has no agent")?;
+            let (system, executor) =
+                (prompt::system(&plan.texts[&agent.system_prompt], &rules), &agent.executors[0]);
+            let mut outfit = Outfit::new(&self.host, self.root(), plan, &agent.kit, executor, &system)?;
+            outfit.hears_results |= has_nested;
+            runtimes::preview(&outfit, &self.seat_for(executor)?, plan, step)
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The text that we put around a persona and a step's prompt. What changes least comes first.
 
+use wavelock_core::evidence::TestPhase;
 use wavelock_core::plan::CheckKind;
 use wavelock_core::service::Service;
 use wavelock_core::{Cause, Output, Pattern};
@@ -76,10 +77,15 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     }
     for check in &step.checks {
         notes.extend(crate::checks::instructions(&check.kind).map(String::from));
-        if let CheckKind::TestSuite { script, dir, .. } = &check.kind {
+        if let CheckKind::TestSuite { script, dir, rules, .. } = &check.kind {
             let place = if dir.is_root() { String::new() } else { format!(" in `{dir}`") };
+            let must = if rules.phase == Some(TestPhase::Red) {
+                "fail, through the tests that you add,"
+            } else {
+                "pass"
+            };
             notes.push(format!(
-                "This must pass{place} on a fresh copy of your work:\n{}",
+                "This must {must}{place} on a fresh copy of your work:\n{}",
                 quoted(&script.code)
             ));
         }

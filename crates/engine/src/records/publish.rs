@@ -17,6 +17,7 @@ use super::{Notary, RECORDS};
 use crate::journal::History;
 use crate::refusal::refuse;
 use crate::repo::Settings;
+use crate::repo::objects::Objects;
 use crate::repo::tree::{Edits, Entry};
 
 pub(super) fn record_pin(from_last: usize) -> String {
@@ -123,13 +124,11 @@ impl Notary {
         start: &Start,
         verb: &str,
     ) -> Result<Commit> {
-        let (scratch, path) = (tempfile::tempdir()?, Path::new(record.fields().get("path")));
-        let git = settings.sign(&self.repo.git).with("GIT_INDEX_FILE", scratch.path().join("index"));
-        let id = git.run(["hash-object", "-w", "--stdin"]).input(record.text()).text()?;
+        let (git, path) = (settings.sign(&self.repo.git), Path::new(record.fields().get("path")));
+        let objects = Objects::new(&git, &self.repo);
+        let id = objects.write("blob", record.text().as_bytes())?;
         let edits = Edits::from([(path.into(), Some(Entry { mode: "100644".into(), id }))]);
-        git.run(["read-tree", parent]).bytes()?;
-        git.stage(&edits, parent)?;
-        let tree = git.run(["write-tree"]).text()?;
+        let tree = objects.edit(parent, &edits)?;
         ensure!(
             git.edits(parent, &tree)? == edits,
             "a file or link stands where {RECORDS} must be a directory"

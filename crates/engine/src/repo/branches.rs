@@ -110,7 +110,9 @@ impl Repo {
     /// A pin that can be found again after a crash.
     pub(crate) fn pin_as(&self, run: &str, name: &str, commit: &str) -> Result<()> {
         let order = format!("start\nupdate refs/wave/{run}/{name} {commit}\ncommit\n");
-        self.pinner.ask(&order, |answers| answers.line().and_then(|_| answers.line())).map(drop)
+        self.pinner
+            .ask(&self.git, "update-ref --stdin", &order, |talk| talk.line().and_then(|_| talk.line()))
+            .map(drop)
     }
 
     pub(crate) fn pinned(&self, run: &str, name: &str) -> Result<Option<String>> {

@@ -1,41 +1,72 @@
 //! Writes commits into workspaces and their layers.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use wavelock_sandbox::workspace::Checkout;
 
 use super::index::Index;
-use super::objects::Difference;
 use super::plumbing::Plumbing;
+use super::reading::Difference;
+use super::tree::{ATTRIBUTES, Entry};
 
-const ATTRIBUTES: &str = ".gitattributes";
+/// From so many files on, it pays to start git for them.
+const MANY: usize = 50;
 
 impl Plumbing {
-    /// Git writes the files from an index that holds little else, and their entries then go into the whole one.
+    /// Where attributes may apply, git writes the files, from an index that holds little else.
     fn write_changes(&self, changes: &[Difference], earlier: &Path, dir: &Path, index: &Path) -> Result<()> {
         let (bytes, hash) = (fs_err::read(earlier)?, self.objects.hash);
         let earlier = Index::parse(&bytes, hash)?;
-        let files = || changes.iter().filter(|change| !change.is_dir);
-        let (mut new, mut written) = (Vec::new(), Vec::new());
-        for Difference { path, now, .. } in files() {
+        let is_attributes = |name: &[u8]| name.ends_with(ATTRIBUTES.as_bytes());
+        let is_plain = changes.len() < MANY && !earlier.entries.iter().any(|(name, _)| is_attributes(name));
+        let (mut new, mut for_git) = (Vec::new(), Vec::new());
+        for Difference { path, now, .. } in changes.iter().filter(|change| !change.is_dir) {
+            let found = match now {
+                Some(entry) if is_plain && entry.mode.starts_with("100") => {
+                    Some(self.write_file(dir, path, entry)?)
+                }
+                _ => None,
+            };
+            for_git.extend((now.is_some() && found.is_none()).then(|| path.clone()));
             let name = path.as_os_str().as_bytes();
-            new.push((name, now.as_ref().map(|entry| Index::entry(name, entry)).transpose()?));
-            written.extend(now.as_ref().map(|_| path.clone()));
+            new.push((
+                name,
+                now.as_ref().map(|entry| Index::entry(name, entry, found.as_ref())).transpose()?,
+            ));
         }
         let mut swaps: BTreeMap<_, _> = new.iter().map(|(name, entry)| (*name, entry.as_deref())).collect();
-        let few = index.with_extension("few");
-        fs_err::write(&few, earlier.with(|name| name.ends_with(ATTRIBUTES.as_bytes()), &swaps))?;
-        self.write(&written, dir, &few)?;
-        let bytes = fs_err::read(few)?;
-        for (name, entry) in Index::parse(&bytes, hash)?.entries {
-            swaps.entry(name).and_modify(|swap| *swap = Some(entry));
+        let written;
+        if !for_git.is_empty() {
+            let few = index.with_extension("few");
+            fs_err::write(&few, earlier.only(is_attributes).with(&swaps))?;
+            self.write(&for_git, dir, &few)?;
+            written = fs_err::read(few)?;
+            for (name, entry) in Index::parse(&written, hash)?.entries {
+                swaps.entry(name).and_modify(|swap| *swap = Some(entry));
+            }
         }
-        Ok(fs_err::write(index, earlier.with(|_| true, &swaps))?)
+        Ok(fs_err::write(index, earlier.with(&swaps))?)
+    }
+
+    /// `dir` holds no link yet, since git writes those afterwards.
+    fn write_file(&self, dir: &Path, path: &Path, Entry { mode, id }: &Entry) -> Result<Metadata> {
+        let is_plain = |name: &std::ffi::OsStr| name != ".." && !name.eq_ignore_ascii_case(".git");
+        ensure!(path.is_relative() && path.iter().all(is_plain), "a commit holds the path {path:?}");
+        let file = dir.join(path);
+        fs_err::create_dir_all(file.parent().unwrap_or(dir))?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(if mode == "100755" { 0o777 } else { 0o666 })
+            .open(file)?;
+        file.write_all(&self.git.object(id)?.content)?;
+        Ok(file.metadata()?)
     }
 
     fn read_tree(&self, commit: &str, dir: &Path, index: &Path, stdin: Option<File>) -> io::Result<()> {
@@ -59,8 +90,7 @@ impl Plumbing {
 
 impl Checkout for Plumbing {
     fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
-        let changes = self.objects.differences(from, to).map_err(io::Error::other)?;
-        Ok(changes.into_iter().filter(|change| !change.is_dir).map(|change| change.path).collect())
+        Ok(self.git.edits(from, to).map_err(io::Error::other)?.into_keys().collect())
     }
 
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()> {
@@ -74,7 +104,7 @@ impl Checkout for Plumbing {
         dir: &Path,
         index: &Path,
     ) -> io::Result<Vec<PathBuf>> {
-        let changes = self.objects.differences(from, to).map_err(io::Error::other)?;
+        let changes = self.git.differences(from, to).map_err(io::Error::other)?;
         // Attributes change how files are written that are the same in both commits.
         if changes.iter().any(|change| change.path.ends_with(ATTRIBUTES)) {
             self.read_tree(to, dir, index, None)?;

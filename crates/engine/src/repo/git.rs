@@ -7,9 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+
+use super::standing::Standing;
 
 /// No call of ours starts a hook, a monitor or a collection, and what we store survives a power cut.
 const SETTINGS: [&str; 5] = [
@@ -27,11 +30,19 @@ pub(crate) struct Git {
     pub(crate) dir: PathBuf,
     env: Vec<(OsString, OsString)>,
     settings: Vec<String>,
+    /// Shared by the copies that see the same objects.
+    pub(super) reader: Arc<Standing>,
 }
 
 impl Git {
     pub(crate) fn new(program: PathBuf, dir: &Path, env: Vec<(OsString, OsString)>) -> Self {
-        Self { program, dir: dir.into(), env, settings: SETTINGS.map(String::from).into() }
+        Self {
+            program,
+            dir: dir.into(),
+            env,
+            settings: SETTINGS.map(String::from).into(),
+            reader: Arc::default(),
+        }
     }
 
     pub(crate) fn configured(&self, key: &str, path: &Path) -> Self {
@@ -43,6 +54,9 @@ impl Git {
     pub(crate) fn with(&self, name: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
         git.env.push((name.into(), value.as_ref().into()));
+        if !name.starts_with("GIT_AUTHOR_") && !name.starts_with("GIT_COMMITTER_") {
+            git.reader = Arc::default();
+        }
         git
     }
 
@@ -61,12 +75,6 @@ impl Git {
             .process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Call { command, input: None }
-    }
-
-    /// The commit that a revision names, if it names one.
-    pub(crate) fn commit_of(&self, revision: &str) -> Result<Option<String>> {
-        self.run(["rev-parse", "--quiet", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")])
-            .answer()
     }
 
     /// Writes a pack of what these revisions name, one a line.
@@ -101,9 +109,9 @@ impl Call {
         self
     }
 
-    /// Starts it with all three streams left to the caller.
-    pub(super) fn converse(mut self) -> Result<Child> {
-        self.command.stdin(Stdio::piped()).spawn().context("cannot run git")
+    /// Starts it with stdin and stdout left to the caller.
+    pub(super) fn converse(mut self, stderr: File) -> Result<Child> {
+        self.command.stdin(Stdio::piped()).stderr(stderr).spawn().context("cannot run git")
     }
 
     pub(crate) fn bytes(self) -> Result<Vec<u8>> {

@@ -1,7 +1,9 @@
 //! Just enough of git's index, version 2, to swap some of its entries. Git would parse and hash it all, twice.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest::{Algorithm, digest};
@@ -12,7 +14,6 @@ const HEADER: &[u8] = b"DIRC\0\0\0\x02";
 
 /// The bytes before an entry's id: its times, inode, mode, owner and size.
 const FACTS: usize = 40;
-const MODE_AT: usize = 24;
 
 pub(crate) struct Index<'a> {
     hash: &'static Algorithm,
@@ -41,45 +42,56 @@ impl<'a> Index<'a> {
         parse().context("an index is damaged")
     }
 
-    /// An entry for a file that is yet to be written.
-    pub(super) fn entry(path: &[u8], Entry { mode, id }: &Entry) -> Result<Vec<u8>> {
-        let mut entry = vec![0; FACTS];
-        // Old trees have modes such as 100664, and an index does not.
-        let mode = match u32::from_str_radix(mode, 8)? {
-            file if file >> 12 == 0o10 => {
-                if file & 0o100 == 0 {
-                    0o100644
-                } else {
-                    0o100755
-                }
-            }
-            other => other,
-        };
-        entry[MODE_AT..MODE_AT + 4].copy_from_slice(&mode.to_be_bytes());
+    /// Without `found`, the file is yet to be written.
+    pub(super) fn entry(
+        path: &[u8],
+        Entry { mode, id }: &Entry,
+        found: Option<&Metadata>,
+    ) -> Result<Vec<u8>> {
+        let times = found.map_or([0; 4], |it| [it.ctime(), it.ctime_nsec(), it.mtime(), it.mtime_nsec()]);
+        let [device, inode, user, group, size] =
+            found.map_or([0; 5], |it| [it.dev(), it.ino(), it.uid().into(), it.gid().into(), it.len()]);
+        let facts = [
+            times.map(|time| time as u64).as_slice(),
+            &[device, inode, u64::from_str_radix(mode, 8)?, user, group, size],
+        ]
+        .concat();
+        let mut entry: Vec<_> = facts.into_iter().flat_map(|fact| (fact as u32).to_be_bytes()).collect();
         entry.extend([&hex::decode(id)?[..], &(path.len().min(0xfff) as u16).to_be_bytes(), path].concat());
         entry.resize((entry.len() + 1).next_multiple_of(8), 0);
         Ok(entry)
     }
 
-    /// A file with the entries that pass `keeps`, and with `swaps` put in or taken out.
-    pub(super) fn with(&self, keeps: fn(&[u8]) -> bool, swaps: &BTreeMap<&[u8], Option<&[u8]>>) -> Vec<u8> {
+    pub(super) fn only(&self, keeps: fn(&[u8]) -> bool) -> Self {
+        Self {
+            entries: self.entries.iter().copied().filter(|(name, _)| keeps(name)).collect(),
+            trees: &[],
+            ..*self
+        }
+    }
+
+    /// Its file, with `swaps` put in or taken out.
+    pub(super) fn with(&self, swaps: &BTreeMap<&[u8], Option<&[u8]>>) -> Vec<u8> {
         let (mut entries, mut rest) = (Vec::with_capacity(self.entries.len()), &self.entries[..]);
-        let kept = |&(name, entry): &(&[u8], &'a [u8])| keeps(name).then_some(entry);
+
         for (path, entry) in swaps {
             let (before, after) = rest.split_at(rest.partition_point(|(name, _)| name < path));
-            entries.extend(before.iter().filter_map(kept).chain(*entry));
+            entries.extend(before.iter().map(|(_, entry)| *entry).chain(*entry));
             rest = &after[usize::from(after.first().is_some_and(|(name, _)| name == path))..];
         }
-        entries.extend(rest.iter().filter_map(kept));
-        let count = (entries.len() as u32).to_be_bytes();
-        let mut file = [&[HEADER, &count], &entries[..]].concat().concat();
+        entries.extend(rest.iter().map(|(_, entry)| *entry));
+        let mut file = Vec::with_capacity(
+            entries.iter().map(|entry| entry.len()).sum::<usize>() + self.trees.len() + 4096,
+        );
+        file.extend([HEADER, &(entries.len() as u32).to_be_bytes()].concat());
+        entries.into_iter().for_each(|entry| file.extend_from_slice(entry));
 
         let above = |path: &&[u8]| {
             (0..path.len()).filter(|&at| path[at] == b'/').map(|at| path[..=at].to_vec()).collect::<Vec<_>>()
         };
         let stale = swaps.keys().flat_map(above).chain([Vec::new()]).collect();
         let mut trees = Vec::new();
-        if keeps(b"") && self.copy_trees(&mut { self.trees }, b"", &stale, &mut trees).is_some() {
+        if self.copy_trees(&mut { self.trees }, b"", &stale, &mut trees).is_some() {
             file.extend([b"TREE", &(trees.len() as u32).to_be_bytes(), &trees[..]].concat());
         }
         let checksum = digest(self.hash, &file);

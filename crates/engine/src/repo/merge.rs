@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use wavelock_core::{Commit, Work};
 
 use super::git::{Git, fields};
-use super::objects::Difference;
 use super::plumbing::Plumbing;
+use super::reading::Difference;
 use super::tree::Edits;
 
 /// A merge's result. Conflicted files hold markers.
@@ -67,13 +67,13 @@ impl Plumbing {
             let mut commit = tip.to_string();
             while commit != base {
                 let (true, Ok([parent])) =
-                    (seen.insert(commit.clone()), <[_; 1]>::try_from(self.objects.parents(&commit)?))
+                    (seen.insert(commit.clone()), <[_; 1]>::try_from(self.git.parents(&commit)?))
                 else {
                     return Ok(None);
                 };
                 commit = parent;
             }
-            for Difference { path, is_dir, now } in self.objects.differences(&base, tip)? {
+            for Difference { path, is_dir, now } in self.git.differences(&base, tip)? {
                 // A directory that is gone may have been renamed, and git would then move others' files with it.
                 if if is_dir { now.is_none() } else { edits.insert(path, now).is_some() } {
                     return Ok(None);

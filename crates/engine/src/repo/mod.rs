@@ -6,9 +6,10 @@ mod checkout;
 pub(crate) mod git;
 mod index;
 pub(crate) mod merge;
-mod objects;
+pub(crate) mod objects;
 pub(crate) mod plumbing;
 pub(crate) mod private;
+mod reading;
 pub(crate) mod snapshot;
 mod standing;
 pub(crate) mod tree;
@@ -99,7 +100,7 @@ impl Repo {
         let root = fs_err::canonicalize(root)?;
         git.dir.clone_from(&root);
         Ok(Self {
-            pinner: Arc::new(Standing::new(&git, ["update-ref", "--stdin"])),
+            pinner: Arc::default(),
             git,
             root,
             git_dir: git_dir.into(),
@@ -109,7 +110,7 @@ impl Repo {
     }
 
     pub(crate) fn settings(&self, env: &BTreeMap<String, String>) -> Result<Settings> {
-        let wanted = r"^(user\.(name|email)|core\.excludesfile|filter\..*\.(clean|process))$";
+        let wanted = r"^(user\.(name|email)|core\.(excludesfile|hookspath)|filter\..*\.(clean|process))$";
         let found = self
             .git
             .run(["config", "-z", "--type=path", "--get-regexp", wanted])
@@ -137,7 +138,9 @@ impl Repo {
         let ours = RelPath::flowing().map(String::from).chain(leftovers);
         excludes.extend(ours.flat_map(|path| format!("/{path}\n").into_bytes()));
 
-        let hooks_dir = self.chosen_hooks_dir()?;
+        // The last is our own, which keeps hooks from running.
+        let hooks_dir = found.rsplit('\0').filter_map(|entry| entry.strip_prefix("core.hookspath\n")).nth(1);
+        let hooks_dir = hooks_dir.map(|dir| self.root.join(dir));
         let hooks = hooks_dir
             .as_ref()
             .and_then(|dir| RelPath::new(dir.strip_prefix(&self.root).ok()?.to_str()?).ok());
@@ -149,12 +152,6 @@ impl Repo {
             hooks_dir: hooks_dir.unwrap_or_else(|| self.common_dir.join("hooks")),
             has_filters: config.keys().any(|key| key.starts_with("filter.")),
         })
-    }
-
-    fn chosen_hooks_dir(&self) -> Result<Option<PathBuf>> {
-        let values = self.git.run(["config", "--type=path", "--get-all", "core.hooksPath"]).text()?;
-        // The last is our own, which keeps hooks from running.
-        Ok(values.lines().rev().nth(1).map(|dir| self.root.join(dir)))
     }
 
     pub(crate) fn objects(&self) -> PathBuf {

@@ -15,13 +15,15 @@ use wavelock_core::Commit;
 
 use super::git::{Git, fields};
 use super::objects::Objects;
-use super::tree::{Edits, Entry, LINK, path_of, quoted};
+use super::standing::{Standing, Talk};
+use super::tree::{ATTRIBUTES, Edits, Entry, LINK, path_of, quoted};
 use super::{Repo, Settings};
 
 #[derive(Clone)]
 pub(crate) struct Plumbing {
     pub(crate) git: Git,
-    pub(super) objects: Arc<Objects>,
+    pub(super) objects: Objects,
+    hasher: Arc<Standing>,
     person: String,
     user_has_filters: bool,
 }
@@ -61,7 +63,8 @@ impl Plumbing {
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("GIT_ATTR_NOSYSTEM", "1");
         Ok(Self {
-            objects: Arc::new(Objects::new(&git, repo)),
+            objects: Objects::new(&git, repo),
+            hasher: Arc::default(),
             git: settings.sign(&git),
             person: settings.person(),
             user_has_filters: settings.has_filters,
@@ -109,7 +112,16 @@ impl Plumbing {
                 let id = hash_object("--stdin").input(target.as_os_str().as_bytes()).text()?;
                 edits.insert(path.into(), Some(Entry { mode: LINK.into(), id }));
             } else {
-                files.push((path, if found.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" }));
+                let mode = if found.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
+                let has_attributes = |dir: &Path| root.join(dir).join(ATTRIBUTES).symlink_metadata().is_ok();
+                if !store || path.ancestors().skip(1).any(has_attributes) {
+                    files.push((path, mode));
+                } else {
+                    let (command, request) =
+                        ("hash-object -w --stdin-paths --no-filters", quoted(&root.join(path)) + "\n");
+                    let id = self.hasher.ask(&self.git, command, &request, Talk::line)?;
+                    edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
+                }
             }
         }
         if !files.is_empty() {
@@ -130,7 +142,7 @@ impl Plumbing {
             return Ok(parent.into());
         }
         let tree = self.objects.edit(base, edits)?;
-        if tree == self.objects.tree_of(parent)? {
+        if tree == self.git.tree_of(parent)?.id {
             Ok(parent.into())
         } else {
             self.commit_tree(&tree, &[parent], message)

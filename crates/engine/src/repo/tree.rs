@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 
 use super::git::{Call, Git, fields};
 
+pub(super) const ATTRIBUTES: &str = ".gitattributes";
+
 pub(crate) const DIRECTORY: &str = "040000";
 pub(crate) const LINK: &str = "120000";
 pub(crate) const SUBMODULE: &str = "160000";
@@ -40,10 +42,6 @@ pub(crate) fn read_diff(call: Call) -> Result<Vec<(PathBuf, Option<Entry>)>> {
 }
 
 impl Git {
-    pub(crate) fn edits(&self, from: &str, to: &str) -> Result<Edits> {
-        Ok(read_diff(self.run(["diff-tree", "-r", "-z", "--no-renames", from, to]))?.into_iter().collect())
-    }
-
     pub(crate) fn entries(&self, commit: &str) -> Result<BTreeMap<PathBuf, Entry>> {
         let output = self.run(["ls-tree", "-r", "-z", "--full-tree", commit]).bytes()?;
         let parse = |line: &[u8]| {
@@ -65,23 +63,6 @@ impl Git {
             input.extend([format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
         }
         self.run(["update-index", "-z", "--index-info"]).input(input).bytes().map(drop)
-    }
-
-    /// The content of each `REVISION:PATH` that is a file, following links within the tree.
-    pub(crate) fn read_files(&self, names: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
-        let input: String = names.iter().map(|name| format!("{name}\n")).collect();
-        let format = "--batch=%(objecttype) %(objectsize)";
-        let output = self.run(["cat-file", format, "--follow-symlinks"]).input(input).bytes()?;
-        let mut rest = output.as_slice();
-        let mut next = || {
-            let (header, after) = rest.split_at(rest.iter().position(|&byte| byte == b'\n')? + 1);
-            rest = after;
-            let (kind, size) = str::from_utf8(header).ok()?.trim_end().rsplit_once(' ')?;
-            let (content, after) = after.split_at_checked(size.parse().ok()?)?;
-            rest = after.get(1..)?;
-            (kind == "blob").then(|| content.to_vec())
-        };
-        Ok(names.iter().map(|_| next()).collect())
     }
 }
 

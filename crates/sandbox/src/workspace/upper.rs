@@ -1,10 +1,13 @@
 //! Finds an overlay's changes by looking only into the directories of its upper layer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::FileType;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::lgetxattr;
+use rustix::io::Errno;
 
 use super::{Change, ChangeKind, make_readable};
 
@@ -26,40 +29,46 @@ enum Origin {
 impl Views<'_> {
     pub(super) fn changes(&self) -> io::Result<Vec<Change>> {
         let mut changes = Vec::new();
-        let mut queue = vec![(PathBuf::new(), Origin::Tracked)];
+        let mut queue = vec![(PathBuf::new(), Origin::Tracked, false)];
         make_readable(self.merged, &self.merged.metadata()?)?;
-        while let Some((dir, mut origin)) = queue.pop() {
-            let before =
-                if origin == Origin::Tracked { list(&self.tracked.join(&dir))? } else { BTreeMap::new() };
-            // Git checks a submodule out as an empty directory, and has no other kind.
-            if origin == Origin::Tracked && before.is_empty() && dir != Path::new("") {
-                origin = Origin::Submodule;
+        while let Some((dir, origin, is_within_opaque)) = queue.pop() {
+            let upper = self.upper.join(&dir);
+            let mut names = list(&upper)?.into_keys().collect::<BTreeSet<_>>();
+            // A directory that was removed and made again hides the old one, and has no whiteouts to show for it.
+            let is_opaque = is_within_opaque
+                || lgetxattr(&upper, "user.overlay.opaque", &mut [0; 1]) != Err(Errno::NODATA);
+            if is_opaque && origin == Origin::Tracked {
+                names.extend(list(&self.tracked.join(&dir))?.into_keys());
             }
-            let mut now = list(&self.merged.join(&dir))?;
-            for name in list(&self.upper.join(&dir))?.into_keys() {
-                let Some(kind) = now.get(&name).copied() else { continue };
-                let (path, was_dir) = (dir.join(&name), before.get(&name).map(FileType::is_dir));
-                let full = self.merged.join(&path);
-                if !make_readable(&full, &full.symlink_metadata()?)? {
-                    now.remove(&name);
-                } else if kind.is_dir() {
-                    let is_new = origin == Origin::Tracked && was_dir != Some(true);
-                    queue.push((path, if is_new { Origin::New } else { origin }));
-                } else {
-                    let kind = match origin {
-                        _ if was_dir == Some(false) => ChangeKind::Touched,
-                        Origin::Submodule => ChangeKind::AddedInSubmodule,
-                        _ if was_dir == Some(true) && list(&self.tracked.join(&path))?.is_empty() => {
-                            ChangeKind::AddedInSubmodule
-                        }
-                        _ => ChangeKind::Added,
-                    };
-                    changes.push(Change { path, kind });
+            for path in names.into_iter().map(|name| dir.join(name)) {
+                let (full, old) = (self.merged.join(&path), self.tracked.join(&path));
+                let before = if origin == Origin::Tracked { kind_of(&old)? } else { None };
+                let now = match kind_of(&full)? {
+                    Some(kind) => make_readable(&full, &full.symlink_metadata()?)?.then_some(kind.is_dir()),
+                    None => None,
+                };
+                let was_dir = before.map(|kind| kind.is_dir());
+                if let Some(kind) = before.filter(|_| now != was_dir) {
+                    self.deleted(path.clone(), kind, &mut changes)?;
                 }
-            }
-            for (name, kind) in before {
-                if now.get(&name).map(FileType::is_dir) != Some(kind.is_dir()) {
-                    self.deleted(dir.join(name), kind, &mut changes)?;
+                let place = match origin {
+                    // Git checks a submodule out as an empty directory, and has no other kind.
+                    _ if was_dir == Some(true) && fs_err::read_dir(&old)?.next().is_none() => {
+                        Origin::Submodule
+                    }
+                    Origin::Tracked if was_dir != Some(true) => Origin::New,
+                    origin => origin,
+                };
+                match now {
+                    Some(true) => queue.push((path, place, is_opaque)),
+                    Some(false) if was_dir == Some(false) => {
+                        changes.push(Change { path, kind: ChangeKind::Touched })
+                    }
+                    Some(false) if place == Origin::Submodule => {
+                        changes.push(Change { path, kind: ChangeKind::AddedInSubmodule })
+                    }
+                    Some(false) => changes.push(Change { path, kind: ChangeKind::Added }),
+                    None => {}
                 }
             }
         }
@@ -74,6 +83,13 @@ impl Views<'_> {
         }
         let mut entries = list(&self.tracked.join(&path))?.into_iter();
         entries.try_for_each(|(name, kind)| self.deleted(path.join(name), kind, changes))
+    }
+}
+
+fn kind_of(path: &Path) -> io::Result<Option<FileType>> {
+    match fs_err::symlink_metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        found => Ok(Some(found?.file_type())),
     }
 }
 

@@ -1,0 +1,131 @@
+//! Reads objects through one standing git, and compares trees at a cost that follows the change.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use wavelock_core::Commit;
+
+use super::git::Git;
+use super::tree::{DIRECTORY, Edits, Entry, path_of};
+
+/// A tree's entries in git's order, in which a directory's name ends with a slash.
+pub(super) type Tree = BTreeMap<Vec<u8>, Entry>;
+
+pub(super) struct Object {
+    pub(super) id: String,
+    kind: String,
+    pub(super) content: Vec<u8>,
+}
+
+pub(super) struct Difference {
+    pub(super) path: PathBuf,
+    pub(super) is_dir: bool,
+    /// Nothing if it is gone.
+    pub(super) now: Option<Entry>,
+}
+
+impl Git {
+    fn find(&self, name: &str) -> Result<Option<Object>> {
+        if name.contains(['\n', '\0']) {
+            return Ok(None);
+        }
+        self.reader.ask(self, "cat-file --batch --follow-symlinks", &format!("{name}\n"), |talk| {
+            let header = talk.line()?;
+            let Some((what, Ok(size))) = header.rsplit_once(' ').map(|(what, size)| (what, size.parse()))
+            else {
+                return Ok(None);
+            };
+            let content = talk.bytes(size)?;
+            // A link that leads nowhere is described, and has no id.
+            Ok(what.split_once(' ').map(|(id, kind)| Object { id: id.into(), kind: kind.into(), content }))
+        })
+    }
+
+    pub(super) fn object(&self, name: &str) -> Result<Object> {
+        self.find(name)?.with_context(|| format!("git does not have {name}"))
+    }
+
+    /// The commit that a revision names, if it names one.
+    pub(crate) fn commit_of(&self, revision: &str) -> Result<Option<Commit>> {
+        Ok(self.find(&format!("{revision}^{{commit}}"))?.map(|commit| commit.id))
+    }
+
+    pub(super) fn tree_of(&self, commit: &str) -> Result<Object> {
+        self.object(&format!("{commit}^{{tree}}"))
+    }
+
+    pub(super) fn parents(&self, commit: &str) -> Result<Vec<Commit>> {
+        let content = self.object(commit)?.content;
+        let headers = String::from_utf8_lossy(&content);
+        Ok(headers.lines().skip(1).map_while(|line| line.strip_prefix("parent ")).map(String::from).collect())
+    }
+
+    /// The content of each `REVISION:PATH` that is a file, following links within the tree.
+    pub(crate) fn read_files(&self, names: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        let read = |name: &String| {
+            Ok(self.find(name)?.filter(|found| found.kind == "blob").map(|blob| blob.content))
+        };
+        names.iter().map(read).collect()
+    }
+
+    pub(super) fn tree(&self, name: Option<&str>) -> Result<Tree> {
+        let Some(name) = name else { return Ok(Tree::new()) };
+        let (Object { id, content, .. }, mut entries) = (self.tree_of(name)?, Vec::new());
+        let mut rest = &content[..];
+        while let Some(end) = rest.iter().position(|&byte| byte == 0) {
+            let (entry, after) =
+                rest.split_at_checked(end + 1 + id.len() / 2).context("a tree is damaged")?;
+            let space = entry[..end].iter().position(|&byte| byte == b' ').context("a tree is damaged")?;
+            let (mode, ending) = match str::from_utf8(&entry[..space])? {
+                "40000" | DIRECTORY => (DIRECTORY, "/"),
+                // As the first versions of git wrote them.
+                "100664" => ("100644", ""),
+                "100775" => ("100755", ""),
+                mode => (mode, ""),
+            };
+            let name = [&entry[space + 1..end], ending.as_bytes()].concat();
+            entries.push((name, Entry { mode: mode.into(), id: hex::encode(&entry[end + 1..]) }));
+            rest = after;
+        }
+        Ok(entries.into_iter().collect())
+    }
+
+    pub(crate) fn edits(&self, from: &str, to: &str) -> Result<Edits> {
+        let files = self.differences(from, to)?.into_iter().filter(|change| !change.is_dir);
+        Ok(files.map(|change| (change.path, change.now)).collect())
+    }
+
+    /// Like `diff-tree -r -t`: the directories that differ are listed too, each before what it holds.
+    pub(super) fn differences(&self, from: &str, to: &str) -> Result<Vec<Difference>> {
+        let mut found = Vec::new();
+        self.compare(Path::new(""), Some(from), Some(to), &mut found).map(|()| found)
+    }
+
+    fn compare(
+        &self,
+        dir: &Path,
+        from: Option<&str>,
+        to: Option<&str>,
+        found: &mut Vec<Difference>,
+    ) -> Result<()> {
+        let (old, new) = (self.tree(from)?, self.tree(to)?);
+        let gone = old.keys().filter(|name| !new.contains_key(*name));
+        for name in
+            gone.chain(new.iter().filter(|(name, entry)| old.get(*name) != Some(entry)).map(|(name, _)| name))
+        {
+            let (path, is_dir) =
+                (dir.join(path_of(name.strip_suffix(b"/").unwrap_or(name))), name.ends_with(b"/"));
+            found.push(Difference { path: path.clone(), is_dir, now: new.get(name).cloned() });
+            if is_dir {
+                self.compare(
+                    &path,
+                    old.get(name).map(|old| &*old.id),
+                    new.get(name).map(|new| &*new.id),
+                    found,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
