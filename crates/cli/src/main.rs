@@ -17,7 +17,7 @@ mod terminal;
 mod times;
 mod usage;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
@@ -26,6 +26,9 @@ use wavelock_engine::hook;
 use crate::commands::Command;
 use crate::context::Context;
 use crate::exit::Exit;
+
+/// Called as `wave-NAME`, the program acts as `wave NAME`.
+const ALIASES: [&str; 4] = ["feedback", "launch", "autonomous", "dashboard"];
 
 /// Runs coding agents through pipelines kept in git: each confined, and its work checked.
 #[derive(Parser)]
@@ -81,10 +84,16 @@ fn main() -> ExitCode {
         return hook::ask(&std::env::var(hook::ADDRESS_VARIABLE).unwrap_or_default())
             .map_or(ExitCode::FAILURE, ExitCode::from);
     }
-    if let Some(code) = wavelock_engine::forge::stand_in(&std::env::args_os().collect::<Vec<_>>()) {
+    let mut args: Vec<_> = std::env::args_os().collect();
+    if let Some(code) = wavelock_engine::forge::stand_in(&args) {
         return code;
     }
-    let code = Cli::try_parse().map_or_else(|error| usage::report(&error), Cli::run);
+    let name =
+        args.first().and_then(|program| Path::new(program).file_name()?.to_str()?.strip_prefix("wave-"));
+    if let Some(command) = ALIASES.into_iter().find(|alias| Some(*alias) == name) {
+        args.splice(..1, ["wave", command].map(Into::into));
+    }
+    let code = Cli::try_parse_from(args).map_or_else(|error| usage::report(&error), Cli::run);
     ExitCode::from(code as u8)
 }
 

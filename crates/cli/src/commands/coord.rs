@@ -1,13 +1,248 @@
 use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use wavelock_core::board::{Charter, Kind, Record, State};
+use wavelock_engine::board::{Act, Order, Selection, describe, relay};
+use wavelock_engine::{Engine, hook, refuse};
+use wavelock_formats::waves::{Lane, Options, Wave};
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::lanes::Launcher;
+use crate::terminal::print;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    board: WhichBoard,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a record, and print it as JSON
+    Post {
+        /// request, blocker, clarification-request, decision, claim, evidence, handoff, ack or resolved-by-policy
+        #[arg(long, value_parser = named::<Kind>)]
+        kind: Kind,
+        /// A record that it refers to; `resolved-by-policy` resolves it
+        #[arg(long, value_name = "ID")]
+        depends_on: Vec<String>,
+        #[arg(long, value_parser = named::<State>, default_value = "open")]
+        status: State,
+        #[command(flatten)]
+        content: Content,
+    },
+    /// List every record
+    Show,
+    /// Show what is due from an agent, the answers to it, and what else concerns it
+    Inbox {
+        /// In a step, its own by default
+        #[arg(long)]
+        agent: Option<String>,
+    },
+    /// List what blocks closure, each with the command that closes it
+    Explain,
+    /// Write a wave's views into its state directory
+    Render,
+    /// Close a record, or give it to someone else
+    Act {
+        #[arg(value_parser = ["resolve", "dismiss", "reassign", "reroute", "escalate", "answer-human"])]
+        operation: String,
+        #[arg(long)]
+        id: String,
+        /// The answer, or what was done
+        #[arg(
+            long,
+            alias = "detail",
+            allow_hyphen_values = true,
+            default_value = "",
+            hide_default_value = true
+        )]
+        response: String,
+        /// An agent, or `capability:NAME`
+        #[arg(long, required_if_eq_any = [("operation", "reassign"), ("operation", "reroute")])]
+        to: Option<String>,
+        #[arg(long, hide = true)]
+        agent: Option<String>,
+    },
+}
+
+/// What every new record has.
+#[derive(clap::Args)]
+pub(super) struct Content {
+    /// What it is about, in one line
+    #[arg(long, allow_hyphen_values = true)]
+    summary: String,
+    #[arg(long, allow_hyphen_values = true)]
+    detail: Option<String>,
+    /// An agent, or `capability:NAME`; may be repeated
+    #[arg(long)]
+    target: Vec<String>,
+    /// A path or a component that it concerns; may be repeated
+    #[arg(long)]
+    artifact: Vec<String>,
+    #[arg(long, value_parser = PossibleValuesParser::new(["low", "normal", "high", "urgent"]))]
+    priority: Option<String>,
+    /// The name to post under; in a step only its own
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+impl From<Content> for Record {
+    fn from(Content { summary, detail, target, artifact, priority, agent }: Content) -> Self {
+        let [detail, priority, agent_id] = [detail, priority, agent].map(Option::unwrap_or_default);
+        Self {
+            summary,
+            detail,
+            priority,
+            agent_id,
+            targets: target,
+            artifact_refs: artifact,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Which board (in a step, always its own)")]
+pub(super) struct WhichBoard {
+    /// A wave's board, whether or not it has run
+    #[arg(long, global = true, value_name = "N")]
+    pub(super) wave: Option<u32>,
+    /// That wave's lane [default: the configuration's, else main]
+    #[arg(long, global = true)]
+    pub(super) lane: Option<String>,
+    /// Its project, where wave.config.json declares several
+    #[arg(long, global = true)]
+    pub(super) project: Option<String>,
+    /// A run's board [default: the latest run's]
+    #[arg(long, global = true, conflicts_with = "wave")]
+    pub(super) run: Option<String>,
+    #[arg(long, global = true, hide = true)]
+    dry_run: bool,
+}
+
+/// Reads a value by the name that it has in JSON.
+pub(super) fn named<T: DeserializeOwned>(name: &str) -> serde_json::Result<T> {
+    serde_json::from_value(name.trim().to_lowercase().into())
+}
+
+/// The broker's address, if this is a step.
+pub(super) fn broker(context: &Context) -> Option<&String> {
+    context.host.env.get(hook::ADDRESS_VARIABLE)
+}
+
+pub(super) fn list(context: &Context, records: &[Record], none: &str) -> Result<Exit> {
+    let text = || {
+        if records.is_empty() {
+            none.into()
+        } else {
+            records.iter().map(describe).collect::<Vec<_>>().join("\n")
+        }
+    };
+    context.answer(json!({"records": records}), text).map(|()| Exit::Done)
+}
+
+impl WhichBoard {
+    pub(super) fn open_lane(&self, engine: &Engine) -> Result<Lane> {
+        Ok(Lane::open(engine.root(), self.project.as_deref(), self.lane.as_deref())?)
+    }
+
+    fn compile(&self, engine: &Engine) -> Result<Wave> {
+        let lane = self.open_lane(engine)?;
+        let number = self.wave.filter(|number| lane.waves.contains_key(number)).ok_or_else(|| {
+            let known: Vec<_> = lane.waves.keys().map(u32::to_string).collect();
+            refuse(
+                format!("`--wave` must name a wave of lane `{}`", lane.name()),
+                format!("it has: {}", known.join(", ")),
+            )
+        })?;
+        Ok(lane.compile(number, &Options::default())?)
+    }
+
+    pub(super) fn serve(&self, context: &Context, order: Order) -> Result<Vec<Record>> {
+        if let Some(address) = broker(context) {
+            return relay(address, &order);
+        }
+        let engine = context.engine()?;
+        let (name, charter) = match &order {
+            // An id is enough to find a record.
+            Order::Act { act: Act::Close(_) | Act::Answer { .. } | Act::Escalate, .. }
+            | Order::Read(Selection::One(_)) => (String::new(), Charter::default()),
+            _ if self.run.is_none() && (self.wave.is_some() || self.lane.is_some()) => {
+                let Wave { plan, .. } = self.compile(&engine)?;
+                (plan.name, plan.board)
+            }
+            _ => {
+                let run = engine.journal()?.find(self.run.as_deref())?.run;
+                (run.board().into(), run.plan().board.clone())
+            }
+        };
+        engine.board(&name, charter)?.serve(&engine.operator()?, order)
+    }
+
+    /// Prints the one record that an order gives.
+    pub(super) fn write(&self, context: &Context, order: Order) -> Result<Exit> {
+        let is_post = matches!(order, Order::Post(_));
+        let record = self.serve(context, order)?.remove(0);
+        if is_post {
+            print(json!(record))?
+        } else {
+            context.answer(&record, || describe(&record))?
+        }
+        Ok(Exit::Done)
+    }
+
+    pub(super) fn render(&self, context: &Context) -> Result<Exit> {
+        if broker(context).is_some() {
+            return context
+                .answer(json!({"files": []}), || "In a step the views are always current.".into())
+                .map(|()| Exit::Done);
+        }
+        let engine = context.engine()?;
+        let Wave { plan, label, .. } = self.compile(&engine)?;
+        let latest = engine.runs_of(&plan.name)?.next().transpose()?;
+        let views =
+            engine.board(&plan.name, plan.board)?.views(latest.as_ref().map(|history| &history.run))?;
+        let files = Launcher::write_board(&engine, &label, views)?;
+        context.answer(json!({"files": files}), || files.join("\n")).map(|()| Exit::Done)
+    }
+}
 
 impl Args {
-    pub(super) fn run(self, _: &Context) -> Result<Exit> {
-        anyhow::bail!("SEAM")
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let read = |selection| self.board.serve(context, Order::Read(selection));
+        match self.action {
+            Action::Post { kind, depends_on, status, content } => self
+                .board
+                .write(context, Order::Post(Record { kind, depends_on, status, ..content.into() }.into())),
+            Action::Show => list(context, &read(Selection::All)?, "Nothing has been posted."),
+            Action::Inbox { agent: None } if broker(context).is_none() => {
+                Err(refuse("whose inbox?", "name one with `--agent`"))
+            }
+            Action::Inbox { agent } => list(context, &read(Selection::Inbox(agent))?, "The inbox is empty."),
+            Action::Explain => {
+                let records = read(Selection::Blocking)?;
+                let lines = records.iter().map(|record| format!("{record}; `{}` closes it", record.remedy()));
+                let text = lines
+                    .reduce(|above, line| above + "\n" + &line)
+                    .unwrap_or("Nothing on the board blocks.".into());
+                context.answer(json!({"records": records}), || text).map(|()| Exit::Done)
+            }
+            Action::Render => self.board.render(context),
+            Action::Act { operation, id, response, to, .. } => {
+                let act = match &*operation {
+                    "resolve" => Act::Close(State::Resolved),
+                    "dismiss" => Act::Close(State::Cancelled),
+                    "escalate" => Act::Escalate,
+                    "answer-human" => Act::Answer { force: false },
+                    _ => Act::Reassign(to.unwrap_or_default()),
+                };
+                self.board.write(context, Order::Act { id, act, text: response })
+            }
+        }
     }
 }

@@ -7,6 +7,7 @@ use wavelock_core::{Cause, Node, Phase, RelPath, Run, StepKey};
 use wavelock_engine::{Engine, History, Refusal};
 use wavelock_formats::waves::{AgentLabel, Label, Role};
 
+use super::Launcher;
 use super::state::State;
 use crate::context::Context;
 use crate::exit::Exit;
@@ -27,6 +28,8 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
     for agent in &label.agents {
         write_views(&state, &label, agent, &history)?;
     }
+    let board = engine.board(history.run.board(), history.run.plan().board.clone())?;
+    Launcher::write_board(engine, &label, board.views(Some(&history.run))?)?;
     if status != Some(Status::Completed) {
         let is_refused = |agent: &AgentLabel| node_of(&history.run, agent).is_some_and(was_refused);
         let by_reviewer = label.agents.iter().any(|agent| agent.role == Role::ContQa && is_refused(agent));

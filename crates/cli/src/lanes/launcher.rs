@@ -52,6 +52,19 @@ impl<'a> Launcher<'a> {
         Ok(new)
     }
 
+    /// Puts a board's views into the lane's state directory, and returns their paths.
+    pub(crate) fn write_board(
+        engine: &Engine,
+        label: &Label,
+        views: Vec<(String, String)>,
+    ) -> Result<Vec<String>> {
+        let state = State::of(engine, label);
+        let write = |(name, content): (String, _)| {
+            state.view(label, &name, content).map(|()| format!("{}/{name}", label.state_dir))
+        };
+        views.into_iter().map(write).collect()
+    }
+
     fn state(&self) -> State<'_> {
         State {
             engine: &self.engine,

@@ -1,1 +1,39 @@
-//! Tests. SEAM
+//! Dependencies between lanes.
+
+use serde_json::json;
+
+use crate::coordination::{due, replays, wave};
+use crate::support::project;
+use crate::wave_closure::{attempts, reviewer, set_up, worker};
+
+#[test]
+fn two_lanes_block_and_unblock_each_other() {
+    let project = project();
+    let needs_api = "if [ -e api.txt ]; then cat api.txt > app.txt; else SAY=unfinished; \
+        wave dep post --owner-lane api --owner-wave 0 --required --id the-api --artifact api.txt --summary 'Publish the API'; fi";
+    let gives_api =
+        format!("echo v1 > api.txt; ID={}; [ -z \"$ID\" ] || wave dep resolve --id $ID", due("request"));
+    let api = [worker("A1", "api.txt", &gives_api), reviewer("true", "").replace("qa.md", "api-qa.md")];
+    project.write("docs/api/plans/waves/wave-0.md", &format!("# Wave 0 - API\n{}", api.concat()));
+    set_up(&project, json!({}), &[worker("A1", "app.txt", needs_api), reviewer("true", "")]);
+    let post = |more: &str| {
+        wave(&project, &format!("dep post --requester-lane api --requester-wave 0 --owner-wave 0 {more}"))
+    };
+    post("--owner-lane mian --summary Typo").exits(2).says("has no waves");
+    post("--owner-lane main --summary 'If you like'").exits(0);
+
+    project.wave(&["launch"]).exits(43).says("dependency-open").says("wave dep resolve --id the-api");
+    assert_eq!(attempts(&project), "A1");
+    post("--owner-lane main --required --id the-name --summary 'Choose a name'").exits(0);
+    project.wave(&["launch", "--lane", "api"]).exits(43).says("dependency-open").says("the-name");
+    wave(&project, "dep show --lane main").says("the-api (resolved)").says("the-name (open)");
+    project.wave(&["launch"]).exits(43).says("dependency-assignment-unresolved");
+    assert!(!attempts(&project).contains("A0"));
+
+    wave(&project, "dep resolve --lane main --id the-name --agent A1 --detail Done").exits(0);
+    project.wave(&["launch", "--lane", "api"]).exits(0);
+    replays(&project);
+    project.wave(&["launch"]).exits(0);
+    assert_eq!(project.read("app.txt"), "v1\n");
+    replays(&project);
+}

@@ -48,6 +48,15 @@ impl Engine {
         posts::listed_anywhere(&self.journal()?.connection, List::Tickets)
     }
 
+    /// Every dependency between lanes, the oldest first.
+    pub fn dependencies(&self) -> Result<Vec<Record>> {
+        let mut records = posts::listed_anywhere(&self.journal()?.connection, List::Dependencies)?;
+        // Each is on two boards.
+        records.sort_by(|a, b| (&a.created_at, &a.id).cmp(&(&b.created_at, &b.id)));
+        records.dedup();
+        Ok(records)
+    }
+
     /// The user's answer to an open question.
     pub fn respond(&self, id: &str, text: &str) -> Result<Record> {
         let order = Order::Act { id: id.into(), act: Act::Answer { force: false }, text: text.into() };

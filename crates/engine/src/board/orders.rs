@@ -219,6 +219,14 @@ impl Board {
                 ));
             }
             Act::Escalate => (record.is_ticket, record.assignees) = (true, Vec::new()),
+            Act::Reassign(_)
+                if record.dependency.as_ref().map_or(&record.board, |it| &it.owner_board) != &self.name =>
+            {
+                return Err(refuse(
+                    format!("{id} is for another board's agents"),
+                    "name that board with `--wave` or `--run`",
+                ));
+            }
             Act::Reassign(target) => {
                 record.targets = vec![self.known_target(&self.targets(vec![target])?[0])?];
                 (record.assignees, record.is_ticket) = (self.charter.assign(&record, |_| 0), false);
