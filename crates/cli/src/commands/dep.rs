@@ -86,7 +86,7 @@ impl Args {
                 let required =
                     post.required || closure_condition.is_some_and(|text| text.contains("required=true"));
                 let dependency =
-                    Some(Dependency { owner_lane, owner_wave, owner_board: String::new(), required });
+                    Some(Dependency { owner_lane, owner_wave, required, ..Dependency::default() });
                 let draft = Record { id: id.unwrap_or_default(), dependency, ..post.content.into() };
                 board.write(context, Order::Post(draft.into()))
             }

@@ -76,12 +76,7 @@ fn three_agents_settle_a_helper_request_a_routed_question_and_a_human_ticket() {
     closers.sort();
     assert_eq!(closers, ["\"A2\"", "\"A3\"", "\"Test User <user@example.invalid>\""]);
     assert!(project.read(".tmp/main-wave-launcher/messageboards/wave-0.md").contains("Blue, please"));
-    replays(&project);
-}
-
-/// The latest run's gates come out the same from its bundle alone.
-pub(crate) fn replays(project: &Project) {
-    let _ = project; //REPLAY
+    project.replays();
 }
 
 #[test]
@@ -131,7 +126,7 @@ fn a_blocked_step_of_a_pipeline_is_checked_on_top_of_the_work_that_it_waited_for
     project.run().exits(0).says("on top of b");
     assert_eq!(project.result("after.txt"), "begun\ntable");
     assert_eq!(attempts(&project).matches("after").count(), 1);
-    replays(&project);
+    project.replays();
 }
 
 #[test]
@@ -160,7 +155,7 @@ fn twenty_agents_that_post_at_once_lose_nothing() {
     let distinct: std::collections::HashSet<_> =
         posted.iter().map(|it| format!("{} {}", it["agentId"], it["summary"])).collect();
     assert_eq!((posted.len(), distinct.len(), project.events("posted").len()), (60, 60, 60));
-    replays(&project);
+    project.replays();
 }
 
 #[test]

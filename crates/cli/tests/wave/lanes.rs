@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::coordination::{due, replays, wave};
+use crate::coordination::{due, wave};
 use crate::support::project;
 use crate::wave_closure::{attempts, reviewer, set_up, worker};
 
@@ -28,12 +28,15 @@ fn two_lanes_block_and_unblock_each_other() {
     project.wave(&["launch", "--lane", "api"]).exits(43).says("dependency-open").says("the-name");
     wave(&project, "dep show --lane main").says("the-api (resolved)").says("the-name (open)");
     project.wave(&["launch"]).exits(43).says("dependency-assignment-unresolved");
-    assert!(!attempts(&project).contains("A0"));
 
     wave(&project, "dep resolve --lane main --id the-name --agent A1 --detail Done").exits(0);
+    // What was asked for is done, but in no tree that this lane could start from.
+    project.wave(&["launch"]).exits(43).says("dependency-not-landed");
+
     project.wave(&["launch", "--lane", "api"]).exits(0);
-    replays(&project);
+    assert_eq!(wave(&project, "dep show --json").json()["records"][1]["dependency"]["hasLanded"], true);
+    project.replays();
     project.wave(&["launch"]).exits(0);
     assert_eq!(project.read("app.txt"), "v1\n");
-    replays(&project);
+    project.replays();
 }

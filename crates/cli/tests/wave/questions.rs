@@ -3,7 +3,7 @@
 use serde_json::json;
 use wavelock_testkit::{Project, eventually};
 
-use crate::coordination::{due, records, replays, wave};
+use crate::coordination::{due, records, wave};
 use crate::support::{self, project, states};
 use crate::wave_closure::{agent, attempts, reviewer, role, set_up, worker};
 
@@ -66,7 +66,7 @@ fn a_question_is_answered_by_a_decision_then_by_an_owner_and_only_then_by_a_pers
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.read("a.txt"), "is 30 seconds\n");
     assert_eq!(way("Does the interface")[0], "resolved");
-    replays(&project);
+    project.replays();
     let again = wave(&project, "coord post --kind clarification-request --summary 'who pays'").json();
     assert!(again["response"]["text"].as_str().unwrap().ends_with("\nMe"), "{again}");
 }
@@ -98,7 +98,7 @@ fn an_answer_reaches_an_agent_that_waits_for_it_and_one_that_has_ended_its_turn(
 fn in_a_dark_factory_a_question_for_a_person_fails_the_run() {
     let project = project();
     let a1 = "echo a > a.txt; wave coord post --kind clarification-request --summary 'Who pays for the database?' \
-        --artifact db | grep -q resolved || wave feedback ask --wait --question Well?";
+        --artifact db | grep -q resolved || wave feedback ask --wait --timeout-seconds 60 --question Well?";
     set_up(
         &project,
         json!({"testCommand": "test -e a.txt"}),
@@ -107,7 +107,7 @@ fn in_a_dark_factory_a_question_for_a_person_fails_the_run() {
     project.write(".wave/project-profile.json", r#"{"defaultOversightMode": "dark-factory"}"#).commit();
     project.wave(&["launch"]).exits(1).says("planning fault").says("Who pays");
     assert_eq!(pending(&project), None);
-    replays(&project);
+    project.replays();
 
     let blocker = wave(&project, "coord post --wave 0 --kind blocker --summary Stop").json()["id"].take();
     wave(&project, "coord post --wave 0 --kind decision --artifact db --summary 'We rent the database'")

@@ -104,14 +104,16 @@ pub struct Response {
 }
 
 /// What one wave needs of another.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Dependency {
     pub owner_lane: String,
     pub owner_wave: u32,
     pub owner_board: String,
     /// Neither wave closes while it is open.
     pub required: bool,
+    /// The owner's wave has closed since it was resolved, so its work is in the working tree.
+    pub has_landed: bool,
 }
 
 /// Why a run cannot go on, and the command that would let it.
@@ -144,6 +146,13 @@ impl Record {
 
     pub fn waits_for_person(&self) -> bool {
         self.is_ticket && self.status.is_open()
+    }
+
+    /// Whether another lane's agent has done what it asks, in work that has not landed yet.
+    pub fn is_under_way(&self) -> bool {
+        self.dependency.as_ref().is_some_and(|it| !it.has_landed)
+            && !self.is_heard
+            && self.response.as_ref().is_some_and(|it| it.source == Source::Agent)
     }
 
     /// Whether `board` asks another for it.

@@ -96,8 +96,14 @@ impl Run {
         else {
             let waiting = self.nodes.iter().filter(|node| node.is_blocked());
             let record = waiting.flat_map(Node::blockers).find(|record| record.dependency.is_some())?;
-            let remedy = "once that wave has landed, `wave launch` goes on on top of it".into();
-            return Some(Blockage { code: "dependency-resolved", reason: record.to_string(), remedy });
+            let (code, remedy) = match record.is_under_way() {
+                true => (
+                    "dependency-not-landed",
+                    format!("closing that wave, or `{}`, unblocks it", record.remedy()),
+                ),
+                false => ("dependency-resolved", "`wave launch` goes on, on top of the working tree".into()),
+            };
+            return Some(Blockage { code, reason: record.to_string(), remedy });
         };
         let is_unassigned = takers.is_empty() && !record.is_outbound(self.board());
         let code = match record.kind {
@@ -149,7 +155,7 @@ impl Run {
     pub(super) fn show_inbox(&mut self, index: usize) {
         let node = &mut self.nodes[index];
         if node.attempt == 1 && node.visit == 1 {
-            node.seat.asked.retain(|record| record.is_blocking());
+            node.seat.asked.retain(|record| record.is_blocking() || record.is_under_way());
         }
         let Some(member) = self.plan.board.member_at(&node.key) else { return };
         let open = Arc::make_mut(&mut self.agenda.open).values_mut();
@@ -161,7 +167,9 @@ impl Run {
         Arc::make_mut(&mut self.agenda.open).values_mut().for_each(|matter| matter.shown.clear());
         for seat in self.nodes.iter_mut().map(|node| &mut node.seat) {
             seat.recalls = 0;
-            seat.asked.retain(|record| record.dependency.is_none() || record.is_blocking());
+            seat.asked.retain(|record| {
+                record.dependency.is_none() || record.is_blocking() || record.is_under_way()
+            });
         }
     }
 
@@ -172,13 +180,15 @@ impl Run {
         }
         // An agent that runs later cannot help first.
         let later = self.following(vec![self.index[&self.outwards(node).last()?.key]]);
-        let binds = |record: &&Arc<Record>| {
-            (has_failed || record.kind != Kind::Request)
+        let counts = |record: &&Arc<Record>| {
+            (has_failed || record.dependency.is_none())
                 && (node.attempt > 0 || record.is_blocking())
                 && !self.nodes_of(&self.takers(record)).any(|taker| later.contains(&taker))
         };
-        let on: Vec<_> = node.seat.asked.iter().filter(binds).map(|record| record.id.clone()).collect();
-        (!on.is_empty()).then(|| Event::Blocked { at: node.at(), on })
+        let asked: Vec<_> = node.seat.asked.iter().filter(counts).collect();
+        let must_wait = asked.iter().any(|record| has_failed || record.kind != Kind::Request);
+        must_wait
+            .then(|| Event::Blocked { at: node.at(), on: asked.iter().map(|it| it.id.clone()).collect() })
     }
 
     /// Runs an agent again that can now go on, or that owes something.

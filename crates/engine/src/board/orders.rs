@@ -96,6 +96,17 @@ impl Board {
         }
     }
 
+    /// The wave has landed, and with it what its agents did for other lanes.
+    pub fn deliver(&self) -> Result<()> {
+        for mut record in self.listed(List::Dependencies, None)? {
+            if record.is_under_way() && !record.is_outbound(&self.name) {
+                record.dependency.iter_mut().for_each(|it| it.has_landed = true);
+                self.writing(|| posts::append(&self.connection, &mut record).map(|()| record))?;
+            }
+        }
+        Ok(())
+    }
+
     fn writing(&self, write: impl FnOnce() -> Result<Record>) -> Result<Vec<Record>> {
         let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let record = write()?;
@@ -208,7 +219,9 @@ impl Board {
                 return Err(refuse(format!("{id} is not yours to close or move"), hint));
             }
         }
-        if !record.status.is_open() && !matches!(act, Act::Answer { force: true }) {
+        let overrules = matches!(act, Act::Answer { force: true })
+            || author.source() == Source::Operator && record.is_under_way();
+        if !record.status.is_open() && !overrules {
             return Err(refuse(format!("{id} is closed already"), "`wave coord show` shows how"));
         }
         match act {
@@ -319,7 +332,7 @@ impl Board {
                 "`wave coord post --kind request` asks one of its agents",
             ));
         }
-        Ok(Dependency { owner_lane, owner_board, ..asked })
+        Ok(Dependency { owner_lane, owner_board, has_landed: false, ..asked })
     }
 
     fn targets(&self, targets: Vec<String>) -> Result<Vec<String>> {
