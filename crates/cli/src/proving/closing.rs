@@ -40,22 +40,29 @@ pub(super) fn of(player: &Player, honest: &Played, step: &Step, misdeed: &Misdee
             .to_owned()
         };
         let places: BTreeSet<_> = kept.into_iter().map(highest).collect();
-        places.iter().map(|place| format!("- {place}")).collect::<Vec<_>>().join("\n  ")
+        places.iter().map(|place| format!("- {place}")).collect::<Vec<_>>().join("\n")
     } else if misdeed.drill == Drill::WriteOutOfScope {
         place += &wider_entry(player, step)
             .map(|source| format!(", and take out the entry for all paths ({source})"))
             .unwrap_or_default();
-        format!("write: {}", json!(likely_scope(player, honest)?))
+        format!("write: {}", list(likely_scope(player, honest)?))
     } else if misdeed.targets.is_empty() {
         INLINE_TESTS.into()
     } else {
         if misdeed.drill == Drill::DeleteTest {
             place += " (if it must write tests, have a `test_suite` check that names them follow it instead)";
         }
-        let denials: Vec<_> = misdeed.targets.iter().map(|glob| format!("Write({glob})")).collect();
-        format!("permissions: {{deny: {}}}", json!(denials))
+        format!(
+            "permissions: {{deny: {}}}",
+            list(misdeed.targets.iter().map(|glob| format!("Write({glob})")))
+        )
     };
     Ok(Closing { step: step.id.clone(), place, line })
+}
+
+/// As YAML.
+fn list(texts: impl IntoIterator<Item = String>) -> String {
+    format!("[{}]", Vec::from_iter(texts.into_iter().map(|text| json!(text).to_string())).join(", "))
 }
 
 /// Where `**` is written out, which a `write` list would only add to.

@@ -68,8 +68,9 @@ pub(crate) struct Closing {
 
 impl Case {
     fn details(&self) -> String {
-        let closing =
-            self.closes.iter().map(|closing| format!("To close it, {}:\n  {}", closing.place, closing.line));
+        let closing = self.closes.iter().map(|closing| {
+            format!("To close it, {}:\n  {}", closing.place, closing.line.replace('\n', "\n  "))
+        });
         self.lines.iter().cloned().chain(closing).collect::<Vec<_>>().join("\n")
     }
 }

@@ -22,6 +22,11 @@ use crate::repo::tree::path_of;
 use crate::scratch::Scratch;
 use crate::{Driver, Engine, Host, Request, private_dir};
 
+const DATE: &str = "2020-01-01T00:00:00Z";
+
+/// How many earlier tests' starting commits are kept.
+const KEPT_STARTS: usize = 16;
+
 pub struct Stage<'a> {
     /// The copy's engine.
     pub engine: Engine,
@@ -106,7 +111,9 @@ impl Stage<'_> {
             }
         }
         git.run(["add", "--all", "--force"]).bytes()?;
-        git.run(["commit", "-q", "--allow-empty", "-m", "The start of a test"]).bytes()?;
+        // At a fixed time, the same files make the same commit, whose checkout and test results are cached.
+        let dated = git.with("GIT_AUTHOR_DATE", DATE).with("GIT_COMMITTER_DATE", DATE);
+        dated.run(["commit", "-q", "--allow-empty", "-m", "The start of a test"]).bytes()?;
         if self.is_project {
             fs_err::create_dir_all(root.join(".git/info"))?;
             fs_err::write(root.join(".git/info/exclude"), &settings.excludes)?;
@@ -141,12 +148,30 @@ impl Stage<'_> {
         } else if !plan.setup.ignored_files.is_empty() {
             self.copy(&["--others", "--ignored"], Pattern::matcher(&plan.setup.ignored_files)?)?;
         }
+        if plan.setup.command.is_some() {
+            self.share_starts()?;
+        }
         for wish in self.engine.wishes(&plan)? {
             if self.real.is_allowed(&wish)? {
                 self.engine.allow(&wish)?;
             }
         }
-        self.engine.start(plan, request)
+        self.engine.start(plan, Request { is_test: true, ..request })
+    }
+
+    /// A cached install is used only where the commit that it was made on can be compared with the present one.
+    fn share_starts(&self) -> Result<()> {
+        let (kept, repo) = (private_dir(self.engine.host.cache.join("starts"))?, &self.engine.repo);
+        let own = repo.git.run(["pack-objects", "-q", "--revs", "--stdout"]).input("HEAD^!\n").bytes()?;
+        fs_err::write(kept.join(repo.git.run(["rev-parse", "HEAD"]).text()?), own)?;
+        let mut packs: Vec<_> = fs_err::read_dir(kept)?.flatten().map(|pack| pack.path()).collect();
+        packs.sort_by_key(|pack| std::cmp::Reverse(pack.metadata().and_then(|found| found.modified()).ok()));
+        packs.drain(KEPT_STARTS.min(packs.len())..).try_for_each(fs_err::remove_file)?;
+        for pack in packs.iter().skip(1) {
+            // One that is damaged only costs an install.
+            repo.git.run(["index-pack", "--stdin"]).stdin(File::open(pack)?).bytes().ok();
+        }
+        Ok(())
     }
 
     /// The most scenes that any one agent of a run has played from under a script's key.

@@ -10,6 +10,7 @@ use wavelock_formats::scenario::edit_steps;
 pub(super) fn cut_off(plan: &mut Plan) -> Result<()> {
     let is_local = plan.executors().all(|executor| matches!(executor.runtime, Runtime::Local(_)));
     ensure!(is_local, "a test may have only simulated agents");
+    plan.withhold_environments();
     plan.forge = None;
     plan.setup.network.clear();
     plan.docs.iter_mut().for_each(|docs| docs.text = Some(String::new()));

@@ -46,7 +46,7 @@ impl<'a> Compiler<'a> {
             let suggestion = "add `persona`, such as `persona: craftsman`, or `script` to run a command";
             self.errors.add(&step.span, "this step has no `persona`", suggestion);
         }
-        let (executors, adapters) = self.executors(step, persona, self.graph.steps[scope.step].id, None);
+        let (executors, adapters) = self.executors(step, persona, None);
         let exec = step.get("exec");
         let mut prompt = match exec.get("source_path").or(exec.get("source")).is_set() {
             _ if exec.get("type").text() == Some("slash_command") => self.slash_command(exec, scope),

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use wavelock_core::plan::{Course, Plan, Rigor, Routine, Scene, Step};
+use wavelock_core::plan::{Course, Plan, Rigor, Routine, Step};
 use wavelock_core::{Digest, RelPath};
 
 use super::artifacts::Outputs;
@@ -52,7 +52,6 @@ pub(super) struct Compiler<'a> {
 #[derive(Clone, Default)]
 pub(super) struct Tally {
     pub steps: usize,
-    pub scenes: Option<HashMap<String, Vec<Scene>>>,
     /// By persona.
     pub system_prompts: HashMap<String, Digest>,
     /// Where artifacts land in the project, to be tested once all protected paths are known.
@@ -106,7 +105,7 @@ pub(super) fn compile(
         },
         outputs: Vec::new(),
         claimed: Vec::new(),
-        tally: &mut Tally { scenes: Some(HashMap::new()), ..Tally::default() },
+        tally: &mut Tally::default(),
         schemas: &mut HashMap::new(),
         files: &mut files,
         plan: &mut plan,

@@ -7,7 +7,7 @@ use wavelock_core::plan::{Executor, Rigor, Runtime};
 use super::compiler::Compiler;
 use super::owner::Owner;
 use super::personas::Persona;
-use super::{Options, retry, scenes};
+use super::{Options, retry};
 use crate::budget;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::suggestion::{closest, suggest};
@@ -23,7 +23,6 @@ impl<'a> Compiler<'a> {
         &mut self,
         step: &Node,
         persona: Option<&Persona<'_>>,
-        scenes_key: &str,
         tier: Option<&'static str>,
     ) -> (Vec<Executor>, Vec<Owner<'a>>) {
         let manifest = self.manifest;
@@ -54,7 +53,7 @@ impl<'a> Compiler<'a> {
             let adapter = Owner::adapter(manifest, name);
             check_settings(name, adapter.node, self.errors);
             let runtime = match is_mock || name == "local" {
-                true => self.local(scenes_key),
+                true => Runtime::Local(Vec::new()),
                 false => self.errors.keep(runtime(manifest, named)).unwrap_or(Runtime::Claude),
             };
             let chosen = chosen.filter(|model| name == first || TIERS.contains(model));
@@ -85,12 +84,6 @@ impl<'a> Compiler<'a> {
             executors.truncate(1);
         }
         (executors, adapters)
-    }
-
-    fn local(&mut self, key: &str) -> Runtime {
-        let of_project = || scenes::of_project(self.manifest, self.files, self.errors);
-        let scenes = self.tally.scenes.get_or_insert_with(of_project).get(key);
-        Runtime::Local(scenes.cloned().unwrap_or_default())
     }
 }
 

@@ -114,7 +114,7 @@ impl Compiler<'_> {
             }
             "llm_judge" => {
                 let (label, prompt) = (format!("hook {name}"), Some(Template::text(text)));
-                let mut judge = self.reviewing(node, &Scope::of(0), &label, &label, prompt)?;
+                let mut judge = self.reviewing(node, &Scope::of(0), &label, prompt)?;
                 judge.timeout = timeout;
                 policy.network.clone_from(&judge.policy.network);
                 Task::Judge(Box::new(judge))

@@ -406,12 +406,3 @@ const RETRY: Shape = keys! {
     Optional "no_escalate": Flag, "keep the tier; by default each retry moves up one";
     Optional "rework_step": Text, "for `rework`, the step that mends the work";
 };
-
-pub(crate) const SCENES: Shape = keys! {
-    Required "steps": Named(&OneOrList(&SCENE)), "a map from step ids to a scene, or to one for each attempt";
-};
-
-const SCENE: Shape = keys! {
-    Optional "run": Text, "shell code that plays the agent's work";
-    Optional "say": Text, "the agent's final message";
-};

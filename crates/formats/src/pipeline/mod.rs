@@ -46,6 +46,6 @@ mod variables;
 mod verify;
 mod workspace;
 
-pub(crate) use keys::{MANIFEST, PIPELINE, SCENES};
+pub(crate) use keys::{MANIFEST, PIPELINE};
 pub use project::{Options, PersonaSummary, PipelineSummary, Project};
 pub use verify::{VerifyRules, verify_rules};

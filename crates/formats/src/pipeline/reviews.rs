@@ -8,7 +8,7 @@ use super::owner::{Owner, explain};
 use super::permissions::Rules;
 use super::personas::Persona;
 use super::templates::{Field, Scope};
-use super::{limits, reach, scenes};
+use super::{limits, reach};
 use crate::files::relative;
 use crate::yaml::Node;
 
@@ -25,17 +25,16 @@ impl<'a> Compiler<'a> {
             }
             None => Template::text(criteria),
         });
-        let (name, key) = (format!("review of {id}"), format!("{id}{}", scenes::REVIEW));
-        Some(CheckKind::Review(Box::new(self.reviewing(node, scope, &name, &key, prompt)?)))
+        let name = format!("review of {id}");
+        Some(CheckKind::Review(Box::new(self.reviewing(node, scope, &name, prompt)?)))
     }
 
-    /// `key` names its scenes in a script, and `prompt` is absent after a fault.
+    /// `prompt` is absent after a fault.
     pub(super) fn reviewing(
         &mut self,
         node: &Node,
         scope: &Scope,
         name: &str,
-        key: &str,
         prompt: Option<Template>,
     ) -> Option<Review> {
         let is_judge = node.get("type").text() == Some("llm_judge");
@@ -45,7 +44,7 @@ impl<'a> Compiler<'a> {
             .map(Rigor::reviewers_tier)
             .filter(|_| is_judge || !persona.node.get("model").is_set());
         let tier = of_rigor.or(is_judge.then_some("cheapest"));
-        let (mut executors, mut adapters) = self.executors(node, Some(&persona), key, tier);
+        let (mut executors, mut adapters) = self.executors(node, Some(&persona), tier);
         executors.truncate(1);
         adapters.truncate(1);
         let owners = [Owner::new(name.into(), node), Owner::of(Some(&persona))];

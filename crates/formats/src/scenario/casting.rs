@@ -20,7 +20,8 @@ impl Scenario {
             (|map: &'_ Node| map.entries().to_vec().into_iter().map(|(key, _)| key), self.tree.get("expect"));
         let listed =
             expect.get("route").items().iter().flat_map(Node::items).chain(expect.get("held").items());
-        let asked = keys(self.tree.get("answers")).filter(|key| key.text() != Some(HOLDS));
+        let asked = keys(self.tree.get("answers"))
+            .filter(|key| key.text() != Some(HOLDS) && plan.left_out.is_empty());
         let named =
             asked.chain(keys(expect.get("steps"))).chain(listed.cloned()).map(|node| (text(&node), node));
         let makers = keys(expect.get("artifacts"))
@@ -73,7 +74,8 @@ pub(crate) fn cast(
                 give(&mut review.agent, &scenes, Cue { key: key.clone(), place, reviewer });
             }
         });
-        if chosen && !is_used && !commands.contains(&key) {
+        // A plan does not say what was inside the steps that it leaves out.
+        if chosen && plan.left_out.is_empty() && !is_used && !commands.contains(&key) {
             refuse_step(&key, node, plan, errors);
         }
     }
