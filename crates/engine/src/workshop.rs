@@ -91,6 +91,7 @@ impl Workshop {
         let Preparation { mut view, mut settings, accounts, secrets, outfitter, registries } = preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(start.run)?)?;
+        engine.drop_idle_caches();
         settings.excludes.extend(dependencies::excludes(&plan.setup).as_bytes());
         view.env.extend(dependencies::environment(engine, &plan.setup, &view));
         let plumbing = Plumbing::create(&scratch.path().join("plumbing"), &repo, &settings)?;

@@ -111,3 +111,31 @@ fn export_overwrites_nothing() {
     assert_eq!(project.read("saved/a/out.md"), "x\n");
     project.wave(&["artifacts", "--export", "saved"]).exits(2).says("already exists");
 }
+
+#[test]
+fn a_step_gets_the_files_that_flow_to_it_whatever_another_did_to_its_own_copies() {
+    let project = project();
+    project.write("wave.yaml", "runtime: {max_concurrency: 1}").write("tracked/file", "tracked\n");
+    let look = "cd .wave/output; find . -printf '%p %y %m %n\\n' | sort; cat same deep/file linked";
+    let meddling = [
+        "touch -r same /tmp/time; echo SAME > same; touch -r /tmp/time same",
+        "echo stray > stray; mkdir empty; chmod +x linked; ln deep/file deep/twin; ln -s same link",
+        "chmod 500 deep",
+        "cd ..; rm -r output; ln -s ../tracked output",
+    ];
+    let make = "mkdir -p .wave/output/deep; cd .wave/output; for f in same deep/file linked; do echo same > $f; done";
+    let mut steps = vec![json!({"id": "make", "script": make})];
+    for (n, code) in ["true"].iter().chain(&meddling).enumerate() {
+        let script = format!("cd .wave/output; {code}");
+        steps.push(
+            json!({"id": format!("meddle{n}"), "dependencies": ["make"], "script": script, "optional": true}),
+        );
+        let out = json!([{"name": "out", "source": "stdout"}]);
+        steps.push(json!({"id": format!("look{n}"), "dependencies": ["make"], "script": look, "output_artifacts": out}));
+    }
+    project.pipeline(steps.into()).run().exits(0);
+    let honest = project.artifact("look0", "out");
+    assert!(honest.contains("./deep/file f") && honest.ends_with("same\nsame\nsame\n"), "{honest}");
+    (1..=meddling.len())
+        .for_each(|n| assert_eq!(project.artifact(&format!("look{n}"), "out"), honest, "{n}"));
+}

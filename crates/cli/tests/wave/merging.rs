@@ -131,3 +131,31 @@ fn a_check_on_a_merge_still_has_its_steps_artifacts() {
         .exits(0)
         .says("The tests passed on it");
 }
+
+#[test]
+fn many_parts_merge_in_one_commit_unless_git_has_something_to_decide() {
+    let project = project();
+    project.write("dir/old", "1\n2\n3\n4\n5\n");
+    let run = |a: &str, b: &str| {
+        project.pipeline(json!([command("a", a), command("b", b), command("c", "touch c")])).run()
+    };
+    let parents =
+        || project.git(&["log", "-1", "--format=%p", &format!("{}~", project.branch())]).split(' ').count();
+    run("touch dir/a", "rm notes.txt").exits(0);
+    assert_eq!((project.changed(), parents()), (["c", "dir/a", "notes.txt"].map(String::from).into(), 3));
+    run("sed -i s/1/a/ dir/old", "sed -i s/5/b/ dir/old").exits(0);
+    assert_eq!(project.result("dir/old"), "a\n2\n3\n4\nb");
+    run("touch both", "mkdir both; touch both/file").exits(43).says("merge conflict");
+    run("mv dir moved", "touch dir/new").exits(43).says("merge conflict");
+
+    // Only one of two that share a commit takes its change back.
+    let after = |id: &str, script: &str| json!({"id": id, "dependencies": ["first"], "script": script});
+    let steps = [
+        command("first", "touch x"),
+        after("a", "rm x; touch a"),
+        after("b", "touch b"),
+        command("c", "touch c"),
+    ];
+    project.pipeline(json!(steps)).run().exits(0);
+    assert_eq!(project.changed(), ["a", "b", "c"]);
+}

@@ -54,11 +54,22 @@ fn operations(seed: &mut u64, count: usize) -> String {
 
 #[test]
 fn random_changes_come_out_the_same_on_an_overlay_in_the_pool_and_with_git_add() {
+    compare_random_changes(5, project());
+}
+
+#[test]
+fn so_they_do_with_line_ending_attributes_and_sha256() {
+    let project = project();
+    project
+        .write(".gitattributes", "f text\nb eol=crlf\n")
+        .sh("rm -rf .git; git init -qb main --object-format=sha256");
+    compare_random_changes(6, project);
+}
+
+fn compare_random_changes(mut seed: u64, mut project: Project) {
     const LISTING: &str = "find . -mindepth 1 -name .git -prune -o -name .wave -prune -o -type d -print \
         -o -type l -printf '%p %l\\n' -o -printf '%p %m %s\\n' | sort";
-    let mut seed = 5;
-    let mut project = project();
-    project.write(".gitattributes", "f text\n").sh("for d in a b c; do for e in a b c; do
+    project.sh("for d in a b c; do for e in a b c; do
         mkdir -p $d/$e/a; for f in f g.log $e/f $e/b $e/a/f; do echo $d$e > $d/$f; done; done; done");
     let changes: Vec<_> = (0..8).map(|_| operations(&mut seed, 24).replace("/tmp/", "$HOME/")).collect();
     let steps = changes.iter().enumerate().map(|(number, code)| {
@@ -67,7 +78,7 @@ fn random_changes_come_out_the_same_on_an_overlay_in_the_pool_and_with_git_add()
         json!({
             "id": format!("s{number}"), "dependencies": needs,
             "workspace": {"type": "worktree", "branch": format!("{{{{ input }}}}-{}", number / 2)},
-            "script": format!("{LISTING}; git status --short; {code}{LISTING}"),
+            "script": format!("{LISTING}; git status --short;  git write-tree; {code}{LISTING}"),
             "output_artifacts": [{"name": "out", "source": "stdout"}],
         })
     });
@@ -78,6 +89,7 @@ fn random_changes_come_out_the_same_on_an_overlay_in_the_pool_and_with_git_add()
         (0..changes.len()).map(|number| project.artifact(&format!("s{number}"), "out")).collect::<Vec<_>>()
     });
     assert_eq!(seen[0], seen[1]);
+    project.git(&["fsck", "--strict"]);
     for (line, pair) in changes.chunks(2).enumerate() {
         let by_hand = pair
             .iter()
@@ -151,4 +163,27 @@ fn a_mount_shows_only_the_listed_files() {
     project.pipeline(steps.collect()).run().exits(0);
     assert_eq!(project.artifact("some", "out").trim(), "code\ncode/a\ncode/deep\ncode/deep/b\nb");
     assert_eq!(project.artifact("none", "out").trim(), "code");
+}
+
+#[test]
+fn no_mount_that_is_made_later_can_appear_in_a_step() {
+    let seen = seen_inside(&with_overlays(project()), "cat /proc/self/mountinfo; ls /sys || true");
+    assert!(seen.contains(" overlay ") && seen.contains("No such file"), "{seen}");
+    assert!(!seen.contains("master:") && !seen.contains("shared:"), "{seen}");
+}
+
+#[test]
+fn the_cache_drops_spare_checkouts_and_projects_that_are_long_unused() {
+    let mut project = project();
+    project.set("WAVE_WORKSPACES", "pool");
+    project.sh("cd; mkdir -p .cache/wavelock; cd .cache/wavelock; mkdir -p recent/scratch old/scratch busy/scratch/run other
+        touch -d '2 months ago' old/scratch busy/scratch other");
+    project.pipeline(only("true")).run().exits(0);
+    assert_eq!(
+        project.sh("cd ~/.cache/wavelock; ls -d busy old other recent 2>/dev/null | xargs"),
+        "busy other recent"
+    );
+    project.sh("cd ~/.cache/wavelock/*/pool; for n in $(seq 40); do mkdir -p $n/tree; touch $n/index; done");
+    project.run().exits(0);
+    assert_eq!(project.sh("ls -d ~/.cache/wavelock/*/pool/*/tree | wc -l"), "32");
 }

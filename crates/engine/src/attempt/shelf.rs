@@ -33,7 +33,8 @@ pub(super) fn furnish(workshop: &Workshop, root: &Untrusted, files: &Files) -> R
         root.create_dirs(dir.as_ref().parent().unwrap_or(dir.as_ref()))?;
         let place = workshop.scratch.path().join(format!("shelf{}", dir.as_str().replace('/', "-")));
         if std::fs::rename(&place, &full).is_ok() {
-            match sift(root.root(), dir.as_ref(), files) {
+            let usual_mode = workshop.scratch.path().metadata()?.mode();
+            match sift(root.root(), dir.as_ref(), files, usual_mode) {
                 Ok(right) => present.extend(right),
                 Err(_) => remove_all(&full)?,
             }
@@ -47,8 +48,8 @@ pub(super) fn furnish(workshop: &Workshop, root: &Untrusted, files: &Files) -> R
 }
 
 /// Removes all from `dir` that is not exactly one of `files`, and returns those that are.
-fn sift<'a>(root: &Path, dir: &Path, files: &'a Files) -> Result<Vec<&'a RelPath>> {
-    ensure!(root.join(dir).symlink_metadata()?.mode() & 0o7700 == 0o700, "a step changed its mode");
+fn sift<'a>(root: &Path, dir: &Path, files: &'a Files, dir_mode: u32) -> Result<Vec<&'a RelPath>> {
+    ensure!(root.join(dir).symlink_metadata()?.mode() == dir_mode, "a step changed its mode");
     let mut right = Vec::new();
     for entry in fs_err::read_dir(root.join(dir))? {
         let entry = entry?;
@@ -59,8 +60,10 @@ fn sift<'a>(root: &Path, dir: &Path, files: &'a Files) -> Result<Vec<&'a RelPath
             .and_then(|path| files.get_key_value(&path));
         let before = right.len();
         match wanted {
-            _ if found.is_dir() => right.extend(sift(root, &path, files)?),
-            Some((name, digest)) if name.as_ref() == path && holds(&entry.path(), &found, digest)? => {
+            _ if found.is_dir() => right.extend(sift(root, &path, files, dir_mode)?),
+            Some((name, digest))
+                if name.as_ref() == path && holds(&entry.path(), &found, digest, dir_mode)? =>
+            {
                 right.push(name)
             }
             _ => {}
@@ -72,8 +75,8 @@ fn sift<'a>(root: &Path, dir: &Path, files: &'a Files) -> Result<Vec<&'a RelPath
     Ok(right)
 }
 
-fn holds(file: &Path, found: &Metadata, digest: &Digest) -> Result<bool> {
-    let is_plain = found.is_file() && found.nlink() == 1 && found.mode() & 0o7711 == 0o600;
+fn holds(file: &Path, found: &Metadata, digest: &Digest, dir_mode: u32) -> Result<bool> {
+    let is_plain = found.is_file() && found.nlink() == 1 && found.mode() & 0o7777 == dir_mode & 0o666;
     if !is_plain || found.len() > MAX_FILE_BYTES || Digest::of(fs_err::read(file)?) != *digest {
         return Ok(false);
     }

@@ -16,6 +16,10 @@ use super::layer::Layer;
 use super::manifest::Manifest;
 use super::{Change, Checkout, Workspace, Workspaces, remove_all};
 
+/// After a run, no more checkouts are kept than this, nor more than have about 200,000 files in all.
+const MAX_SLOTS: usize = 32;
+const MAX_INDEX_BYTES: u64 = 16 << 20;
+
 pub struct Pool {
     dir: PathBuf,
     source: Arc<dyn Checkout>,
@@ -30,7 +34,13 @@ impl Pool {
 
     /// Empties every slot that nobody is using.
     pub fn clear(dir: &Path) -> io::Result<()> {
-        for dir in slot_dirs(dir).take_while(|dir| dir.exists()) {
+        Self::trim(dir, 0)
+    }
+
+    fn trim(dir: &Path, kept: usize) -> io::Result<()> {
+        for dir in
+            slot_dirs(dir).skip(kept).take_while(|dir| dir.exists()).filter(|dir| dir.join("tree").exists())
+        {
             Slot::lock(dir, File::try_lock)?.map_or(Ok(()), |slot| slot.empty())?;
         }
         Ok(())
@@ -84,6 +94,13 @@ impl Pool {
         };
         slot.forget("holds")?;
         Ok(Lease { slot, commit: commit.into(), manifest, scanned: None })
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let each = self.dir.join("0/index").metadata().map_or(1, |index| index.len().max(1));
+        Self::trim(&self.dir, ((MAX_INDEX_BYTES / each) as usize).clamp(2, MAX_SLOTS)).ok();
     }
 }
 
