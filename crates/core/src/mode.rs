@@ -41,6 +41,11 @@ pub struct Validation {
 }
 
 impl Step {
+    /// How many of its first checks validate an environment.
+    pub fn validations(&self) -> usize {
+        self.checks.iter().take_while(|check| matches!(check.kind, CheckKind::Validation(_))).count()
+    }
+
     /// Changes this step, its reworks, and all that it may run.
     pub fn throughout(&mut self, change: &mut impl FnMut(&mut Step)) {
         change(self);

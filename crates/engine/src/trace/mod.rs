@@ -1,5 +1,6 @@
 //! Bundles: a run that stands alone, and its replay.
 
+mod board;
 mod bundle;
 mod export;
 mod outcome;

@@ -8,7 +8,8 @@ use wavelock_core::event::{Event, Verdict};
 use wavelock_core::plan::CheckKind;
 use wavelock_core::{Node, Phase, Run};
 
-use super::replay::Record;
+use super::board;
+use super::replay::Recording;
 
 /// The codes with which a gate says that the documentation lags behind the work.
 const DRIFT: [&str; 3] = ["doc-impact-gap", "doc-closure-open", "component-current-level-stale"];
@@ -25,7 +26,7 @@ pub(super) fn word(verdict: &Verdict) -> Option<&'static str> {
     })
 }
 
-pub(super) fn of(record: &Record) -> Value {
+pub(super) fn of(record: &Recording) -> Value {
     let (mut run, mut gates, mut tally) = (record.run.clone(), Vec::new(), Tally::default());
     for (_, event) in &record.events {
         run.apply(event);
@@ -41,7 +42,14 @@ pub(super) fn of(record: &Record) -> Value {
         _ => (node.key.to_string(), Value::Null),
     };
     let steps: serde_json::Map<_, _> = run.steps().map(ending).collect();
-    json!({"status": run.status(), "steps": steps, "gates": gates, "quality": tally.figures(&run)})
+    let posts = record.events.iter().filter_map(|(_, event)| match event {
+        Event::Posted { record } => Some(&**record),
+        _ => None,
+    });
+    let figures = [board::figures(posts), tally.figures(&run)];
+    let quality: serde_json::Map<_, _> =
+        figures.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect();
+    json!({"status": run.status(), "steps": steps, "gates": gates, "quality": quality})
 }
 
 #[derive(Default)]

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
-
+use wavelock_core::claims::{Claims, Consequence, Facts};
 use wavelock_core::event::{Event, Status, Verdict};
-use wavelock_core::plan::Plan;
+use wavelock_core::plan::{CheckKind, Plan};
 use wavelock_core::{AttemptKey, Cause, Digest, Failure, Run};
 
 use super::bundle::{Bundle, CHAIN, EVENTS, OUTCOME, PLAN, Stamp};
@@ -39,12 +39,12 @@ pub struct Replay {
 }
 
 /// A run before its first event, and its events.
-pub(super) struct Record {
+pub(super) struct Recording {
     pub run: Run,
     pub events: Vec<(Stamp, Event)>,
 }
 
-pub(super) fn parse(plan: &str, events: &str, chain: &str) -> Result<Record> {
+pub(super) fn parse(plan: &str, events: &str, chain: &str) -> Result<Recording> {
     let plan: Plan = serde_json::from_str(plan).with_context(|| format!("cannot read {PLAN}"))?;
     ensure!(events.lines().count() == chain.lines().count(), "{EVENTS} and {CHAIN} differ in length");
     let read = |(seq, (stamp, body))| {
@@ -54,7 +54,7 @@ pub(super) fn parse(plan: &str, events: &str, chain: &str) -> Result<Record> {
     let events: Vec<(Stamp, Event)> =
         (1..).zip(chain.lines().zip(events.lines())).map(read).collect::<Result<_>>()?;
     let Some((_, Event::RunStarted(start))) = events.first() else { bail!("the first event starts no run") };
-    Ok(Record { run: Run::new(Arc::new(plan), start.clone()), events })
+    Ok(Recording { run: Run::new(Arc::new(plan), start.clone()), events })
 }
 
 /// An error means that `dir` is no bundle that this release can read.
@@ -168,6 +168,8 @@ fn is_decided(event: &Event, is_cancelled: bool) -> Option<bool> {
         | Event::Locating { .. }
         | Event::Carried { .. }
         | Event::Held { .. }
+        | Event::Blocked { .. }
+        | Event::Recalled { .. }
         | Event::Reworking { .. }
         | Event::CheckStarted { .. }
         | Event::RetryScheduled { .. }
@@ -184,7 +186,20 @@ fn is_decided(event: &Event, is_cancelled: bool) -> Option<bool> {
 fn check_again(bundle: &Bundle, run: &Run, at: &AttemptKey, index: usize) -> Option<&'static str> {
     let (node, names) = (run.node(&at.key).filter(|node| node.at() == *at)?, RunFiles::new("".into()));
     let kind = &node.step.checks.get(index)?.kind;
-    outcome::word(&Check::on_stored(run, node, kind, |digest| bundle.original(&names.blob(digest)))?)
+    let CheckKind::Claims(claims) = kind else {
+        return outcome::word(&Check::on_stored(run, node, kind, |digest| {
+            bundle.original(&names.blob(digest))
+        })?);
+    };
+    let saved = bundle.original(&names.attempt_dir(at).join(format!("check{}.facts.json", index + 1)))?;
+    let facts: Facts = serde_json::from_slice(&saved).ok()?;
+    let is_measured = matches!(&**claims, Claims::Evaluation(it) if !it.measures(&facts.speech).is_empty());
+    match claims.judge(&facts).map_err(|objection| objection.consequence) {
+        Ok(_) => (!is_measured).then_some("passed"),
+        Err(Consequence::Retry) => Some("failed"),
+        Err(Consequence::Refusal) => Some("refused"),
+        Err(Consequence::Hold) => Some("held"),
+    }
 }
 
 /// Names each value of `stored` that `found` does not have. A later release may find more.
