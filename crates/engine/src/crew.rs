@@ -157,6 +157,7 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 );
             }
             Effect::Ask { at } => {
+                crate::repair::keep_held(&workshop.repo, run)?;
                 let node = resolver(&at)?.node;
                 let branch = repair_branch(run, node);
                 if let (Phase::Parked(Question::Repair(_)), Some(work)) = (&node.phase, node.work())
@@ -217,6 +218,7 @@ impl<'scope, 'env> Crew<'scope, 'env> {
             }
         };
         let opening = (!node.is_expanded()).then(|| hooks::Opening::new(resolver));
+        let aftercare = crate::checks::Aftercare::new(resolver);
         let open_and_work = move || {
             if let Some(opening) = opening
                 && let failure @ Some(_) = opening?.run(workshop, reporter.clone())?
@@ -224,6 +226,11 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 return Ok(Attempted::Ended(Ended { failure, ..Ended::default() }));
             }
             let mut result = work()?;
+            if let (Some(aftercare), Attempted::Ended(Ended { failure: Some(failure), .. })) =
+                (aftercare, &mut result)
+            {
+                aftercare.give(workshop, reporter.clone(), failure);
+            }
             if let Attempted::Ended(Ended { output: Some(output), failure: None, .. }) = &mut result {
                 links.add_to(output, &workshop.files, &reporter);
             }

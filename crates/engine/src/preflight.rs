@@ -191,7 +191,7 @@ impl Engine {
                 .try_for_each(|agent| accounts.check_fallbacks(&agent.executors))?;
             let registries = Registries::open(self, plan)?;
             let outfitter = Outfitter::open(self, plan, &mut probe)?;
-            let secrets = self.host.secrets().and(registries.secrets());
+            let secrets = self.host.secrets().and(registries.secrets()).and(self.deploy_secrets(plan));
             let (settings, done) = beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             Ok((Preparation { outfitter, secrets, registries, view: probe.view, accounts, settings }, done))
         })

@@ -235,7 +235,7 @@ fn unattended_a_held_change_stays_on_its_branch_and_is_not_deployed() {
 
 #[test]
 fn unattended_work_is_tested_and_a_conflict_fails_where_it_would_wait() {
-    let Site { project, .. } = Site::new("dark-factory");
+    let project = Site::new("dark-factory").project;
     project.pipeline(json!([command("a", "rm notes.txt", json!({"write": ["notes.txt"]}))]));
     project.run().exits(1).says("Nobody is asked").says("test_suite");
     let side = |id: &str| {

@@ -6,7 +6,9 @@ use std::time::Duration;
 use wavelock_core::claims::Target as EvalTarget;
 use wavelock_core::evidence::TestRules;
 use wavelock_core::mode::Mode;
-use wavelock_core::plan::{Action, Check, CheckKind, Injection, OnCheckFailure, Route, Step, Target, When};
+use wavelock_core::plan::{
+    Action, Agent, Check, CheckKind, Injection, OnCheckFailure, Route, Runtime, Step, Target, When,
+};
 use wavelock_core::{Policy, RelPath, Script, WriteRules};
 
 use super::config::{Config, path_of};
@@ -216,8 +218,14 @@ impl<'a> Compiler<'a> {
     }
 
     fn finish(self, file: &RelPath, text: &str) -> Result<Wave, Diagnostics> {
-        let is_watched =
-            |step: &Step| step.policy.environment.is_some() && self.reader.plan.mode == Mode::Oversight;
+        // The local runtime only writes placeholders, so nobody need let it start.
+        let is_real =
+            |agent: &Agent| agent.executors.iter().any(|it| !matches!(it.runtime, Runtime::Local(_)));
+        let is_watched = |step: &Step| {
+            step.policy.environment.is_some()
+                && self.reader.plan.mode == Mode::Oversight
+                && step.agent().is_some_and(is_real)
+        };
         let watched = self.steps.iter().filter(|(step, _)| is_watched(step));
         let watched: Vec<_> =
             watched.filter_map(|(step, member)| Some((step.id.clone(), self.site_of((*member)?)?))).collect();
