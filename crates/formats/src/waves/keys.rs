@@ -174,7 +174,9 @@ macro_rules! layer {
         Optional "defaultExecutorByRole": Map(&RUNTIME), "as under `runtimePolicy`";
         Optional "fallbackExecutorOrder": RUNTIME_LIST, "as under `runtimePolicy`";
         Optional "externalProviders": OBJECT, "only `context7.apiKeyEnvVar` has an effect";
-        Ignored "capabilityRouting": Any, "who takes a request for help";
+        Optional "capabilityRouting": keys! {
+            Optional "preferredAgents": Map(&List(&Text)), "for each capability, the agents to ask first";
+        }, "who takes a request for help";
         Optional "planner": keys! {
             Optional "agentic": keys! {
                 Optional "executorProfile": Text, "the planner's profile; `planning-readonly` if that exists";

@@ -49,10 +49,18 @@ fn an_earlier_profile_opens_however_it_was_saved_and_is_written_back_whole() {
 fn faults_in_a_profile_have_their_lines() {
     let text = r#"{"defaultOversightMode": "dark", "deployEnvironments": [
         {"id": "a", "rollback": "./undo", "hosts": ["https://a.test"]},
-        {"id": "A", "validationCommand": "true", "secrets": ["X=1"]},
+        {"id": "A", "validationCommand": " # later", "secrets": ["X=1"]},
         {"id": "b", "rollbackCommand": "./undo"}]}"#;
     let errors = Profile::open(Scratch::empty().with(PROFILE, text).root(), None).unwrap_err();
-    insta::assert_snapshot!(brief(&errors), @"");
+    insta::assert_snapshot!(brief(&errors), @r#"
+    project-profile.json:1 <"dark"> unknown value `dark` for `defaultOversightMode` / use `oversight` or `dark-factory`
+    project-profile.json:2 <"rollback"> unknown key `rollback` / did you mean `rollbackCommand`?
+    project-profile.json:2 <"https://a.test"> an item of `hosts` must be a host / expected a host such as `example.com`, `*.example.com` or `10.0.0.5:8080`, without a scheme or path
+    project-profile.json:3 <"A"> an earlier environment has this id too / give each its own
+    project-profile.json:3 <" # later"> this command runs nothing / write the real command, or remove it
+    project-profile.json:3 <"X=1"> an item of `secrets` must be a variable's name / use letters, digits and `_`, not starting with a digit
+    project-profile.json:4 <"./undo"> only a failed validation runs the rollback, and there is no validation / add `validationCommand`
+    "#);
 }
 
 #[test]
@@ -73,7 +81,13 @@ fn dark_factory_refuses_a_pipeline_that_needs_a_person_or_lacks_a_command() {
             )
             .with(".wave/pipelines/careful.yaml", "mode: oversight\nsteps: [{id: a, script: ls}]")
     };
-    insta::assert_snapshot!(brief(&faulty(more).errors()), @"");
+    insta::assert_snapshot!(brief(&faulty(more).errors()), @r#"
+    careful.yaml:1 <oversight> this pipeline needs oversight, and its caller runs in dark-factory mode / give the caller `mode: oversight`
+    p.yaml:3 <b> dark-factory mode has nobody to open this gate / remove it, or use `mode: oversight`
+    project-profile.json:1 <"dark-factory"> dark-factory mode needs a test command / set `project.test_command` in wave.yaml, or use oversight mode
+    project-profile.json:1 <"prod"> dark-factory mode needs a `rollbackCommand` for `prod` / add one, or use oversight mode
+    project-profile.json:1 <"prod"> dark-factory mode needs a `validationCommand` for `prod` / add one, or use oversight mode
+    "#);
     assert_eq!(ids(&faulty(&format!("{more}mode: oversight")).plan()), "a.approval a b c c/a");
 }
 
@@ -96,7 +110,12 @@ fn every_form_of_a_step_has_its_environment_and_every_way_to_it_the_gate() {
 - {id: b, gate: {type: approval}, environment: prod}
 - {id: c, script: ls, environment: prod, sandbox: {allowed_domains: [a.test]}}
 - {id: c.approval, script: ls}";
-    insta::assert_snapshot!(brief(&Scratch::new(misplaced).with(PROFILE, profile("oversight")).errors()), @"");
+    insta::assert_snapshot!(brief(&Scratch::new(misplaced).with(PROFILE, profile("oversight")).errors()), @r#"
+    p.yaml:2 <prd> the project profile has no deploy environment `prd` / did you mean `prod`?
+    p.yaml:3 <prod> only an agent's or a command's step can work on an environment / move `environment` to the step that deploys
+    p.yaml:4 <prod> `c.approval` is the name of the gate before this step / rename the step that has that id
+    p.yaml:4 <[a.test]}}> a step with an `environment` reaches that environment's hosts alone / move these to its `hosts` in the project profile
+    "#);
 }
 
 #[test]
