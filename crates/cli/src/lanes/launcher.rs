@@ -243,6 +243,8 @@ impl<'a> Launcher<'a> {
         State::of(engine, &label).describe(&plan, &label)?;
         engine.fetch_docs(&mut plan).iter().for_each(|warning| context.tell(format!("warning: {warning}")));
         plan.label = json!(label);
+        let is_kept = |step: &String| carry.as_ref().is_some_and(|carry| carry.steps.contains(step));
+        engine.board(&plan.name, plan.board.clone())?.reopen(is_kept)?;
         let request =
             Request { input: request, budget: self.flags.budget.clone(), carry, ..Request::default() };
         let history = drive_and_conclude(context, engine, engine.start(plan, request)?)?;

@@ -107,6 +107,26 @@ fn a_request_that_nobody_takes_holds_closure_until_a_person_moves_or_closes_it()
 }
 
 #[test]
+fn a_request_is_open_again_when_the_work_that_resolved_it_is_thrown_away() {
+    let a1 = format!(
+        "echo a > a.txt; ID={}; [ -z \"$ID\" ] || wave coord act resolve --id $ID > a.txt",
+        due("request")
+    );
+    let project = project();
+    set_up(&project, json!({}), &[worker("A1", "a.txt", &a1), reviewer("test -e go", "Not yet")]);
+    wave(&project, "coord post --wave 0 --kind request --target A1 --summary Mend").exits(0);
+    let launch = || project.wave(&["launch", "--max-retries-per-wave", "0"]);
+    launch().exits(42);
+    launch().exits(42);
+    assert_eq!(attempts(&project), "A0");
+    project.write("go", "");
+    launch().exits(0);
+    assert!(project.read("a.txt").contains("Mend"));
+    launch();
+    assert_eq!(project.events("posted").last().unwrap()["record"]["hasLanded"], true);
+}
+
+#[test]
 fn a_blocked_step_of_a_pipeline_is_checked_on_top_of_the_work_that_it_waited_for() {
     let asks = "if [ -e a.txt ]; then cat b.txt >> a.txt; else echo begun > a.txt; \
         wave coord post --kind blocker --target capability:Schema --summary 'No table'; fi";

@@ -34,7 +34,7 @@ fn two_lanes_block_and_unblock_each_other() {
     project.wave(&["launch"]).exits(43).says("dependency-not-landed");
 
     project.wave(&["launch", "--lane", "api"]).exits(0);
-    assert_eq!(wave(&project, "dep show --json").json()["records"][1]["dependency"]["hasLanded"], true);
+    assert_eq!(wave(&project, "dep show --json").json()["records"][1]["hasLanded"], true);
     project.replays();
     project.wave(&["launch"]).exits(0);
     assert_eq!(project.read("app.txt"), "v1\n");

@@ -49,6 +49,8 @@ pub struct Record {
     pub response: Option<Response>,
     /// Its author knows the response.
     pub is_heard: bool,
+    /// The work with which an agent resolved it is in the working tree.
+    pub has_landed: bool,
     pub created_at: String,
     pub updated_at: String,
 }
@@ -112,8 +114,6 @@ pub struct Dependency {
     pub owner_board: String,
     /// Neither wave closes while it is open.
     pub required: bool,
-    /// The owner's wave has closed since it was resolved, so its work is in the working tree.
-    pub has_landed: bool,
 }
 
 /// Why a run cannot go on, and the command that would let it.
@@ -148,11 +148,15 @@ impl Record {
         self.is_ticket && self.status.is_open()
     }
 
-    /// Whether another lane's agent has done what it asks, in work that has not landed yet.
+    /// Whether an agent has done what it asks, in work that has not landed yet.
     pub fn is_under_way(&self) -> bool {
-        self.dependency.as_ref().is_some_and(|it| !it.has_landed)
-            && !self.is_heard
+        !(self.has_landed || self.is_heard || self.is_question())
             && self.response.as_ref().is_some_and(|it| it.source == Source::Agent)
+    }
+
+    /// Whether it is a dependency whose work cannot be had yet.
+    pub(crate) fn awaits_landing(&self) -> bool {
+        self.dependency.is_some() && self.is_under_way()
     }
 
     /// Whether `board` asks another for it.

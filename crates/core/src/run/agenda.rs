@@ -96,7 +96,7 @@ impl Run {
         else {
             let waiting = self.nodes.iter().filter(|node| node.is_blocked());
             let record = waiting.flat_map(Node::blockers).find(|record| record.dependency.is_some())?;
-            let (code, remedy) = match record.is_under_way() {
+            let (code, remedy) = match record.awaits_landing() {
                 true => (
                     "dependency-not-landed",
                     format!("closing that wave, or `{}`, unblocks it", record.remedy()),
@@ -155,7 +155,7 @@ impl Run {
     pub(super) fn show_inbox(&mut self, index: usize) {
         let node = &mut self.nodes[index];
         if node.attempt == 1 && node.visit == 1 {
-            node.seat.asked.retain(|record| record.is_blocking() || record.is_under_way());
+            node.seat.asked.retain(|record| record.is_blocking() || record.awaits_landing());
         }
         let Some(member) = self.plan.board.member_at(&node.key) else { return };
         let open = Arc::make_mut(&mut self.agenda.open).values_mut();
@@ -168,7 +168,7 @@ impl Run {
         for seat in self.nodes.iter_mut().map(|node| &mut node.seat) {
             seat.recalls = 0;
             seat.asked.retain(|record| {
-                record.dependency.is_none() || record.is_blocking() || record.is_under_way()
+                record.dependency.is_none() || record.is_blocking() || record.awaits_landing()
             });
         }
     }

@@ -96,11 +96,21 @@ impl Board {
         }
     }
 
-    /// The wave has landed, and with it what its agents did for other lanes.
+    /// The wave has landed, and with it what its agents did for others.
     pub fn deliver(&self) -> Result<()> {
-        for mut record in self.listed(List::Dependencies, None)? {
-            if record.is_under_way() && !record.is_outbound(&self.name) {
-                record.dependency.iter_mut().for_each(|it| it.has_landed = true);
+        for mut record in self.listed(List::UnderWay, None)? {
+            record.has_landed = true;
+            self.writing(|| posts::append(&self.connection, &mut record).map(|()| record))?;
+        }
+        Ok(())
+    }
+
+    /// Before a new run: opens again what was resolved by work that it does not take over.
+    pub fn reopen(&self, is_kept: impl Fn(&String) -> bool) -> Result<()> {
+        for mut record in self.listed(List::UnderWay, None)? {
+            let helper = record.response.take().and_then(|response| self.charter.member(&response.by));
+            if !helper.is_some_and(|helper| helper.steps.iter().all(&is_kept)) {
+                record.status = State::Open;
                 self.writing(|| posts::append(&self.connection, &mut record).map(|()| record))?;
             }
         }
@@ -332,7 +342,7 @@ impl Board {
                 "`wave coord post --kind request` asks one of its agents",
             ));
         }
-        Ok(Dependency { owner_lane, owner_board, has_landed: false, ..asked })
+        Ok(Dependency { owner_lane, owner_board, ..asked })
     }
 
     fn targets(&self, targets: Vec<String>) -> Result<Vec<String>> {

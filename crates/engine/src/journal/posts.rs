@@ -32,6 +32,8 @@ pub(crate) enum List<'a> {
     /// What may answer a later question.
     Decisions,
     Dependencies,
+    /// Resolved by work of this board's agents that has not landed.
+    UnderWay,
     /// What blocks and is aimed at this target, or at `*`.
     Due(&'a str),
     /// What else concerns it.
@@ -49,6 +51,7 @@ impl List<'_> {
             Self::Tickets => "tickets".into(),
             Self::Decisions => "decisions".into(),
             Self::Dependencies => "dependencies".into(),
+            Self::UnderWay => "under way".into(),
             Self::Due(target) => format!("due {}", target.to_lowercase()),
             Self::News(target) => format!("news {}", target.to_lowercase()),
             Self::Asked(agent) => format!("asked {}", agent.to_lowercase()),
@@ -68,6 +71,7 @@ fn lists_of(record: &Record, board: &str) -> Vec<String> {
         (List::Tickets, record.is_ticket),
         (List::Decisions, is_decision),
         (List::Dependencies, record.dependency.is_some()),
+        (List::UnderWay, record.is_under_way() && !record.is_outbound(board)),
         (List::Asked(&record.agent_id), record.asks() && record.board == board),
     ];
     let mut lists: Vec<_> =
