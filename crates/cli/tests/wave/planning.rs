@@ -4,9 +4,9 @@ use std::io::Write;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use wavelock_testkit::{Outcome, Project};
+use wavelock_testkit::{MockModel, Outcome, Project, Reply};
 
-use crate::support::project;
+use crate::support::{only, project, with_real_agents};
 
 const PROFILE: &str = ".wave/project-profile.json";
 const MATRIX: &str = "docs/plans/component-cutover-matrix.json";
@@ -209,6 +209,25 @@ fn a_planner_gets_its_errors_back_and_a_person_applies_the_proposal() {
 }
 
 #[test]
+fn the_real_claude_plans_with_the_projects_profile() {
+    let proposal =
+        json!({"waves": [{"title": "Notes", "agents": [{"goal": "Add one", "ownedPaths": ["notes.txt"]}]}]});
+    let replies =
+        [Reply::bash("cat notes.txt"), Reply::Text(format!("Here it is.\n```json\n{proposal}\n```"))];
+    let model = MockModel::start(move |request| request.next_of(&replies));
+    let project = with_real_agents(&model);
+    wave(&project, "init --waves", &[]).exits(0);
+    let config = json!({"executors": {"profiles": {"planning-readonly": {"id": "claude", "model": "own-model"}}},
+        "planner": {"agentic": {"defaultMaxWaves": 2, "lessonsPaths": ["lessons.md"]}}});
+    project.write("wave.config.json", &config.to_string());
+    wave(&project, "draft --agentic --task", &["More notes"]).exits(0).says("Wave 1 - Notes");
+    let asked = model.requests().into_iter().find(|request| request.has_tools()).unwrap().body;
+    assert!(
+        ["own-model", "at most 2 waves", "lessons.md", "More notes"].iter().all(|text| asked.contains(text))
+    );
+}
+
+#[test]
 fn an_ad_hoc_wave_runs_beside_the_lane_and_can_join_it() {
     let project = with_waves();
     wave(&project, "adhoc run --task", &["Add src/new.md"]).exits(2).says("--yes");
@@ -241,7 +260,7 @@ fn an_ad_hoc_wave_runs_beside_the_lane_and_can_join_it() {
     let id = planned["id"].as_str().unwrap();
     // An agent that may write anywhere cannot change a wave that a person has read.
     let code = format!("echo x >> notes.txt; mv .wave/adhoc/runs/{id} .wave/adhoc/runs/other || true");
-    project.pipeline(crate::support::only(&code)).run().exits(1).says("protected");
+    project.pipeline(only(&code)).run().exits(1).says("protected");
     project.sh(&format!("echo More. >> .wave/adhoc/runs/{id}/wave-0.md"));
     wave(&project, "adhoc promote --run", &[id]).exits(2).says("has been edited");
     wave(&project, "adhoc show --run ../x", &[]).exits(2).says("wave adhoc list");

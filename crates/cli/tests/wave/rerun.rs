@@ -126,11 +126,7 @@ fn each_kind_of_input_is_named() {
     assert_eq!(foreseen(&project, &["--input", "another"]), all("the request changed"));
 
     let mut more = steps.as_array().unwrap().clone();
-    more.push(command(
-        "test",
-        "true",
-        json!({"dependencies": ["typed"], "handover": tested_by("sh made.sh")}),
-    ));
+    more.push(agent("test", "true", json!({"dependencies": ["typed"], "handover": tested_by("sh made.sh")})));
     assert_eq!(
         edited(".wave/pipelines/p.yaml", &json!({"steps": more}).to_string()),
         ["typed: its work changes `made.sh`, which is now protected", "test: it is new"]
@@ -191,4 +187,28 @@ fn work_that_came_by_a_route_or_from_another_run_is_traced_to_its_maker() {
     project.wave(&["init", "--waves"]).exits(0);
     project.wave(&["launch", "--executor", "local"]).exits(0);
     project.wave(&["rerun"]).exits(2).says("wave launch --lane main --start-wave 0");
+}
+
+#[test]
+fn what_a_person_or_the_board_added_is_not_taken_over() {
+    let project = project();
+    project.pipeline(json!([agent(
+        "a",
+        "echo x >> log; echo 'notes.txt: needed' >> /run/wave/exceptions; echo two > notes.txt",
+        json!({"write": ["log"]})
+    )]));
+    project.run().exits(43);
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    project.wave(&["rerun"]).exits(43).says("is kept").says("notes.txt");
+
+    project.wave(&["send-back", "--note", "again"]).exits(0);
+    project.wave(&["resume"]).exits(43);
+    assert!(foreseen(&project, &[])[0].starts_with("a: a person may have sent its work back"));
+
+    project
+        .pipeline(json!([agent("a", "wave coord post --kind decision --summary Tabs", json!({}))]))
+        .run()
+        .exits(0);
+    assert!(foreseen(&project, &[])[0].contains("the run's board"));
 }

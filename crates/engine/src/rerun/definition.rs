@@ -29,6 +29,7 @@ const NO_INPUT_OF_PLAN: &[&str] = &[
     "left_out",
     "breaker",
     "course",
+    "board",
     "label",
     "outputs",
     "board",

@@ -65,6 +65,8 @@ impl Review<'_> {
             again(&change)
         } else if was_steered && node_of(maker, step).is_some_and(|made| made.visit > 1) {
             again("a person may have sent its work back, and their note is no part of this run")
+        } else if maker.posts() > 0 {
+            again("it may have read or written the run's board, and a new run starts with an empty one")
         } else if !carry::is_whole(earlier, node, &carry::needed_by(plan, step)) {
             again("the steps in it made branches of their own")
         } else if carry::is_judged(node, step) || step.checks.is_empty() {

@@ -110,7 +110,8 @@ impl Lane {
         let mut wave =
             plan::compile(Reader::new(&self.root), &self.config, number, &self.waves[&number], options)?;
         if let Some(id) = &self.config.adhoc {
-            wave.plan.name = draft::adhoc::plan_name(id);
+            // It must not pass for the lane's own wave 0.
+            (wave.plan.name, wave.plan.board.wave) = (draft::adhoc::plan_name(id), Some((id.clone(), 0)));
         }
         Ok(wave)
     }
