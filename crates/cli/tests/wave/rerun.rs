@@ -204,7 +204,7 @@ fn what_a_person_or_the_board_added_is_not_taken_over() {
 
     project.wave(&["send-back", "--note", "again"]).exits(0);
     project.wave(&["resume"]).exits(43);
-    assert!(foreseen(&project, &[])[0].starts_with("a: a person may have sent its work back"));
+    assert!(foreseen(&project, &[])[0].starts_with("a: a person sent its work back"));
 
     project
         .pipeline(json!([agent("a", "wave coord post --kind decision --summary Tabs", json!({}))]))

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Serialize;
-use wavelock_core::event::Start;
+use wavelock_core::approval::Answer;
+use wavelock_core::event::{Event, Start};
 use wavelock_core::plan::{Plan, Step};
 use wavelock_core::{Line, Node, Run, StepKey};
 
@@ -49,11 +50,17 @@ impl Engine {
     pub fn plan_rerun(&self, earlier: &Run, plan: &Plan, input: Option<String>) -> Result<Rerun> {
         carry::refuse_unusable(earlier, plan.is_simulated())?;
         let start = self.starting_now(earlier.start(), plan, input)?;
-        let mut makers = BTreeMap::new();
-        for id in BTreeSet::from_iter(earlier.steps().flat_map(|node| &node.carried_from)) {
-            makers.insert(id.clone(), self.journal()?.load(Some(id))?.run);
+        let (journal, mut makers, mut sent_back) = (self.journal()?, BTreeMap::new(), BTreeSet::new());
+        for id in BTreeSet::from_iter(earlier.steps().flat_map(|node| &node.carried_from).chain([&start.run]))
+        {
+            let mut history = journal.find(Some(id))?;
+            journal.catch_up(&mut history, |_, entry| {
+                sent_back.extend(addressee(&entry.event).map(|step| (id.clone(), step.to_owned())));
+                Ok(())
+            })?;
+            makers.insert(id.clone(), history.run);
         }
-        let review = Review { earlier, makers, plan, start: &start };
+        let review = Review { earlier, makers, sent_back, plan, start: &start };
         let fates = review.fates(&mut Comparison::new(&self.repo.git, plan, &start))?;
 
         let steps = fates.iter().filter(|(_, fate)| fate.keeps_work()).map(|(id, _)| id.clone()).collect();
@@ -85,4 +92,14 @@ impl Engine {
 
 fn node_of<'a>(run: &'a Run, step: &Step) -> Option<&'a Node> {
     run.node(&StepKey { path: Vec::new(), step: step.id.clone() })
+}
+
+/// The step of the plan's own that a person gives a note to, or that runs the one which gets it.
+fn addressee(event: &Event) -> Option<&str> {
+    let to = match event {
+        Event::Answered { at, answer: Answer::SendBack { to, .. }, .. } => at.key.path.first().unwrap_or(to),
+        Event::Continued(more) => &more.to,
+        _ => return None,
+    };
+    to.split(['/', '#']).next()
 }

@@ -13,8 +13,10 @@ use crate::carry;
 
 pub(super) struct Review<'a> {
     pub earlier: &'a Run,
-    /// The runs from which that one took work over, by their ids.
+    /// That run and those from which it took work over, by their ids.
     pub makers: BTreeMap<String, Run>,
+    /// Each run and step to which a person gave a note.
+    pub sent_back: BTreeSet<(String, String)>,
     pub plan: &'a Plan,
     pub start: &'a Start,
 }
@@ -58,13 +60,12 @@ impl Review<'_> {
             Some(node) if !node.is_completed() => return again("it did not complete"),
             Some(node) => node,
         };
-        let was_steered = !maker.continuations().is_empty() || maker.steps().any(|it| it.answer.is_some());
         if let Some(change) = definition::change(maker, plan, start, step) {
             again(&change)
         } else if let Some(change) = files.change(maker, step)? {
             again(&change)
-        } else if was_steered && node_of(maker, step).is_some_and(|made| made.visit > 1) {
-            again("a person may have sent its work back, and their note is no part of this run")
+        } else if self.sent_back.contains(&(maker.start().run.clone(), step.id.clone())) {
+            again("a person sent its work back, and their note is no part of this run")
         } else if maker.posts() > 0 {
             again("it may have read or written the run's board, and a new run starts with an empty one")
         } else if !carry::is_whole(earlier, node, &carry::needed_by(plan, step)) {
