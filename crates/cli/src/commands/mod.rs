@@ -57,7 +57,7 @@ use crate::exit::Exit;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Set a repository up: write wave.yaml and a first pipeline
+    /// Set a repository up: write wave.yaml, with the install and the tests that are found
     Init(init::Args),
     /// Copy a built-in pipeline into the project, for editing
     Add(add::Args),

@@ -1,7 +1,7 @@
 # wave run audit ["the part to look at"]
 metadata:
   name: audit
-  description: Model the threats to this code, follow each through it, and report what holds up
+  description: Model the threats to this code, then follow each through it
 
 personas:
   security-analyst: &reader

@@ -1,7 +1,7 @@
 # wave run docs ["what to document or check"]
 metadata:
   name: docs
-  description: Find where the documentation and the code disagree, and correct the documentation
+  description: Correct the documentation where it disagrees with the code
 
 personas:
   surveyor:

@@ -1,7 +1,7 @@
 # wave run ops-pr-review [BRANCH | NUMBER | ADDRESS]. With none, the commit that is checked out.
 metadata:
   name: ops-pr-review
-  description: Review a branch or a pull request from three sides, with each finding's line confirmed
+  description: Review a branch or a pull request, with the line of each finding confirmed
 
 personas:
   code-reviewer: &reader

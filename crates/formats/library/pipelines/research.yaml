@@ -2,7 +2,7 @@
 # Sources are the project's text files, and pages on the hosts in `runtime.sandbox.default_allowed_domains`.
 metadata:
   name: research
-  description: Write a report from sources, with each quotation and number traced or marked unchecked
+  description: Write a report from sources, with its quotations and numbers traced
 
 personas:
   researcher:

@@ -2,7 +2,7 @@
 # Sources are the project's text files, and pages on the hosts in `runtime.sandbox.default_allowed_domains`.
 metadata:
   name: review-doc
-  description: Review a document, with the quotations and numbers in it and in the review traced
+  description: Review a document, with its quotations and numbers traced
 
 personas:
   editor:

@@ -1,7 +1,7 @@
 # wave run tests ["the code to cover"]
 metadata:
   name: tests
-  description: Find behaviour that no test would miss, and add tests for it
+  description: Find behaviour that no test checks, and add tests for it
 
 personas:
   surveyor:
