@@ -142,9 +142,11 @@ fn coverage_names_what_is_missing() {
     let contracts = contracts.map(
         |(every, key, value)| json!({"type": "coverage", "every": every, key: value, "on_failure": "warn"}),
     );
+    let in_either = json!({"type": "coverage", "every": "plan.out.stories[*].id", "named_by": ["a.out.tests[*].covers[*]", "plan.out.done[*]"]});
+    let contracts = [&contracts[..], &[in_either]].concat();
     let code = r#"echo '{"tests": [{"name": "t_a", "covers": ["S1"]}, {"name": "t_b", "covers": [2]}]}' > .wave/output/t; echo 't_a t_bb' > t.py; echo t_b > t.md"#;
     let more = json!({"dependencies": ["plan"], "output_artifacts": out(".wave/output/t"), "handover": {"contracts": contracts}});
-    let plan = giving("plan", json!({"stories": [{"id": "S1"}, {"id": 2}, {"id": "S3"}]}));
+    let plan = giving("plan", json!({"stories": [{"id": "S1"}, {"id": 2}, {"id": "S3"}], "done": ["S3"]}));
     project.pipeline(json!([plan, agent("a", code, more)])).run().exits(0);
     insta::assert_snapshot!(failures(&project), @r#"
     each of `plan.out.stories[*].id` must be named by `a.out.tests[*].covers[*]`. These are not: S3

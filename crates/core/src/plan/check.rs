@@ -89,12 +89,10 @@ pub struct Coverage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Mentions {
-    List(Listing),
+    /// In any of these.
+    Lists(Vec<Listing>),
     /// As a whole word, in these of the files that the step changed.
-    Changes {
-        files: Pattern,
-        exclude: Vec<Pattern>,
-    },
+    Changes { files: Pattern, exclude: Vec<Pattern> },
 }
 
 /// Names in a JSON artifact.

@@ -24,7 +24,7 @@ pub(super) struct CoverageCheck {
 
 #[derive(Debug, Serialize, Deserialize)]
 enum Place {
-    List(Selection),
+    Lists(Vec<Selection>),
     Changes { from: Commit, to: Commit, files: Pattern, exclude: Vec<Pattern> },
 }
 
@@ -38,7 +38,9 @@ struct Selection {
 impl CoverageCheck {
     pub(super) fn new(resolver: &Resolver, Coverage { every, mentions }: &Coverage) -> Result<Self> {
         let place = match mentions.clone() {
-            Mentions::List(listing) => Place::List(Selection::new(resolver, listing)),
+            Mentions::Lists(lists) => {
+                Place::Lists(lists.into_iter().map(|list| Selection::new(resolver, list)).collect())
+            }
             Mentions::Changes { files, exclude } => {
                 let (from, to) = (start_of(resolver.node)?, work_of(resolver.node)?.commit.clone());
                 Place::Changes { from, to, files, exclude }
@@ -55,9 +57,14 @@ impl CoverageCheck {
         let mut missing = self.every.names(true)?;
         let count = missing.len();
         let place = match &self.place {
-            Place::List(list) => {
-                missing = &missing - &list.names(false)?;
-                format!("by `{}`", list.listing.written)
+            Place::Lists(lists) => {
+                for list in lists {
+                    missing = &missing - &list.names(false)?;
+                }
+                format!(
+                    "by `{}`",
+                    Vec::from_iter(lists.iter().map(|list| list.listing.written.as_str())).join("` or `")
+                )
             }
             Place::Changes { from, to, files, exclude } => {
                 let git = &workshop.plumbing.git;

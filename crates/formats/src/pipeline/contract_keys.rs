@@ -100,7 +100,7 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "events": List(&EVENT), "what the step's log must have";
     Optional "report": Name, "an artifact in which the engine sets the findings out for people";
     Optional "every": Text, "`STEP.ARTIFACT.PATH`: the names that must be covered";
-    Optional "named_by": Text, "likewise, the names that cover them";
+    Optional "named_by": OneOrList(&Text), "likewise, the names that cover them; one such list or several";
     Optional "demos": Text, "text that expands to a JSON array of objects with `command` and `shows`";
     Ignored "spec_artifact": Text, "for `spec_derived_test`, which is refused";
     Ignored "test_persona": Text, "likewise";

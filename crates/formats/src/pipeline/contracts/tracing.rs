@@ -30,7 +30,9 @@ impl Compiler<'_> {
         }
         let (every, changes) = (self.listing(every, scope), changes::source_diff(node));
         let mentions = match named_by.is_set() {
-            true => Mentions::List(self.listing(named_by, scope)?),
+            true => Mentions::Lists(
+                named_by.items().iter().filter_map(|list| self.listing(list, scope)).collect(),
+            ),
             false => Mentions::Changes { files: changes.files, exclude: changes.exclude },
         };
         Some(CheckKind::Coverage(Box::new(Coverage { every: every?, mentions })))
