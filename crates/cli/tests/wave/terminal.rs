@@ -73,6 +73,7 @@ fn a_run_is_shown_live_with_an_agents_words_as_text_and_then_summed_up() {
     ["✓ plan", "running", "Ctrl-C stops", "make: refused"]
         .iter()
         .for_each(|text| drop(line_with(&screen, text)));
+    assert!(screen.contains("\n\n✓ plan") && !screen.contains("\n\n\n✓ plan"), "{screen}");
 
     release(&project);
     let screen = tmux.sees("exit-0");
@@ -245,4 +246,17 @@ fn the_users_command_hears_once_of_a_gate_and_of_the_end_with_its_facts_as_data(
     project.pipeline(json!([command("a", ":", json!({}))]));
     project.run().exits(0).says("the `notify` command in").says("3 no display");
     project.write("wave.yaml", "notify: touch spliced\n").run().exits(2).says("notify");
+}
+
+#[test]
+fn an_agents_question_is_shown_and_announced_once() {
+    let project = project();
+    notify_with(&project, "cat >> calls");
+    project.pipeline(json!([agent("a", "wave feedback ask --question 'Which colour?'", json!({}))]));
+    let screen = Tmux::new(&project, 200, 40).enter("wave run p x; echo exit-$?").sees("exit-43");
+    assert!(line_with(&screen, "? a ").starts_with("? a blocked"), "{screen}");
+    assert!(screen.contains("Which colour?\"; answer with `wave feedback respond"), "{screen}");
+    let [asked] = &notices(&project)[..] else { panic!("{:?}", notices(&project)) };
+    assert_eq!((&asked["status"], &asked["step"]), (&json!("waiting"), &json!("a")));
+    assert!(asked["message"].as_str().unwrap().contains("Which colour?"), "{asked}");
 }
