@@ -20,10 +20,11 @@ pub fn escape(text: &str) -> String {
 /// How a state is coloured: `good`, `bad`, `busy`, `asks` or `idle`.
 pub fn tone(state: &str) -> &'static str {
     match state {
-        "completed" | "passed" | "approved" => "good",
+        "completed" | "passed" => "good",
         "failed" | "rejected" | "refused" => "bad",
         "running" | "checking" | "retrying" | "reworking" => "busy",
-        "waiting" | "interrupted" | "rate_limited" | "diverted" | "waived" | "held" | "sent back" => "asks",
+        "waiting" | "interrupted" | "rate_limited" | "diverted" | "waived" | "held" | "blocked"
+        | "blocking" => "asks",
         _ => "idle",
     }
 }
@@ -122,7 +123,7 @@ impl Vertex {
             r##"<g class="{tone}" transform="translate({x} {y})"><title>{id}: {}</title><rect width="{WIDTH}" height="{HEIGHT}" rx="{radius}" fill="#fff" stroke="{colour}"/><circle cx="17" cy="24" r="4" fill="{colour}"/><text x="29" y="21" font-size="13" font-weight="600" fill="#17212b">{name}</text><text x="29" y="37" font-size="11" fill="#5a6672">{}</text></g>
 "##,
             escape(&detail),
-            escape(&shorten(&detail, 23))
+            escape(&shorten(self.state.as_ref().filter(|_| detail.len() > 22).unwrap_or(&detail), 22))
         )
     }
 }

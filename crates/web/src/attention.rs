@@ -1,0 +1,116 @@
+//! What a person should know before they answer, the gravest first.
+
+use serde::Serialize;
+use wavelock_core::approval::Question;
+use wavelock_core::event::{Activity, Event, Outcome, Verdict};
+use wavelock_core::{Cause, Failure, Node, Phase, StepKey};
+
+use crate::diff::File;
+
+#[derive(Serialize)]
+pub(crate) struct Concern {
+    /// `held`, `refused` or `warning`.
+    pub(crate) kind: &'static str,
+    pub(crate) title: String,
+    pub(crate) step: Option<String>,
+    pub(crate) details: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Attention(pub(crate) Vec<Concern>);
+
+/// A concern that only the events tell of: its step, kind, title and detail.
+pub(crate) type Incident = (StepKey, &'static str, &'static str, String);
+
+pub(crate) fn incident(event: &Event) -> Option<Incident> {
+    let (kind, title, detail) = match event {
+        Event::Activity { activity, .. } => match activity {
+            Activity::Permission { tool, target, refusal: Some(_) } => {
+                ("refused", "tool calls", format!("{tool} {target}"))
+            }
+            Activity::Network { destination, refusal: Some(_) } => {
+                ("refused", "network requests", destination.clone())
+            }
+            Activity::Notice(text) => ("warning", "notices", text.strip_prefix("warning: ")?.into()),
+            _ => return None,
+        },
+        Event::AttemptEnded { failure: Some(Failure { cause: Cause::Policy(violations), .. }), .. } => {
+            let paths: Vec<_> = violations.iter().map(|violation| violation.path.to_string()).collect();
+            ("refused", "changes outside the step's limits, which were dropped", paths.join("\n"))
+        }
+        _ => return None,
+    };
+    Some((event.at()?.key.clone(), kind, title, detail))
+}
+
+impl Attention {
+    pub(crate) fn new(
+        asker: &StepKey,
+        question: &Question,
+        covered: &[&Node],
+        incidents: Vec<Incident>,
+    ) -> Self {
+        let mut all = Self::default();
+        if let Question::Review { findings, .. } = question {
+            all.add(Some(asker), "refused", "the review did not pass", findings.clone());
+        }
+        for node in covered {
+            for hold in &node.holds[node.released..] {
+                hold.details
+                    .iter()
+                    .for_each(|it| all.add(Some(&node.key), "held", hold.kind.title(), it.clone()));
+            }
+        }
+        for (step, kind, title, detail) in incidents {
+            if covered.iter().any(|node| node.key == step) {
+                all.add(Some(&step), kind, title, detail);
+            }
+        }
+        for node in covered {
+            let mut warn =
+                |title: &str, detail: &str| all.add(Some(&node.key), "warning", title, detail.into());
+            for ((kind, result, evidence), verdict) in node.check_results().zip(&node.verdicts) {
+                let summary = evidence.map_or("", |evidence| &evidence.summary);
+                match verdict {
+                    _ if result == "waived" => warn(&format!("the {kind} check was waived"), summary),
+                    Verdict::Failed(reason) => warn(&format!("the {kind} check did not pass"), reason),
+                    Verdict::Refused(findings) if node.key != *asker => {
+                        warn("a review was overruled", findings)
+                    }
+                    _ if summary.contains(" passed it with a warning") => {
+                        warn("a reviewer has doubts", summary)
+                    }
+                    _ => {}
+                }
+                evidence.iter().flat_map(|it| &it.flaky).for_each(|test| warn("flaky tests", test));
+            }
+            if let (Phase::Ended(Outcome::Skipped | Outcome::Diverted), Some(failure)) =
+                (&node.phase, &node.failure)
+            {
+                warn("a step failed, and the run went on", &failure.message);
+            }
+        }
+        all
+    }
+
+    pub(crate) fn add(&mut self, step: Option<&StepKey>, kind: &'static str, title: &str, detail: String) {
+        let (step, title) = (step.map(ToString::to_string), title.to_string());
+        match self.0.iter_mut().find(|known| known.step == step && known.title == title) {
+            Some(known) if known.details.contains(&detail) => {}
+            Some(known) => known.details.push(detail),
+            None => self.0.push(Concern { kind, title, step, details: vec![detail] }),
+        }
+    }
+
+    /// Why a changed file should be read first, if it should.
+    pub(crate) fn flag(&self, file: &File) -> Option<String> {
+        let names_it = |detail: &String| detail.split([' ', '`', ':', ',']).any(|word| word == file.path);
+        let held = self.0.iter().find(|it| it.kind == "held" && it.details.iter().any(names_it));
+        let mut words = file.path.split(['/', '.', '_', '-']);
+        let is_test = words.any(|word| ["test", "tests", "spec"].contains(&word));
+        held.map(|hold| hold.title.clone()).or((is_test && file.removed > 0).then(|| EDITED_TEST.into()))
+    }
+}
+
+/// The flag on a file that is named like a test and lost lines, though no check held it.
+pub(crate) const EDITED_TEST: &str = "edited test";
