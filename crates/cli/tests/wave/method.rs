@@ -9,7 +9,7 @@ use crate::support::{add_pipeline, agent, command, giving, project, states, with
 
 #[test]
 fn feature_follows_its_scenarios() {
-    project().wave(&["test", "feature"]).exits(0).says("passed: 5");
+    project().wave(&["test", "feature"]).exits(0).says("passed: 6");
 }
 
 #[test]

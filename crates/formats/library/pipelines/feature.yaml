@@ -217,7 +217,10 @@ steps:
       - {name: roadmap, path: .wave/output/roadmap.json, contract: contracts/feature/roadmap.schema.json}
     handover:
       contracts:
-        - {type: coverage, stage: distill, every: &accepted "distill.acceptance.scenarios[*].test", named_by: &planned "roadmap.roadmap.steps[*].tests[*]"}
+        - type: coverage
+          stage: distill
+          every: &accepted "distill.acceptance.scenarios[*].test"
+          named_by: [&planned "roadmap.roadmap.steps[*].tests[*]", "roadmap.roadmap.built[*]"]
         - {type: coverage, stage: distill, every: *planned, named_by: *accepted}
         - {type: coverage, every: "roadmap.roadmap.steps[*].needs[*]", named_by: "roadmap.roadmap.steps[*].id"}
     retry: *retry
@@ -226,6 +229,7 @@ steps:
       criteria:
         - Each step's tests fail before it, and can pass with only its files and the steps that it needs.
         - Steps that share a file are ordered by `needs`, and `needs` has no cycle.
+        - The tests under `built` are not pending, and their code exists.
         - No step names a directory, or a file that it has no reason to change.
 
   - id: build
@@ -273,7 +277,7 @@ steps:
     handover:
       contracts:
         - *narrated
-        - *suite
+        - {<<: *suite, expected_tests: "{{ roadmap.out.roadmap.built }}"}
         - {type: demo, stage: discuss, demos: "{{ discuss.out.stories.stories }}"}
         - type: agent_review
           persona: code-reviewer

@@ -35,7 +35,7 @@ fn model_for(change: &'static Change) -> MockModel {
             vec![Reply::write(test_file, test), json_to("acceptance", json!({"scenarios": [scenario], "questions": []})), narrate("Distill")]
         } else if asks("Deliver: plan") {
             let step = json!({"id": "half", "name": "Halve", "needs": [], "criteria": ["4 gives 2"], "tests": ["test_halves"], "test_files": [test_file], "files": [file]});
-            vec![json_to("roadmap", json!({"steps": [step], "refactoring": {"goal": "Tidy", "files": [file]}}))]
+            vec![json_to("roadmap", json!({"built": [], "steps": [step], "refactoring": {"goal": "Tidy", "files": [file]}}))]
         } else if asks("Red: make") {
             vec![Reply::bash(&format!("sed -i 1d {test_file}"))]
         } else if asks("Green: write") {

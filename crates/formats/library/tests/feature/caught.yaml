@@ -26,12 +26,12 @@ steps:
   roadmap:
     - write:
         .wave/output/roadmap.json: |
-          {"refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
+          {"built": [], "refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
             {"id": "all", "name": "All", "needs": [], "criteria": ["Both"], "tests": ["test_shouts"],
              "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
     - write:
         .wave/output/roadmap.json: |
-          {"refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
+          {"built": [], "refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
             {"id": "all", "name": "All", "needs": [], "criteria": ["Both"], "tests": ["test_shouts", "test_leaves"],
              "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
   all/red:

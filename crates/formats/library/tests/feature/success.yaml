@@ -66,7 +66,7 @@ steps:
   roadmap:
     write:
       .wave/output/roadmap.json: |
-        {"refactoring": {"goal": "One way to be loud", "files": ["src/shout.sh", "src/bye.sh"]}, "steps": [
+        {"built": [], "refactoring": {"goal": "One way to be loud", "files": ["src/shout.sh", "src/bye.sh"]}, "steps": [
           {"id": "shout", "name": "Shout", "needs": [], "criteria": ["Capitals"], "tests": ["test_shouts"],
            "test_files": ["tests/test_shouts.sh"], "files": ["src/shout.sh"]},
           {"id": "bye", "name": "Say goodbye", "needs": [], "criteria": ["Bye, Ada"], "tests": ["test_leaves"],
