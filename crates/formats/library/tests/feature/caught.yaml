@@ -32,6 +32,11 @@ steps:
     - write:
         .wave/output/roadmap.json: |
           {"built": [], "refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
+            {"id": "all", "name": "All", "needs": [], "criteria": ["Both"], "tests": ["test_shouts", "test_leaves", "test_invented"],
+             "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
+    - write:
+        .wave/output/roadmap.json: |
+          {"built": [], "refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
             {"id": "all", "name": "All", "needs": [], "criteria": ["Both"], "tests": ["test_shouts", "test_leaves"],
              "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
   all/red:
@@ -45,8 +50,8 @@ steps:
     - write: {src/bye.sh: 'echo "Bye, $1" | if [ "$2" ]; then sh src/shout.sh; else cat; fi'}
 expect:
   steps:
-    distill: {outcome: completed, attempts: 3, failure: leave}
-    roadmap: {outcome: completed, attempts: 2, failure: test_leaves}
+    distill: {outcome: completed, attempts: 3, failure: "These are not: leave"}
+    roadmap: {outcome: completed, attempts: 3, failure: "These are not: test_invented"}
     all/red: {outcome: completed, attempts: 2, failure: the new tests must fail}
     all/green: {outcome: completed, attempts: 2, failure: "`src/greet.sh` is outside this step's write scope"}
     refactor: {outcome: completed, attempts: 2, failure: "must show `BYE, BO`"}
