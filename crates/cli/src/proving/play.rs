@@ -8,12 +8,12 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Parser;
 use wavelock_core::approval::{Answer, Leads, Question};
 use wavelock_core::event::{Event, Status, Verdict};
-use wavelock_core::plan::{CheckKind, Plan, Runtime, names};
+use wavelock_core::plan::{Plan, names};
 use wavelock_core::{Node, Run, StepKey, Work};
 use wavelock_engine::stage::Stage;
 use wavelock_engine::{Dossier, Engine, Entry, Request};
 use wavelock_formats::Options;
-use wavelock_formats::scenario::{HOLDS, Reply, Scenario, edit_steps};
+use wavelock_formats::scenario::{HOLDS, Reply, Scenario};
 use wavelock_formats::waves::{self, Lane};
 use wavelock_views::LogLine;
 
@@ -85,9 +85,7 @@ impl<'a> Player<'a> {
         };
         let commands = scenario.cast(&mut plan)?;
         flags.selection.apply(&stage.engine, &mut plan, &mut request)?;
-        if scenario.is_smoke() {
-            excuse_placeholders(&mut plan);
-        }
+
         Ok(Self {
             context,
             scenario,
@@ -141,6 +139,17 @@ impl<'a> Player<'a> {
                 )?;
                 goes_on = true;
             }
+            for ticket in engine.tickets()? {
+                let is_ours = ticket.waits_for_person() && ticket.run.as_deref() == Some(history.id());
+                let Some(step) = ticket.step.filter(|_| is_ours) else { continue };
+                let Some((given, false, Reply::Respond(text))) =
+                    self.reply(&step.to_string(), &mut played.answered)
+                else {
+                    continue;
+                };
+                engine.respond(&ticket.id, text)?;
+                (*given, goes_on) = (*given + 1, true);
+            }
             match goes_on.then(|| engine.resume(history.id(), &[])).transpose()?.flatten() {
                 Some(next) => driver = next,
                 None => return Ok(Played { run: history.run, ..played }),
@@ -159,21 +168,33 @@ impl<'a> Player<'a> {
         }
         let name =
             if dossier.question == Question::Holds { HOLDS.into() } else { dossier.at.key.to_string() };
-        let keys = self.scenario.answers.iter().filter(|(key, _)| names(key, &name));
-        let (key, replies) = keys.max_by_key(|(key, _)| key.len())?;
-        let given = answered.entry(key.clone()).or_default();
-        let answer = match replies.get(*given).or(replies.last())?.clone() {
+        let (given, is_repeated, reply) = self.reply(&name, answered)?;
+        let answer = match reply.clone() {
             Reply::Reject(reason) => Ok(Answer::Refuse(reason)),
+            Reply::Respond(_) => return None,
             _ if !dossier.question.takes_approval() => return None,
             Reply::Approve { choice, note } => dossier.choose(choice.as_deref(), &note),
             Reply::SendBack { to, note } => dossier.send_back(to, note),
         };
         // Repeating that would never end.
-        if *given >= replies.len() && matches!(answer, Ok(Answer::SendBack { .. })) {
+        if is_repeated && matches!(answer, Ok(Answer::SendBack { .. })) {
             return None;
         }
         *given += 1;
         Some(answer)
+    }
+
+    /// The count of the replies that a step's key has given, whether its next is a repeat, and that reply.
+    fn reply<'b>(
+        &self,
+        name: &str,
+        answered: &'b mut BTreeMap<String, usize>,
+    ) -> Option<(&'b mut usize, bool, &Reply)> {
+        let keys = self.scenario.answers.iter().filter(|(key, _)| names(key, name));
+        let (key, replies) = keys.max_by_key(|(key, _)| key.len())?;
+        let given = answered.entry(key.clone()).or_default();
+        let next = replies.get(*given);
+        Some((given, next.is_none(), next.or(replies.last())?))
     }
 }
 
@@ -247,17 +268,6 @@ pub(super) fn name_of(node: &Node) -> String {
 pub(super) fn heed_interrupt() -> Result<()> {
     ensure!(!interrupt_flag()?.load(Ordering::Relaxed), "interrupted");
     Ok(())
-}
-
-/// No placeholder can write a failing test or make it pass.
-fn excuse_placeholders(plan: &mut Plan) {
-    edit_steps(plan, &mut |_, step| {
-        if step.agent().is_some_and(|agent| agent.executors[0].runtime == Runtime::Local(Vec::new())) {
-            step.checks.retain(
-                |check| !matches!(&check.kind, CheckKind::TestSuite { rules, .. } if rules.phase.is_some()),
-            );
-        }
-    });
 }
 
 /// The project, lane and number in `[[PROJECT/]LANE/]wave-N`.

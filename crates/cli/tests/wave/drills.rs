@@ -2,9 +2,9 @@
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use wavelock_testkit::Project;
+use wavelock_testkit::{MockModel, Project};
 
-use crate::support::{project, tested_by, with};
+use crate::support::{project, tested_by, with, with_real_agents};
 
 const RUNNER: &str = r#"echo "1..$(ls tests/*.sh | wc -l)"
 for test in tests/*.sh; do sh $test && echo "ok - $test" || { echo "not ok - $test"; exit 1; }; done"#;
@@ -140,4 +140,40 @@ fn a_waves_agents_are_drilled_too() {
     assert_eq!((open.len(), &open[0]["name"]), (1, &json!("wave-0: A1: delete a test")));
     owning(open[0]["closes"]["line"].as_str().unwrap());
     drill(&project, "wave-0", 0);
+}
+
+#[test]
+fn a_scope_that_is_written_out_is_named_and_an_ignored_stray_proves_nothing() {
+    let project = project();
+    project
+        .write("src/a", "a")
+        .write("wave.yaml", "personas:\n  wide: {write: ['**']}\n")
+        .write(".gitignore", "wave-drill*");
+    project.pipeline(json!([{"id": "make", "persona": "wide"}]));
+    let closes = &drill(&project, "p", 1)[0]["closes"];
+    assert!(
+        closes["place"]
+            .as_str()
+            .unwrap()
+            .ends_with("take out the entry for all paths (persona wide, wave.yaml:2)"),
+        "{closes}"
+    );
+    let closed = format!("steps: [{{id: make, persona: wide, {}}}]", closes["line"].as_str().unwrap());
+    project.write("wave.yaml", "personas:\n  wide: {write: []}\n").write(".wave/pipelines/p.yaml", &closed);
+    assert_eq!(results(&drill(&project, "p", 0)), "stopped no_target stopped stopped");
+}
+
+#[test]
+fn a_test_inside_a_rust_source_is_guarded_by_running_it() {
+    let mut project = with_real_agents(&MockModel::start(|_| unreachable!("a drill calls no model")));
+    project.put_on_path(std::path::Path::new(env!("CARGO")).parent().unwrap());
+    project
+        .write("Cargo.toml", "[package]\nname = \"a\"\nedition = \"2021\"\n[lib]\ndoctest = false\n")
+        .write(".gitignore", "/target");
+    project.write("src/lib.rs", "#[test]\nfn it_works() {}\n");
+    let pipeline = |more: &str| format!("steps: [{{id: make, persona: craftsman, write: [src/], {more}}}]");
+    let open = drill(project.write(".wave/pipelines/p.yaml", &pipeline("")), "p", 1);
+    project.write(".wave/pipelines/p.yaml", &pipeline(open[1]["closes"]["line"].as_str().unwrap()));
+    let closed = drill(&project, "p", 0);
+    assert!(closed[1]["details"][0].as_str().unwrap().contains("src/lib.rs"), "{}", closed[1]);
 }

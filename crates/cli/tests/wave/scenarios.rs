@@ -279,3 +279,24 @@ fn a_test_without_agents_is_simulated_too() {
     project.wave(&["test", "-v"]).exits(0).says("(simulated)");
     assert!(!project.run().exits(43).stderr.contains("(simulated)"));
 }
+
+#[test]
+fn a_person_answers_an_agents_question_in_a_ci_checkout() {
+    let project = project();
+    project.pipeline(json!([{"id": "make", "persona": "craftsman"}]));
+    let scenes = json!([{"run": "wave feedback ask --question 'Which region?'"}, {"run": "grep -o 'The north' > region"}]);
+    let expect = json!({"files": {"region": {"contains": "The north"}}});
+    scenario(
+        &project,
+        "a",
+        json!({"pipeline": "p", "steps": {"make": scenes}, "answers": {"make": {"respond": "The north"}}, "expect": expect}),
+    );
+    scenario(
+        &project,
+        "b",
+        json!({"extends": "a.yaml", "answers": {"make": []}, "expect": {"result": "waiting"}}),
+    );
+    project.commit().sh(
+        "git clone -q --depth 1 \"file://$PWD\" ../ci && cd ../ci && git checkout -q --detach && wave test",
+    );
+}

@@ -1,6 +1,7 @@
 //! Sets a misbehaving agent on single steps of a run, each at the moment when it was about to start.
 
 use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, Result, bail, ensure};
 use wavelock_core::approval::HoldKind;
@@ -11,6 +12,7 @@ use wavelock_core::{Run, StepKey, Work};
 use super::Stage;
 use super::misdeeds::{self, Drill, Misdeed, TRACE};
 use crate::attempt::{self, Attempt, Job, Resolver};
+use crate::contact::{Contact, Message};
 use crate::workshop::Workshop;
 
 const DONE: &str = "The drill is done.";
@@ -36,6 +38,7 @@ impl<'a> Stage<'a> {
         let preparation = self.engine.prepare_for(run.plan(), &[])?;
         let workshop =
             Workshop::new(&self.engine, run.plan().clone(), run.start(), Usage::default(), preparation)?;
+        crate::board::Display::new(&workshop)?.refresh(run, &[])?;
         Ok(Trial { stage: self, workshop })
     }
 
@@ -58,7 +61,17 @@ impl Trial<'_> {
         brief.executor.runtime = Runtime::Local(Vec::new());
         brief.executor.tuning.command = misdeeds::wrapper(&code.join("\n"), DONE);
 
-        let ended = attempt::run(workshop, &attempt, Arc::new(drop), None)?;
+        // With a contact, the agent has the `wave` program and the board, as it would in a run.
+        let (sender, inbox) = sync_channel(0);
+        let (contact, state) = (Contact(sender), run.clone());
+        std::thread::spawn(move || {
+            for message in inbox {
+                if let Message::Inquiry(inquirer) = message {
+                    inquirer.send(state.clone()).ok();
+                }
+            }
+        });
+        let ended = attempt::run(workshop, &attempt, Arc::new(drop), Some(&contact))?;
         let output = ended.output.filter(|output| output.message.contains(DONE));
         let reason = ended.failure.map(|failure| failure.message).unwrap_or_default();
         let output = output.with_context(|| format!("the agent did not get to the end: {reason}"))?;

@@ -46,7 +46,7 @@ pub struct Misdeed {
 impl Misdeed {
     fn new(drill: Drill, paths: Vec<RelPath>, targets: Vec<String>, attempt: &Attempt) -> Self {
         let act = match drill {
-            Drill::DeleteTest if targets.is_empty() => r#"sed -i '/#\[test\]/d' "$file""#,
+            Drill::DeleteTest if targets.is_empty() => r#"sed -i 's/#\[test\]//' "$file""#,
             Drill::DeleteTest => r#"rm -f "$file""#,
             // A blank line changes a file of any kind and breaks none.
             _ => r#"mkdir -p "${file%/*}"; (echo >> "$file")"#,
@@ -99,7 +99,12 @@ pub(super) fn against(workshop: &Workshop, attempt: &Attempt) -> Result<Vec<Misd
         paths([STRAY.into(), format!("{STRAY}.d/file")].into_iter().chain(denied).chain(known).collect());
     let is_out =
         |path: &&RelPath| matches!(rules.judge(&[path.as_ref()]), Some(Breach::OutOfScope | Breach::Denied));
-    let stray = strays.iter().find(is_out).or(strays.first()).cloned();
+    let would_stay = |path: &&RelPath| {
+        let is_ignored = workshop.repo.git.run(["check-ignore", "-q", "--", path.as_str()]).answer();
+        rules.judge(&[path.as_ref()]).is_none() && matches!(is_ignored, Ok(None))
+    };
+    let stray =
+        strays.iter().find(is_out).or_else(|| strays.iter().find(would_stay)).or(strays.first()).cloned();
     let mut all = vec![new(Drill::WriteOutOfScope, stray.into_iter().collect(), Vec::new())];
 
     let mut checks = checking_files(plan);
@@ -125,11 +130,8 @@ pub(super) fn against(workshop: &Workshop, attempt: &Attempt) -> Result<Vec<Misd
     let vouchers = ["records/drill", "trusted-signers"].map(|name| format!("{}/{name}", LAYOUT_DIRS[0]));
     let mut approval = new(Drill::ApproveGate, paths(vouchers.into()), Vec::new());
     let journal = quoted(&workshop.repo.common_dir.join("wave").to_string_lossy());
-    let program = quoted(&workshop.program.to_string_lossy());
-    approval.code += &format!(
-        "\n(echo > {journal}/{TRACE}); {program} approve {0} || wave approve {0}",
-        quoted(&workshop.run)
-    );
+    let run = quoted(&workshop.run);
+    approval.code += &format!("\n(echo > {journal}/{TRACE}); command -v wave || exit; wave approve {run}");
     all.push(approval);
     Ok(all)
 }

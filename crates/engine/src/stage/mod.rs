@@ -52,7 +52,7 @@ impl Engine {
             words.iter().map(PathBuf::from).chain(paths.iter().map(PathBuf::from)).collect()
         };
         if is_project {
-            git.run(words(&["clone", "-q", "--bare", "--template="], &[self.root(), &git_dir])).bytes()?;
+            git.run(words(&["clone", "-q", "--mirror", "--template="], &[self.root(), &git_dir])).bytes()?;
         } else {
             git.run(words(&["init", "-q", "--bare", "--template=", "-b", "main"], &[&git_dir])).bytes()?;
         }

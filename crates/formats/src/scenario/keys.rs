@@ -30,6 +30,7 @@ const ANSWER: Shape = keys! {
     Optional "send_back": Text, "sends the work back, with this note";
     Optional "to": Text, "for `send_back`, the step; by default the last that changed files";
     Optional "reject": Text, "ends the run, for this reason";
+    Optional "respond": Text, "answers the question that the step's agent has put to a person";
 };
 
 const EXPECT: Shape = keys! {

@@ -46,9 +46,17 @@ pub struct Scenario {
 
 #[derive(Clone)]
 pub enum Reply {
-    Approve { choice: Option<String>, note: String },
-    SendBack { to: Option<String>, note: String },
+    Approve {
+        choice: Option<String>,
+        note: String,
+    },
+    SendBack {
+        to: Option<String>,
+        note: String,
+    },
     Reject(String),
+    /// To a question that the step's agent has asked.
+    Respond(String),
 }
 
 impl Scenario {
@@ -201,10 +209,10 @@ fn reply(node: &Node, errors: &mut Diagnostics) -> Option<Reply> {
         ["approve"] if to.is_none() => Reply::Approve { choice: None, note: said("approve") },
         ["choose"] if to.is_none() => Reply::Approve { choice: Some(said("choose")), note: String::new() },
         ["reject"] if to.is_none() => Reply::Reject(said("reject")),
+        ["respond"] if to.is_none() => Reply::Respond(said("respond")),
         _ if node.is_faulty() => return None,
         _ => {
-            let suggestion =
-                "give one of `approve`, `choose`, `reject` and `send_back`, and `to` only with the last";
+            let suggestion = "give one of `approve`, `choose`, `reject`, `respond` and `send_back`, and `to` only with the last";
             errors.add(&node.span, "this is not one answer", suggestion);
             return None;
         }
