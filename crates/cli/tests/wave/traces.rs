@@ -150,3 +150,15 @@ fn bad_places_and_later_formats_are_refused() {
     fs::write(&manifest, later).unwrap();
     project.replay(manifest.parent().unwrap()).exits(2).says("this bundle has format 2");
 }
+
+/// Once a format has been released, its stored bundle is never made again.
+#[test]
+fn a_stored_bundle_of_the_first_format_replays() {
+    let (project, stored) = (project(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bundles/format-1"));
+    // Another user may not be able to reach the source.
+    let copy = project.outside("stored");
+    assert!(std::process::Command::new("cp").args(["-r", stored]).arg(&copy).status().unwrap().success());
+    let replay = project.replay(&copy).exits(0).json();
+    assert_eq!(replay["status"], "completed");
+    assert_eq!(replay["recomputed"], json!({"cont_qa": 1, "exit_contract": 1}));
+}
