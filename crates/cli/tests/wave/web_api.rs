@@ -197,7 +197,12 @@ fn runs_are_cancelled_resumed_searched_and_charted() {
     let timeline = &served.get(&run)["timeline"];
     let critical: Vec<_> =
         timeline.as_array().unwrap().iter().filter(|row| row["is_critical"] == true).collect();
-    assert!(["a b c", "aside c"].contains(&each(&json!(critical), "/step").as_str()), "{timeline}");
+    let end = |step: &str| {
+        timeline.as_array().unwrap().iter().find(|row| row["step"] == step).unwrap()["bars"][0]["end_ms"]
+            .as_i64()
+    };
+    let path = if end("b") > end("aside") { "a b c" } else { "aside c" };
+    assert_eq!(each(&json!(critical), "/step"), path, "{timeline}");
     let artifact = &served.get(&format!("{run}/step?step=aside"))["artifacts"][0];
     assert_eq!(served.page(artifact["url"].as_str().unwrap()).trim(), "hello");
     served.send(&format!("GET /api{run}/artifact?digest=../../../journal.db"), "").is(404);
