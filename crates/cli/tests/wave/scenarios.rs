@@ -215,7 +215,8 @@ fn a_test_reaches_nothing_outside_and_steps_cannot_edit_it() {
     for place in ["localhost", "127.0.0.1"] {
         project.wave(&["allow", &format!("{place}:{port}")]).exits(0);
     }
-    project.wave(&["test"]).exits(0);
+    let log = project.wave(&["test", "-v"]).exits(0).stderr;
+    assert!(!log.contains("hook `tell`"), "it was not even to be tried: {log}");
     assert_eq!(outside.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
     assert_eq!(project.sh("git -C ../remote for-each-ref"), "");
 
