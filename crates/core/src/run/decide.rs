@@ -38,7 +38,10 @@ impl Run {
 
     fn advance(&self, node: &Node, room: &mut Room) -> Option<Event> {
         let blocked = match (&node.phase, node.failure.as_ref().map(|failure| &failure.cause)) {
-            (Phase::Checking { next: 0, running: false }, _) => self.block(node, false),
+            // A deploy is validated, and rolled back, even if its agent must then wait.
+            (Phase::Checking { next, running: false }, _) if *next == node.step.validations() => {
+                self.block(node, false)
+            }
             (Phase::Failing, Some(Cause::Check(_) | Cause::Process)) if node.setback.is_none() => {
                 self.block(node, true)
             }

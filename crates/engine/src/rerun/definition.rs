@@ -32,7 +32,6 @@ const NO_INPUT_OF_PLAN: &[&str] = &[
     "board",
     "label",
     "outputs",
-    "board",
 ];
 
 /// What users call the parts of a step, by their JSON pointers.
@@ -52,9 +51,6 @@ pub(super) fn change(maker: &Run, plan: &Plan, start: &Start, step: &Step) -> Op
     let (before, was) = (maker.start(), super::node_of(maker, step)?);
     if before.input != start.input {
         return Some("the request changed".into());
-    }
-    if maker.posts() > 0 {
-        return Some("its run used the board, and a new run starts with an empty one".into());
     }
     if let Some(change) = of_step(&was.planned, step) {
         return Some(change);
