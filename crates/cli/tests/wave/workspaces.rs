@@ -1,5 +1,7 @@
 //! Overlay workspaces, with the pool and plain git as their oracles.
 
+mod stores;
+
 use serde_json::json;
 use wavelock_testkit::{Project, User};
 
@@ -66,7 +68,21 @@ fn so_they_do_with_line_ending_attributes_and_sha256() {
     compare_random_changes(6, project);
 }
 
-fn compare_random_changes(mut seed: u64, mut project: Project) {
+#[test]
+fn so_they_do_with_large_files_and_submodules() {
+    let project = project();
+    stores::add_submodules(&project);
+    project
+        .write(".gitattributes", "b filter=lfs -text\n*.log filter=lfs\n")
+        .sh("git lfs install --skip-repo");
+    let project = compare_random_changes(7, project);
+    assert!(project.artifact("s7", "out").contains("./vendor/lib/inner/inner.txt 644 6"));
+    for branch in (0..4).flat_map(|line| [format!("overlay-{line}"), format!("pool-{line}")]) {
+        project.git(&["lfs", "fsck", "--objects", &branch]);
+    }
+}
+
+fn compare_random_changes(mut seed: u64, mut project: Project) -> Project {
     const LISTING: &str = "find . -mindepth 1 -name .git -prune -o -name .wave -prune -o -type d -print \
         -o -type l -printf '%p %l\\n' -o -printf '%p %m %s\\n' | sort";
     project.sh("for d in a b c; do for e in a b c; do
@@ -107,6 +123,7 @@ fn compare_random_changes(mut seed: u64, mut project: Project) {
             );
         }
     }
+    project
 }
 
 #[test]

@@ -17,6 +17,7 @@ use super::spec::Attempt;
 use crate::dependencies::package_files;
 use crate::forge::Footing;
 use crate::repo::agent_commits::{self, Quarantine};
+use crate::repo::plumbing::Filter;
 use crate::repo::tree::{Edits, SUBMODULE};
 use crate::scratch::Scratch;
 use crate::workshop::Workshop;
@@ -46,7 +47,8 @@ pub(super) fn capture(
     };
     let moved = (work.commit != start.commit).then(|| attempt.starting_from(work.clone()));
     let attempt = moved.as_ref().unwrap_or(attempt);
-    let capture = Capture { workshop, attempt, chamber };
+    let submodules = workshop.plumbing.filled_paths(&start.commit)?;
+    let capture = Capture { workshop, attempt, chamber, submodules };
     if let Some(branch) = branch.filter(|branch| *branch != work.line.name)
         && capture.may_take(&branch, work.line != start.line)?
     {
@@ -91,11 +93,17 @@ struct Capture<'a> {
     workshop: &'a Workshop,
     attempt: &'a Attempt,
     chamber: &'a Chamber,
+    /// Those that were filled. The workspace itself knows the empty ones.
+    submodules: Vec<&'a Path>,
 }
 
 impl Capture<'_> {
     fn root(&self) -> &Path {
         self.chamber.workspace.root()
+    }
+
+    fn is_in_submodule(&self, path: &Path) -> bool {
+        self.submodules.iter().any(|module| path.starts_with(module))
     }
 
     fn scanner(&self) -> Result<Scanner<'_>> {
@@ -144,6 +152,7 @@ impl Capture<'_> {
                     .symlink_metadata()
                     .is_ok_and(|found| found.is_file() || found.is_symlink());
             let kind = match (entries.get(&path), is_there) {
+                (None, _) if self.is_in_submodule(&path) => kind,
                 (None, false) => return None,
                 (Some(entry), false) if entry.mode == SUBMODULE => return None,
                 (Some(_), false) => ChangeKind::Deleted,
@@ -175,8 +184,10 @@ impl Capture<'_> {
     fn judge(&self, Change { path, kind }: &Change, rules: &WriteRules) -> Option<Breach> {
         let is_bad_link =
             || std::fs::read_link(self.root().join(path)).is_ok_and(|to| leaves_project(path, &to));
+        if *kind == ChangeKind::AddedInSubmodule || self.is_in_submodule(path) {
+            return Some(Breach::InsideSubmodule);
+        }
         self.judge_name(path, rules).or_else(|| match kind {
-            ChangeKind::AddedInSubmodule => Some(Breach::InsideSubmodule),
             ChangeKind::Added | ChangeKind::Touched if is_bad_link() => Some(Breach::LinkLeavesProject),
             _ => None,
         })
@@ -198,10 +209,11 @@ impl Capture<'_> {
         let present = changes.iter().filter(|change| change.kind != ChangeKind::Deleted);
         let filtered = plumbing.filtered(self.root(), present.map(|change| change.path.as_path()))?;
         for change in &changes {
-            match self.judge(change, rules).or(filtered.contains(&change.path).then_some(Breach::Filtered)) {
+            let is_filtered = filtered.get(&change.path) == Some(&Filter::Other);
+            match self.judge(change, rules).or(is_filtered.then_some(Breach::Filtered)) {
                 // Without a lockfile, merely building makes one. It is not kept, and no fault of the step's.
-                Some(Breach::OutOfScope) if change.kind == ChangeKind::Added && is_lockfile(&change.path) => {
-                }
+                Some(Breach::OutOfScope | Breach::InsideSubmodule)
+                    if change.kind == ChangeKind::Added && is_lockfile(&change.path) => {}
                 Some(breach) => refused.push((change, breach)),
                 None if change.kind == ChangeKind::Deleted => drop(edits.insert(change.path.clone(), None)),
                 None if scanner.is_added(&change.path, &self.content(&change.path)?)? => {
@@ -221,17 +233,9 @@ impl Capture<'_> {
 
         // Rewriting a file with what it already held is no change.
         let touched = refused.iter().filter(|(change, _)| change.kind == ChangeKind::Touched);
-        let now = plumbing.hash(
-            self.root(),
-            &touched.map(|(change, _)| change.path.as_path()).collect::<Vec<_>>(),
-            false,
-        )?;
-        if !now.is_empty() {
-            let before = plumbing.git.entries(&self.attempt.setting.work.commit)?;
-            refused.retain(|(change, _)| {
-                now.get(&change.path).is_none_or(|now| now.as_ref() != before.get(&change.path))
-            });
-        }
+        let touched: Vec<_> = touched.map(|(change, _)| change.path.as_path()).collect();
+        let same = plumbing.unaltered(&self.attempt.setting.work.commit, self.root(), &touched)?;
+        refused.retain(|(change, _)| !same.contains(&change.path));
         let violations = refused
             .into_iter()
             .map(|(change, breach)| Violation { path: change.path.display().to_string(), breach });

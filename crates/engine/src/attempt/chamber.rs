@@ -92,8 +92,13 @@ impl Chamber {
         };
 
         if whole {
-            workshop.private_git.create(chamber.git_dir.root(), &setting.work, chamber.workspace.index())?;
-            chamber.mounts.extend(workshop.private_git.history.iter().cloned());
+            workshop.private_git.create(
+                chamber.git_dir.root(),
+                &setting.work,
+                chamber.workspace.index(),
+                &workshop.plumbing,
+            )?;
+            chamber.mounts.extend(workshop.private_git.history());
             chamber.guard(&setting.protected, &RelPath::default(), project);
         } else {
             chamber.place_mounts(workshop, setting)?;

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use wavelock_core::{Breach, RelPath, Violation, WriteRules, flows};
 
 use super::secrets::Scanner;
 use super::spec::Attempt;
 use crate::repo::agent_commits::Quarantine;
+use crate::repo::lfs::Pointer;
+use crate::repo::plumbing::Filter;
 use crate::repo::tree::{Entry, LINK, SUBMODULE, path_of};
 use crate::workshop::Workshop;
 
@@ -52,16 +54,49 @@ impl Commits<'_> {
                 path.display()
             );
             let unsound = || entry.as_ref().and_then(|entry| flaw(held, path, entry));
-            let breach = rules.judge(&[path]).or(filtered.contains(path).then_some(Breach::Filtered));
+            let is_filtered = filtered.get(path) == Some(&Filter::Other);
+            let breach = rules.judge(&[path]).or(is_filtered.then_some(Breach::Filtered));
             if let Some(breach) = breach.or_else(unsound) {
                 bail!("{}", Violation { path: path.display().to_string(), breach });
             }
         }
         let scanner = Scanner::new(&broker.secrets, &plumbing.git, attempt)?;
         ensure!(!scanner.is_in_commits(&held.git, tip, &edits)?, "one of them holds a secret");
+        if let Some(store) = &plumbing.lfs {
+            let mut new = Vec::new();
+            for (path, entry) in edits.iter().filter(|(path, _)| filtered.contains_key(path)) {
+                let Some(entry) = entry.as_ref().filter(|entry| entry.is_file()) else { continue };
+                let blob =
+                    held.git.read_files(std::slice::from_ref(&entry.id))?.pop().flatten().unwrap_or_default();
+                let pointer = Pointer::parse(&blob);
+                if !blob.is_empty() && !pointer.as_ref().is_some_and(|pointer| store.has(pointer)) {
+                    new.push(large_file(held, path, pointer, &scanner)?);
+                }
+            }
+            new.iter().try_for_each(|file| store.add(file).map(drop))?;
+        }
         held.admit(plumbing)?;
         Ok(edits.into_iter().map(|(path, _)| path).collect())
     }
+}
+
+/// Where the step's own LFS store has the content that was committed as `path`.
+fn large_file(
+    held: &Quarantine,
+    path: &Path,
+    pointer: Option<Pointer>,
+    scanner: &Scanner,
+) -> Result<PathBuf> {
+    let git_dir = held.git_dir.as_ref().with_context(|| {
+format!("a step cannot push new LFS content, as in {path:?}; finish without pushing, and `wave land --pr` can send it")
+})?;
+    let pointer = pointer.context("it was committed without LFS")?;
+    let place = Path::new("lfs").join(pointer.place());
+    let file = git_dir.find(&place).map(|_| git_dir.root().join(place)).context("its content is missing")?;
+    let content = fs_err::read(&file)?;
+    ensure!(Pointer::to(&content[..], std::io::sink())? == pointer, "its content is damaged");
+    ensure!(!scanner.is_added(path, &content)?, "one of them holds a secret");
+    Ok(file)
 }
 
 fn flaw(held: &Quarantine, path: &Path, entry: &Entry) -> Option<Breach> {

@@ -56,7 +56,8 @@ impl Installer<'_> {
         inputs.retain(|path, _| is_input(path));
         // What is no longer given must not live on in what an earlier install made of it.
         let given = (&plan.setup.env, &plan.setup.ignored_files);
-        let key = format!("{}\0{}\0{inputs:?}\0{given:?}", workspaces.kind(), dependencies.identity);
+        let key = format!("{}\0{}\0{inputs:?}\0{given:?}", workspaces.kind(), dependencies.identity)
+            + &plumbing.supplies(origin)?;
         let is_near = |layer: &Layer| layer.is_near(origin, plumbing);
         let holds = |layer: &Layer| Basis::holds(self.workshop, layer, origin);
         let mut layer = self.obtain(&key, None, is_near, || Ok(origin.clone()))?;

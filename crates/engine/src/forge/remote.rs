@@ -20,6 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct Remote<'a> {
     git: Git,
+    repo: Repo,
     name: String,
     is_unwanted: &'a AtomicBool,
 }
@@ -41,7 +42,7 @@ impl<'a> Remote<'a> {
         // In the background, a question on the terminal would wait for ever.
         let askpass = host.env.get("SSH_ASKPASS").map_or("false", String::as_str);
         let git = repo.git.with("GIT_TERMINAL_PROMPT", "0").with("SSH_ASKPASS", askpass);
-        Ok(Self { git: git.with("SSH_ASKPASS_REQUIRE", "force"), name, is_unwanted })
+        Ok(Self { git: git.with("SSH_ASKPASS_REQUIRE", "force"), repo: repo.clone(), name, is_unwanted })
     }
 
     /// Git's complaint, if it had one.
@@ -84,6 +85,15 @@ impl<'a> Remote<'a> {
 
     /// The inner error is a refusal. After the outer one, the commit may or may not have arrived.
     pub(super) fn push(&self, commit: &str, branch: &str) -> Result<Result<()>> {
+        // Large files go first, so that no pointer arrives without its content.
+        if self.repo.settings(&BTreeMap::new())?.lfs.is_some_and(|store| store.is_used()) {
+            let args = ["-c", "lfs.allowIncompletePush=false", "lfs", "push", "--", &self.name, commit];
+            if let Err(error) = self.run(&args, String::new()).and_then(|sent| sent) {
+                return Ok(Err(anyhow!(
+                    "nothing was pushed, because the LFS files could not be sent: {error:#}"
+                )));
+            }
+        }
         let spec = format!("{commit}:refs/heads/{branch}");
         let args = ["push", "--no-follow-tags", "--no-recurse-submodules", "--", &self.name, &spec];
         Ok(self.run(&args, String::new())?.map(drop))

@@ -38,6 +38,8 @@ pub(crate) struct Quarantine {
     /// Sees these commits as well as the repository's.
     pub(crate) git: Git,
     pack: PathBuf,
+    /// The `.git` that they were made in, once the agent has ended.
+    pub(crate) git_dir: Option<Untrusted>,
 }
 
 impl Quarantine {
@@ -64,7 +66,7 @@ impl Quarantine {
             .pack(&format!("{tip}\n^{from}\n"), true)
             .stdout(fs_err::File::create(&pack)?.into_file())
             .bytes()?;
-        Self::verify(pack, repo, plumbing)
+        Ok(Self { git_dir: Some(Untrusted::new(git_dir.root())), ..Self::verify(pack, repo, plumbing)? })
     }
 
     pub(crate) fn of_pack(content: &[u8], staging: &Path, repo: &Repo, plumbing: &Plumbing) -> Result<Self> {
@@ -77,7 +79,7 @@ impl Quarantine {
     fn verify(pack: PathBuf, repo: &Repo, plumbing: &Plumbing) -> Result<Self> {
         let git = beside(repo, plumbing, &pack.with_file_name("verified"))?;
         unpack(&git, &pack)?;
-        Ok(Self { git, pack })
+        Ok(Self { git, pack, git_dir: None })
     }
 
     /// Every edit that any commit after `from` makes. Fails unless they form one straight line.

@@ -6,8 +6,10 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use anyhow::{Result, ensure};
+use wavelock_core::Digest;
 use wavelock_sandbox::workspace::Checkout;
 
 use super::index::Index;
@@ -28,9 +30,7 @@ impl Plumbing {
         let (mut new, mut for_git) = (Vec::new(), Vec::new());
         for Difference { path, now, .. } in changes.iter().filter(|change| !change.is_dir) {
             let found = match now {
-                Some(entry) if is_plain && entry.mode.starts_with("100") => {
-                    Some(self.write_file(dir, path, entry)?)
-                }
+                Some(entry) if is_plain && entry.is_file() => Some(self.write_file(dir, path, entry)?),
                 _ => None,
             };
             for_git.extend((now.is_some() && found.is_none()).then(|| path.clone()));
@@ -45,7 +45,7 @@ impl Plumbing {
         if !for_git.is_empty() {
             let few = index.with_extension("few");
             fs_err::write(&few, earlier.only(is_attributes).with(&swaps))?;
-            self.write(&for_git, dir, &few)?;
+            self.write_files(&for_git, dir, &few)?;
             written = fs_err::read(few)?;
             for (name, entry) in Index::parse(&written, hash)?.entries {
                 swaps.entry(name).and_modify(|swap| *swap = Some(entry));
@@ -69,15 +69,60 @@ impl Plumbing {
         Ok(file.metadata()?)
     }
 
-    fn read_tree(&self, commit: &str, dir: &Path, index: &Path, stdin: Option<File>) -> io::Result<()> {
+    fn read_tree(&self, commit: &str, dir: &Path, index: &Path, stdin: Option<File>) -> Result<()> {
         let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
         let call = git.run(["-c", "checkout.workers=0", "read-tree", "-u", "--reset", commit]);
-        stdin
-            .into_iter()
-            .fold(call, |call, file| call.stdin(file))
-            .bytes()
-            .map(drop)
-            .map_err(io::Error::other)
+        stdin.into_iter().fold(call, |call, file| call.stdin(file)).bytes().map(drop)
+    }
+
+    pub(super) fn write_files(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> Result<()> {
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
+        let input: Vec<u8> =
+            paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        git.run(["checkout-index", "-f", "-u", "-z", "--stdin"]).input(input).bytes().map(drop)
+    }
+
+    fn write_delta(
+        &self,
+        (from, earlier): (&str, &Path),
+        to: &str,
+        dir: &Path,
+        index: &Path,
+    ) -> Result<Vec<PathBuf>> {
+        let changes = self.git.differences(from, to)?;
+        // Attributes change how files are written that are the same in both commits.
+        if changes.iter().any(|change| change.path.ends_with(ATTRIBUTES)) {
+            self.read_tree(to, dir, index, None)?;
+        } else {
+            self.write_changes(&changes, earlier, dir, index)?;
+        }
+        let is_changed = |path: &Path| changes.iter().any(|change| change.path == path);
+        self.complete(to, dir, index, is_changed)?;
+        let mut gone: Vec<_> =
+            changes.iter().filter(|change| change.now.is_none()).map(|change| change.path.clone()).collect();
+        for (module, id) in self.filled(from)?.iter().filter(|(module, _)| is_changed(&module.path)) {
+            gone.extend(module.plumbing.contents(id, &module.path)?);
+        }
+        Ok(gone)
+    }
+
+    /// Stands for what a workspace holds besides `commit`, which changes as the user fetches. Mostly it is empty.
+    pub(crate) fn supplies(&self, commit: &str) -> Result<String> {
+        let mut known = self.supplies.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(supplies) = known.get(commit) {
+            return Ok(supplies.clone());
+        }
+        let mut text = self.unfetched(commit)?.map(|pointers| format!("{pointers:?}")).unwrap_or_default();
+        for (module, id) in self.filled(commit)? {
+            text += &format!("{:?}", (&module.path, module.plumbing.supplies(&id)?, id));
+        }
+        if text.is_empty() {
+            return Ok(text);
+        }
+        Ok(known.entry(commit.into()).or_insert(Digest::of(text).as_str()[..32].into()).clone())
     }
 
     /// The paths of the files in an index that we wrote.
@@ -95,36 +140,25 @@ impl Checkout for Plumbing {
 
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()> {
         self.read_tree(commit, dir, index, Some(lock))
+            .and_then(|()| self.complete(commit, dir, index, |_| true))
+            .map_err(io::Error::other)
     }
 
-    fn advance(
-        &self,
-        (from, earlier): (&str, &Path),
-        to: &str,
-        dir: &Path,
-        index: &Path,
-    ) -> io::Result<Vec<PathBuf>> {
-        let changes = self.git.differences(from, to).map_err(io::Error::other)?;
-        // Attributes change how files are written that are the same in both commits.
-        if changes.iter().any(|change| change.path.ends_with(ATTRIBUTES)) {
-            self.read_tree(to, dir, index, None)?;
-        } else {
-            self.write_changes(&changes, earlier, dir, index).map_err(io::Error::other)?;
-        }
-        Ok(changes.into_iter().filter(|change| change.now.is_none()).map(|change| change.path).collect())
+    fn supplies(&self, commit: &str) -> io::Result<String> {
+        self.supplies(commit).map_err(io::Error::other)
     }
 
-    fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()> {
-        if paths.is_empty() {
-            return Ok(());
-        }
-        let git = self.git.in_tree(dir).with("GIT_INDEX_FILE", index);
-        let input: Vec<u8> =
-            paths.iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        git.run(["checkout-index", "-f", "-u", "-z", "--stdin"])
-            .input(input)
-            .bytes()
-            .map(drop)
+    fn advance(&self, from: (&str, &Path), to: &str, dir: &Path, index: &Path) -> io::Result<Vec<PathBuf>> {
+        self.write_delta(from, to, dir, index).map_err(io::Error::other)
+    }
+
+    fn write(&self, commit: &str, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()> {
+        let modules = self.filled_paths(commit).map_err(io::Error::other)?;
+        let mut own = paths.to_vec();
+        own.retain(|path| !modules.iter().any(|module| path.starts_with(module)));
+        let is_wanted = |module: &Path| paths.iter().any(|path| path.starts_with(module));
+        self.write_files(&own, dir, index)
+            .and_then(|()| self.complete(commit, dir, index, is_wanted))
             .map_err(io::Error::other)
     }
 }

@@ -45,9 +45,9 @@ impl Git {
         }
     }
 
-    pub(crate) fn configured(&self, key: &str, path: &Path) -> Self {
+    pub(crate) fn configured(&self, key: &str, value: impl AsRef<OsStr>) -> Self {
         let mut git = self.clone();
-        git.settings.push(format!("{key}={}", path.display()));
+        git.settings.push(format!("{key}={}", value.as_ref().display()));
         git
     }
 
@@ -58,6 +58,11 @@ impl Git {
             git.reader = Arc::default();
         }
         git
+    }
+
+    /// In whichever repository holds `dir`.
+    pub(super) fn moved(&self, dir: &Path) -> Self {
+        Self { dir: dir.into(), reader: Arc::default(), ..self.clone() }
     }
 
     /// The same repository, with other files as its working tree.

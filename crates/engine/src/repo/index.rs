@@ -29,7 +29,7 @@ impl<'a> Index<'a> {
         let name_at = FACTS + hash.output_len() + 2;
         let parse = || {
             let (count, mut rest) = number(&bytes[HEADER.len()..])?;
-            let mut entries = Vec::with_capacity(count);
+            let mut entries = Vec::with_capacity(count.min(rest.len() / name_at));
             for _ in 0..count {
                 let name = std::ffi::CStr::from_bytes_until_nul(rest.get(name_at..)?).ok()?.to_bytes();
                 let (entry, after) = rest.split_at_checked((name_at + name.len() + 1).next_multiple_of(8))?;

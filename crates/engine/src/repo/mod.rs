@@ -5,6 +5,7 @@ pub(crate) mod branches;
 mod checkout;
 pub(crate) mod git;
 mod index;
+pub(crate) mod lfs;
 pub(crate) mod merge;
 pub(crate) mod objects;
 pub(crate) mod plumbing;
@@ -12,6 +13,7 @@ pub(crate) mod private;
 mod reading;
 pub(crate) mod snapshot;
 mod standing;
+mod submodules;
 pub(crate) mod tree;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,7 @@ use anyhow::{Context, Result};
 use wavelock_core::RelPath;
 
 use self::git::Git;
+use self::lfs::Store;
 use self::standing::Standing;
 use crate::Host;
 use crate::refusal::refuse;
@@ -57,6 +60,8 @@ pub(crate) struct Settings {
     /// Where git looks for hooks.
     pub(crate) hooks_dir: PathBuf,
     pub(crate) has_filters: bool,
+    /// If the user's git stores files through LFS.
+    pub(crate) lfs: Option<Store>,
 }
 
 fn users_git(dir: &Path, env: &BTreeMap<String, String>) -> Result<Git> {
@@ -82,14 +87,17 @@ pub fn git_version(host: &Host) -> Result<String> {
 
 impl Repo {
     pub(crate) fn discover(dir: &Path, env: &BTreeMap<String, String>) -> Result<Self> {
-        let mut git = users_git(dir, env)?;
+        Self::at(users_git(dir, env)?)
+    }
+
+    fn at(mut git: Git) -> Result<Self> {
         let question = ["--show-toplevel", "--git-dir", "--git-common-dir", "--show-object-format"];
         let answer = git
             .run(["rev-parse", "--path-format=absolute"].iter().chain(&question))
             .text()
             .map_err(|error| {
                 refuse(
-                    format!("{} is not in a git checkout that we can use ({error})", dir.display()),
+                    format!("{} is not in a git checkout that we can use ({error})", git.dir.display()),
                     "Wavelock works on a git repository: `git init`, commit your files, and try again",
                 )
             })?;
@@ -110,7 +118,7 @@ impl Repo {
     }
 
     pub(crate) fn settings(&self, env: &BTreeMap<String, String>) -> Result<Settings> {
-        let wanted = r"^(user\.(name|email)|core\.(excludesfile|hookspath)|filter\..*\.(clean|process))$";
+        let wanted = r"^(user\.(name|email)|core\.(excludesfile|hookspath)|filter\..*\.(clean|process)|lfs\.(storage|extension\..*))$";
         let found = self
             .git
             .run(["config", "-z", "--type=path", "--get-regexp", wanted])
@@ -144,13 +152,17 @@ impl Repo {
         let hooks = hooks_dir
             .as_ref()
             .and_then(|dir| RelPath::new(dir.strip_prefix(&self.root).ok()?.to_str()?).ok());
+        let has = |prefix| config.keys().any(|key| key.starts_with(prefix));
+        // Extensions are further programs that the content passes through.
+        let has_lfs = has("filter.lfs.") && !has("lfs.extension.");
         Ok(Settings {
             name: identity("GIT_AUTHOR_NAME", "user.name", "Wavelock"),
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "wavelock@localhost"),
             excludes,
             hooks: hooks.filter(|dir| !dir.is_root()),
             hooks_dir: hooks_dir.unwrap_or_else(|| self.common_dir.join("hooks")),
-            has_filters: config.keys().any(|key| key.starts_with("filter.")),
+            has_filters: has("filter."),
+            lfs: has_lfs.then(|| Store(self.common_dir.join(config.get("lfs.storage").unwrap_or(&"lfs")))),
         })
     }
 

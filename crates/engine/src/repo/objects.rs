@@ -5,15 +5,15 @@ use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 
 use super::Repo;
 use super::git::Git;
 use super::reading::Tree;
-use super::tree::{DIRECTORY, Edits, Entry};
+use super::tree::{DIRECTORY, Edits, Entry, LINK};
 
 #[derive(Clone)]
 pub(crate) struct Objects {
@@ -30,6 +30,12 @@ impl Objects {
 
     /// The tree of `base` with the edits made.
     pub(crate) fn edit(&self, base: &str, edits: &Edits) -> Result<String> {
+        for (path, entry) in edits {
+            ensure!(
+                entry.as_ref().is_none_or(|entry| can_check_out(path, entry)),
+                "git cannot hold {path:?}; give it another name"
+            );
+        }
         let edits: Vec<_> = edits.iter().map(|(path, entry)| (path.as_os_str().as_bytes(), entry)).collect();
         self.write_tree(&self.edited(Some(base), &edits)?)
     }
@@ -83,4 +89,13 @@ impl Objects {
         file.persist(dir.join(&id[2..]))?;
         Ok(id)
     }
+}
+
+/// Git checks out nothing that Windows would take for `.git`, and no link as `.gitmodules`.
+fn can_check_out(path: &Path, entry: &Entry) -> bool {
+    let path = path.to_string_lossy().to_ascii_lowercase();
+    let mut names = path
+        .split(['/', '\\'])
+        .map(|name| name.split(':').next().unwrap_or(name).trim_end_matches(['.', ' ']));
+    !names.any(|name| matches!(name, ".git" | "git~1") || name == ".gitmodules" && entry.mode == LINK)
 }

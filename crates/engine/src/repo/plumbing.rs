@@ -3,19 +3,20 @@
 //! It shares the repository's objects and nothing else. With no filter, driver or hook configured,
 //! nothing in a workspace can make git run a program.
 
-use std::collections::BTreeSet;
-
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use wavelock_core::Commit;
 
 use super::git::{Git, fields};
+use super::lfs::Store;
 use super::objects::Objects;
 use super::standing::{Standing, Talk};
+use super::submodules::Submodule;
 use super::tree::{ATTRIBUTES, Edits, Entry, LINK, path_of, quoted};
 use super::{Repo, Settings};
 
@@ -26,6 +27,21 @@ pub(crate) struct Plumbing {
     hasher: Arc<Standing>,
     person: String,
     user_has_filters: bool,
+    pub(crate) lfs: Option<Store>,
+    pub(super) submodules: Arc<[Submodule]>,
+    /// By commit.
+    pub(super) supplies: Arc<Mutex<BTreeMap<Commit, String>>>,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Filter {
+    Lfs,
+    /// A program of the user's, which we do not run.
+    Other,
+}
+
+fn has_attributes(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|dir| root.join(dir).join(ATTRIBUTES).symlink_metadata().is_ok())
 }
 
 /// Writes the least that git accepts as a repository with the history and ignore rules of `repo`.
@@ -68,6 +84,9 @@ impl Plumbing {
             git: settings.sign(&git),
             person: settings.person(),
             user_has_filters: settings.has_filters,
+            lfs: settings.lfs.clone(),
+            submodules: Submodule::all_of(repo, &dir.join("submodules"))?.into(),
+            supplies: Arc::default(),
         })
     }
 
@@ -87,17 +106,20 @@ impl Plumbing {
         &self,
         root: &Path,
         paths: impl Iterator<Item = &'a Path>,
-    ) -> Result<BTreeSet<PathBuf>> {
-        if !self.user_has_filters {
-            return Ok(BTreeSet::new());
+    ) -> Result<BTreeMap<PathBuf, Filter>> {
+        let paths = paths.filter(|path| self.user_has_filters && has_attributes(root, path));
+        let input: Vec<u8> =
+            paths.flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
+        if input.is_empty() {
+            return Ok(BTreeMap::new());
         }
-        let input: Vec<u8> = paths.flat_map(|path| [path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         let output =
             self.git.in_tree(root).run(["check-attr", "-z", "--stdin", "filter"]).input(input).bytes()?;
         let answers: Vec<_> = output.split(|&byte| byte == 0).collect();
         let named =
             answers.chunks_exact(3).filter(|answer| !matches!(answer[2], b"unspecified" | b"unset" | b""));
-        Ok(named.map(|answer| path_of(answer[0])).collect())
+        let filter = |name| if name == b"lfs" && self.lfs.is_some() { Filter::Lfs } else { Filter::Other };
+        Ok(named.map(|answer| (path_of(&answer[0][2..]), filter(answer[2]))).collect())
     }
 
     /// What git would record for each file or link. The content is kept only if `store` is set.
@@ -105,6 +127,7 @@ impl Plumbing {
         let git = self.git.in_tree(root);
         let hash_object = |source| git.run(["hash-object", source].into_iter().chain(store.then_some("-w")));
         let (mut edits, mut files) = (Edits::new(), Vec::new());
+        let filtered = self.filtered(root, paths.iter().copied().filter(|_| self.lfs.is_some()))?;
         for &path in paths {
             let found = fs_err::symlink_metadata(root.join(path))?;
             if found.is_symlink() {
@@ -113,8 +136,10 @@ impl Plumbing {
                 edits.insert(path.into(), Some(Entry { mode: LINK.into(), id }));
             } else {
                 let mode = if found.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
-                let has_attributes = |dir: &Path| root.join(dir).join(ATTRIBUTES).symlink_metadata().is_ok();
-                if !store || path.ancestors().skip(1).any(has_attributes) {
+                if let Some(lfs) = self.lfs.as_ref().filter(|_| filtered.get(path) == Some(&Filter::Lfs)) {
+                    let id = hash_object("--stdin").input(lfs.clean(&root.join(path), store)?).text()?;
+                    edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
+                } else if !store || has_attributes(root, path) {
                     files.push((path, mode));
                 } else {
                     let (command, request) =

@@ -1,11 +1,13 @@
 //! The `.git` that a step sees. It is the step's own, and is thrown away afterwards.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use wavelock_core::Work;
 use wavelock_sandbox::{Access, Mount};
 
+use super::lfs::Store;
 use super::plumbing::{Plumbing, write_skeleton};
 use super::tree::Edits;
 use super::{Repo, Settings};
@@ -13,19 +15,24 @@ use super::{Repo, Settings};
 /// Where a step sees the real repository's objects, read-only.
 const OBJECTS: &str = "/run/wave/objects";
 
+/// LFS looks for large files beside the objects that a repository borrows.
+const LARGE_FILES: &str = "/run/wave/lfs/objects";
+
+const LFS_CONFIG: &str =
+    "[filter \"lfs\"]\nprocess = git-lfs filter-process\nrequired = true\n[lfs]\nskipDownloadErrors = true\n";
+
 pub(crate) struct PrivateGit {
     repo: Repo,
     config: String,
     excludes: Vec<u8>,
     /// A `packed-refs` file with the branches that a step may want to compare with.
     refs: String,
-    /// Mounts that the history needs.
-    pub(crate) history: Vec<Mount>,
+    history: Vec<Mount>,
+    lfs: Option<Store>,
 }
 
 impl PrivateGit {
     pub(crate) fn new(repo: &Repo, settings: &Settings, refs: String) -> Result<Self> {
-        let escaped = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"");
         let (name, email) = (escaped(&settings.name), escaped(&settings.email));
         let config = format!(
             "[user]\nname = \"{name}\"\nemail = \"{email}\"\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
@@ -35,12 +42,45 @@ impl PrivateGit {
         for dir in borrowed.lines().map(PathBuf::from).filter(|dir| dir.is_absolute()) {
             history.extend(std::fs::canonicalize(&dir).map(|real| Mount::bind(real, dir, Access::ReadOnly)));
         }
-        Ok(Self { repo: repo.clone(), config, excludes: settings.excludes.clone(), refs, history })
+        Ok(Self {
+            repo: repo.clone(),
+            config,
+            excludes: settings.excludes.clone(),
+            refs,
+            history,
+            lfs: settings.lfs.clone(),
+        })
+    }
+
+    fn used_lfs(&self) -> Option<&Store> {
+        self.lfs.as_ref().filter(|store| store.is_used())
+    }
+
+    /// Mounts that the history needs.
+    pub(crate) fn history(&self) -> impl Iterator<Item = Mount> {
+        let large = self.used_lfs().and_then(|store| store.0.join("objects").canonicalize().ok());
+        self.history.iter().cloned().chain(large.map(|dir| Mount::bind(dir, LARGE_FILES, Access::ReadOnly)))
+    }
+
+    fn begin(&self, dir: &Path, work: &Work, plumbing: &Plumbing) -> Result<()> {
+        let mut config = self.config.clone();
+        // Many builds begin with `git submodule update --init`, which then has nothing to do.
+        for (module, _) in plumbing.filled(&work.commit)? {
+            config += &format!("[submodule \"{}\"]\nupdate = none\n", escaped(&module.name));
+        }
+        if self.used_lfs().is_some() {
+            config += LFS_CONFIG;
+            // LFS would put its own hook here, which uploads. That is for the engine to do.
+            fs_err::create_dir_all(dir.join("hooks"))?;
+            fs_err::write(dir.join("hooks/pre-push"), "#!/bin/sh\n")?;
+            fs_err::set_permissions(dir.join("hooks/pre-push"), PermissionsExt::from_mode(0o755))?;
+        }
+        write_skeleton(dir, &self.repo, work.branch(), &config, &self.excludes)
     }
 
     /// A repository with `work` checked out as `index` describes it.
-    pub(crate) fn create(&self, dir: &Path, work: &Work, index: &Path) -> Result<()> {
-        write_skeleton(dir, &self.repo, work.branch(), &self.config, &self.excludes)?;
+    pub(crate) fn create(&self, dir: &Path, work: &Work, index: &Path, plumbing: &Plumbing) -> Result<()> {
+        self.begin(dir, work, plumbing)?;
         fs_err::write(dir.join("objects/info/alternates"), OBJECTS)?;
         fs_err::write(dir.join("packed-refs"), &self.refs)?;
         set_branch(dir, work)?;
@@ -55,7 +95,7 @@ impl PrivateGit {
         files: &Edits,
         plumbing: &Plumbing,
     ) -> Result<()> {
-        write_skeleton(dir, &self.repo, work.branch(), &self.config, &self.excludes)?;
+        self.begin(dir, work, plumbing)?;
         if files.is_empty() {
             return Ok(());
         }
@@ -74,6 +114,10 @@ impl PrivateGit {
         fs_err::remove_file(dir.join("files.pack"))?;
         set_branch(dir, &Work { commit, ..work.clone() })
     }
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"")
 }
 
 fn set_branch(dir: &Path, work: &Work) -> Result<()> {

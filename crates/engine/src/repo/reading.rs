@@ -91,6 +91,15 @@ impl Git {
         Ok(entries.into_iter().collect())
     }
 
+    /// What a commit has at `path`, unless that is a directory. No link is followed.
+    pub(super) fn entry(&self, commit: &str, path: &Path) -> Result<Option<Entry>> {
+        let mut tree = self.tree(Some(commit))?;
+        for name in path.parent().into_iter().flatten() {
+            tree = self.tree(tree.get(&[name.as_encoded_bytes(), b"/"].concat()).map(|dir| &*dir.id))?;
+        }
+        Ok(path.file_name().and_then(|name| tree.remove(name.as_encoded_bytes())))
+    }
+
     pub(crate) fn edits(&self, from: &str, to: &str) -> Result<Edits> {
         let files = self.differences(from, to)?.into_iter().filter(|change| !change.is_dir);
         Ok(files.map(|change| (change.path, change.now)).collect())

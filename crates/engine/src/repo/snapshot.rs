@@ -47,6 +47,9 @@ impl Repo {
     fn ignoring(&self, settings: &Settings, scratch: &Path) -> Result<Git> {
         let excludes = scratch.join("excludes");
         fs_err::write(&excludes, &settings.excludes)?;
-        Ok(self.git.configured("core.excludesFile", &excludes))
+        // LFS must not download, since a step may have written the `.lfsconfig` that says from where.
+        let git =
+            self.git.configured("lfs.url", "file:///dev/null").configured("lfs.skipDownloadErrors", "true");
+        Ok(git.configured("core.excludesFile", &excludes))
     }
 }

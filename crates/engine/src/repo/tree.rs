@@ -21,6 +21,12 @@ pub(crate) struct Entry {
     pub(crate) id: String,
 }
 
+impl Entry {
+    pub(crate) fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
+}
+
 /// What each changed path became; nothing if it was deleted.
 pub(crate) type Edits = BTreeMap<PathBuf, Option<Entry>>;
 

@@ -151,7 +151,7 @@ impl Manifest {
         self.0.iter().filter(|(path, stamp)| other.0.get(*path) != Some(stamp))
     }
 
-    /// Git checks a submodule out as an empty directory, and has no other kind.
+    /// A submodule that is not filled is an empty directory, and a checkout has no other kind.
     fn empty_directories(&self) -> BTreeSet<&Path> {
         let is_empty = |dir: &[u8]| {
             let prefix = [dir, b"/"].concat();

@@ -86,8 +86,12 @@ pub trait Checkout: Send + Sync {
     /// `index` for both together. Returns the files and directories that are gone, each before what it held.
     fn advance(&self, from: (&str, &Path), to: &str, dir: &Path, index: &Path) -> io::Result<Vec<PathBuf>>;
 
-    /// Writes these files of `index`.
-    fn write(&self, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()>;
+    /// Letters and digits that stand for what is written besides the commit's own files, such as a submodule's.
+    /// A checkout can be taken from one commit to another only if this is the same for both.
+    fn supplies(&self, commit: &str) -> io::Result<String>;
+
+    /// Writes these files of `commit`, which `index` describes.
+    fn write(&self, commit: &str, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()>;
 }
 
 /// Creates the directories above `path`, following no link. Says whether the path is then free.

@@ -64,12 +64,13 @@ impl Overlays {
         if let Some(layer) = &*plain {
             return Ok(layer.clone());
         }
-        let turn = self.layers.turn(PLAIN)?;
+        let key = PLAIN.to_string() + &self.source.supplies(commit)?;
+        let turn = self.layers.turn(&key)?;
         turn.lock()?;
-        let layer = match self.layers.find(PLAIN, None, |layer| layer.is_near(commit, &*self.source)) {
+        let layer = match self.layers.find(&key, None, |layer| layer.is_near(commit, &*self.source)) {
             Some(layer) => layer,
             None => {
-                let layer = self.layers.begin(PLAIN, commit, None)?;
+                let layer = self.layers.begin(&key, commit, None)?;
                 delta::write_files(&layer, &*self.source)?;
                 self.layers.publish(&layer).map(|()| layer)?
             }
@@ -223,7 +224,7 @@ impl Workspace for Overlay {
         let files = self.layer.dir.join("files");
         // Git would leave alone a file that is as it should be.
         altered.iter().try_for_each(|path| remove_all(&files.join(path)))?;
-        self.source.write(altered, &files, &self.index)
+        self.source.write(&self.layer.commit, altered, &files, &self.index)
     }
 }
 

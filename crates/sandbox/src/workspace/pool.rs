@@ -2,7 +2,7 @@
 //!
 //! A slot is a directory with a `tree`, its git `index`, a `manifest` of it, and a `lock`. While the tree
 //! is known to be exactly one commit, the file `holds` names that commit. If it only lacks some of that
-//! commit's files, `tidied` says which.
+//! commit's files, `tidied` says which. `supplies` stands for what it has besides.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -47,7 +47,8 @@ impl Pool {
     }
 
     fn holding(&self, commit: &str, lock: Lock) -> io::Result<Option<Slot>> {
-        let holds = |dir: &Path| std::fs::read(dir.join("holds")).is_ok_and(|held| held == commit.as_bytes());
+        let supplies = self.source.supplies(commit)?;
+        let holds = |dir: &Path| note(dir, "holds") == commit && note(dir, "supplies") == supplies;
         for dir in slot_dirs(&self.dir).take_while(|dir| dir.exists()).filter(|dir| holds(dir)) {
             if let Some(slot) = Slot::lock(dir, lock)?.filter(|slot| holds(&slot.dir) && slot.tree.is_dir()) {
                 return Ok(Some(slot));
@@ -59,17 +60,22 @@ impl Pool {
     fn check_out(&self, commit: &str) -> io::Result<(Slot, Manifest)> {
         let free = slot_dirs(&self.dir).find_map(|dir| Slot::lock(dir, File::try_lock).transpose());
         let slot = free.expect("the slots never run out")?;
-        let reusable = slot.manifest().ok().zip(slot.tidied()).and_then(|(manifest, tidied)| {
-            let changed = self.source.differences(&tidied.commit, commit).ok()?;
-            // Attributes change how files are written that are the same in both commits.
-            let is_whole = slot.tree.is_dir() && !changed.iter().any(|path| path.ends_with(".gitattributes"));
-            is_whole.then_some((manifest, changed, tidied.missing))
-        });
+        let supplies = self.source.supplies(commit)?;
+        let is_supplied = note(&slot.dir, "supplies") == supplies;
+        let reusable =
+            slot.manifest().ok().filter(|_| is_supplied).zip(slot.tidied()).and_then(|(manifest, tidied)| {
+                let changed = self.source.differences(&tidied.commit, commit).ok()?;
+                // Attributes change how files are written that are the same in both commits.
+                let is_whole =
+                    slot.tree.is_dir() && !changed.iter().any(|path| path.ends_with(".gitattributes"));
+                is_whole.then_some((manifest, changed, tidied.missing))
+            });
         // With these gone, a checkout that is cut short is thrown away.
         ["holds", "tidied", "manifest"].iter().try_for_each(|name| slot.forget(name))?;
         if reusable.is_none() {
             slot.empty()?;
             fs_err::create_dir(&slot.tree)?;
+            fs_err::write(slot.dir.join("supplies"), supplies)?;
         }
         self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
         let manifest = match reusable {
@@ -126,6 +132,10 @@ impl Workspaces for Pool {
             self.check_out(commit)?.0.mark(commit)?;
         }
     }
+}
+
+fn note(slot: &Path, name: &str) -> String {
+    std::fs::read_to_string(slot.join(name)).unwrap_or_default()
 }
 
 fn slot_dirs(pool: &Path) -> impl Iterator<Item = PathBuf> {

@@ -52,7 +52,7 @@ impl Views<'_> {
                     self.deleted(path.clone(), kind, &mut changes)?;
                 }
                 let place = match origin {
-                    // Git checks a submodule out as an empty directory, and has no other kind.
+                    // A submodule that is not filled is an empty directory, and a checkout has no other kind.
                     _ if was_dir == Some(true) && fs_err::read_dir(&old)?.next().is_none() => {
                         Origin::Submodule
                     }

@@ -81,7 +81,7 @@ impl Shelf {
         let command =
             (&suite.code, &suite.dir, &setting.env, &setting.path_env, passed, &workshop.view.env, tools);
         let surroundings = (&setting.network, &plan.setup, &plan.services, workshop.furnishings());
-        let tree = tree_hash(&workshop.plumbing.git, commit)?;
+        let tree = (tree_hash(&workshop.plumbing.git, commit)?, workshop.plumbing.supplies(commit)?);
         let any_files =
             Digest::of(serde_json::to_vec(&(env!("CARGO_PKG_VERSION"), tree, command, surroundings))?);
         let exact = Digest::of(serde_json::to_vec(&(&any_files, &setting.files))?);
