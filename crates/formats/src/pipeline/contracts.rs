@@ -26,9 +26,9 @@ const OWN_KEYS: &[(&[&str], &[&str])] = &[
         &["test_diff", "test_count_baseline"],
         &["test_file_pattern", "test_func_pattern", "max_test_deletions", "base_ref"],
     ),
-    (&["source_diff"], &["min_files"]),
+    (&["source_diff"], &["min_files", "append_only", "pending_mark"]),
     (&["source_diff", "coverage"], &["glob", "exclude"]),
-    (&["coverage"], &["every", "named_by"]),
+    (&["coverage"], &["every", "named_by", "earlier"]),
     (&["findings"], &["report"]),
     (&["demo"], &["demos"]),
     (&["event_contains"], &["events"]),
@@ -243,17 +243,8 @@ impl Compiler<'_> {
             let message = "this test command runs nothing, so it would always pass";
             self.errors.add(&node.get("command").span, message, "write the command that runs the tests");
         }
-        self.protect_executed(&script.code, &dir);
+        self.files.protect_executed(&script.code, &dir);
         Some(CheckKind::TestSuite { script, dir, timeout, rules })
-    }
-
-    /// No step may change the files that `code` runs.
-    pub(super) fn protect_executed(&mut self, code: &str, dir: &RelPath) {
-        for path in shell::executed_files(code, dir) {
-            if !self.files.on_disk(&path).is_dir() {
-                self.files.rely_on(&path);
-            }
-        }
     }
 
     fn test_dir(&mut self, node: &Node, scope: &Scope, mounts: &[Mount]) -> Option<RelPath> {

@@ -41,7 +41,7 @@ impl Compiler<'_> {
             },
             on_failure: if is_advice { OnCheckFailure::Warn } else { OnCheckFailure::Fail },
         });
-        self.protect_executed(quick, dir);
+        self.files.protect_executed(quick, dir);
         (script.code, rules.is_quick) = (quick.into(), true);
         check
     }

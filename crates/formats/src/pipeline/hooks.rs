@@ -120,7 +120,7 @@ impl Compiler<'_> {
                 Task::Judge(Box::new(judge))
             }
             _ => {
-                self.protect_executed(text, &RelPath::default());
+                self.files.protect_executed(text, &RelPath::default());
                 Task::Command(text.into())
             }
         };

@@ -25,7 +25,7 @@ pub(super) fn targets(reader: &mut Reader, config: &Config, wave: &Document) -> 
     let targets: Vec<_> =
         wave.eval_targets.iter().filter_map(|it| reader.errors.keep(target(it, families))).collect();
     for measure in targets.iter().flat_map(|target| &target.benchmarks).flat_map(|it| &it.measure) {
-        reader.protect_executed(&measure.command);
+        reader.files.protect_executed(&measure.command, &Default::default());
     }
     targets
 }

@@ -207,10 +207,6 @@ impl Reader {
         is_present.then(|| self.read(path, &Span::NOWHERE))?
     }
 
-    fn protect_executed(&mut self, code: &str) {
-        self.files.protect_executed(code, &RelPath::default());
-    }
-
     /// For a file that agents go on editing.
     fn unprotected<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
         let relied_on = self.files.relied_on.clone();

@@ -72,7 +72,7 @@ impl Reader {
             let suggestion = "name a program and its arguments; put anything more in a script";
             self.errors.add(&node.span, "`command` is not run by a shell", suggestion);
         }
-        self.protect_executed(code);
+        self.files.protect_executed(code, &Default::default());
         words
     }
 
