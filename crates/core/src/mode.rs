@@ -40,6 +40,11 @@ pub struct Validation {
     pub timeout: Duration,
 }
 
+/// The id of the gate at which a person lets this deploy step start.
+pub fn gate_before(step: &str) -> String {
+    format!("{step}.approval")
+}
+
 impl Step {
     /// How many of its first checks validate an environment.
     pub fn validations(&self) -> usize {

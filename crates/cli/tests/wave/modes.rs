@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
-use wavelock_testkit::{MockModel, Project, Reply};
+use wavelock_testkit::{MockModel, Outcome, Project, Reply, eventually};
 
 use crate::support::{add_pipeline, agent, command, project, states, tested_by};
 use crate::wave_closure::{self, CONTRACT, PROOF, reviewer, role, set_up, worker};
@@ -70,9 +70,9 @@ fn deployer(code: &str) -> String {
     wave_closure::agent("D1", &sections, "release.txt", &format!("SAY='{PROOF}'; {code}"))
 }
 
-fn approve(project: &Project, code: i32) {
+fn approve(project: &Project, code: i32) -> Outcome {
     project.wave(&["approve"]).exits(0);
-    project.wave(&["resume"]).exits(code);
+    project.wave(&["resume"]).exits(code)
 }
 
 #[test]
@@ -106,6 +106,45 @@ fn a_deploy_waits_for_a_person_and_alone_gets_its_environment() {
     assert_eq!(project.sh(&format!("grep -rl {DSN} .git/wave | wc -l")), "0");
     assert_eq!(project.sh("grep -rl 'masked PROD_DSN' .git/wave/runs | wc -l"), "1");
     assert_eq!(project.replays()["from_record"], json!({"validation": 1}));
+    assert_eq!(project.status()["unapproved"], json!([]));
+
+    project.wave(&["continue", "once more"]).exits(43).says("May ship start?");
+    assert_eq!(site.log(), "deploy/good health");
+    approve(project, 0);
+    assert_eq!(site.log(), "deploy/good health deploy/good health");
+    project.replays();
+}
+
+#[test]
+fn work_that_a_person_sends_back_to_a_deploy_passes_its_gate_again() {
+    let site = Site::new("oversight");
+    site.project.pipeline(json!([
+        agent("ship", &format!("{}; echo x >> notes.txt", site.deploy("good")), on_prod(json!({}))),
+        {"id": "review", "gate": {"type": "approval"}, "dependencies": ["ship"]},
+        agent("tidy", "echo x > tidy.txt", json!({"dependencies": ["review"]})),
+    ]));
+    let project = site.consent(&["run", "p", "x"]);
+    project.run().exits(43);
+    approve(project, 43);
+    project.wave(&["send-back", "--note", "again"]).exits(0);
+    project.wave(&["resume"]).exits(43).says("May ship start?");
+    assert_eq!(site.log(), "deploy/good health");
+    approve(project, 43);
+    approve(project, 0).says("Changed after the gate, and not approved: tidy.txt");
+}
+
+#[test]
+fn a_deploy_that_is_cancelled_is_validated_and_rolled_back() {
+    let site = Site::new("dark-factory");
+    let code = format!("{}; sleep 600", site.deploy("bad"));
+    site.project.pipeline(json!([command("ship", &code, on_prod(json!({})))]));
+    let project = site.consent(&["run", "p", "x"]);
+    let run = project.spawn(&["run", "p", "x"]);
+    eventually("it has deployed", || site.log() == "deploy/bad");
+    project.wave(&["cancel"]).exits(0).says("cancelled");
+    assert_eq!(site.log(), "deploy/bad health rollback");
+    Outcome::from(run.wait_with_output().unwrap()).exits(1).says("it was rolled back");
+    project.replays();
 }
 
 #[test]
@@ -116,6 +155,8 @@ fn a_failed_validation_is_rolled_back_and_a_sound_environment_is_not() {
     let project = site.consent(&["run", "p", "x"]);
     project.run().exits(0);
     assert_eq!(site.log(), "deploy/good health");
+    project.wave(&["rerun"]).exits(0).says("runs: it deploys");
+    assert_eq!(site.log(), "deploy/good health deploy/good health");
 
     run(site.deploy("bad")).exits(1).says("`prod` is not sound, and it was rolled back");
     assert!(site.log().ends_with("health deploy/bad health rollback"), "{}", site.log());
@@ -154,7 +195,11 @@ fn a_wave_deploys_tested_work_and_asks_again_when_it_comes_back() {
     ];
     set_up(&site.project, json!({"testCommand": "test -f a.txt -a -z \"$PROD_DSN\""}), &parts);
     let project = site.consent(&["launch"]);
-    project.wave(&["launch"]).exits(43).says("tests: test_suite passed").says("May D1 start?");
+    project
+        .wave(&["launch"])
+        .exits(43)
+        .says("tests: test_suite passed")
+        .says("May D1 start? If it fails, it is tried again without asking, 2 times in all.");
     assert_eq!(site.log(), "");
     approve(project, 43);
     assert_eq!(site.log(), "deploy/good health");

@@ -263,8 +263,7 @@ impl Run {
     pub(super) fn call_back(&mut self, index: usize, about: &[String], onto: &[StepKey]) {
         let node = &self.nodes[index];
         // A person approves a deploy for one exact tree.
-        let mut needs = node.needs.iter().copied().filter(|_| node.step.policy.environment.is_some());
-        let gate = needs.find(|&need| self.nodes[need].step.is_gate());
+        let gate = self.gate_of(node);
         let had = |record: &Record| about.contains(&record.id) && !record.is_blocking();
         let asked = node.seat.asked.iter().filter(|it| !had(it) && !self.is_delivered(it)).cloned().collect();
         let (first, helpers) = (gate.unwrap_or(index), onto.iter().filter_map(|key| self.index.get(key)));

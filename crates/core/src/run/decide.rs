@@ -54,6 +54,16 @@ impl Run {
             Phase::Checking { next, running: false } if next >= node.step.checks.len() => {
                 self.finish(node, When::Success, None)
             }
+            // A deploy is validated even when the run is stopping.
+            Phase::Checking { next, running: false }
+                if self.stopping.is_none() || next < node.step.validations() =>
+            {
+                Some(Event::CheckStarted {
+                    at: node.at(),
+                    index: next,
+                    kind: node.step.checks[next].kind.name().into(),
+                })
+            }
             _ if self.stopping.is_some() => None,
             Phase::Waiting => self.begin(node, room),
             Phase::Ready if room.is_free => Some(match (&node.merge, &node.output) {
@@ -65,11 +75,6 @@ impl Run {
                     is_final: node.is_final,
                 },
                 _ => Event::AttemptStarted { at: node.next_attempt(), from: node.work()?.clone() },
-            }),
-            Phase::Checking { next, running: false } => Some(Event::CheckStarted {
-                at: node.at(),
-                index: next,
-                kind: node.step.checks[next].kind.name().into(),
             }),
             Phase::Failing => self.after_failure(node),
             Phase::Returning(target) => self.reroute_to(node, &[target]),

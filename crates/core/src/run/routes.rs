@@ -89,7 +89,8 @@ impl Run {
 
     /// Waits until nothing that it would reopen is under way.
     pub(super) fn reroute_to(&self, node: &Node, targets: &[usize]) -> Option<Event> {
-        let is_still = self.reopened_by(targets).into_iter().all(|index| !self.nodes[index].is_in_flight());
+        let reopened = self.reopened_by(&self.with_gates(targets));
+        let is_still = reopened.into_iter().all(|index| !self.nodes[index].is_in_flight());
         let to = targets.iter().map(|&target| self.nodes[target].key.step.clone()).collect();
         is_still.then(|| Event::Rerouted { at: node.at(), to })
     }
@@ -166,6 +167,7 @@ impl Run {
     }
 
     pub(super) fn reroute(&mut self, from: usize, targets: &[usize]) {
+        let targets = &self.with_gates(targets);
         // A gate has no output, nor has a step whose own steps failed, and reopening either forgets its input.
         if let Some(work) = self.failed_leaf(&self.nodes[from]).work().cloned() {
             let output = self.nodes[from].output.get_or_insert_with(|| Output::of(work.clone()));

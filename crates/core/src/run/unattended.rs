@@ -1,12 +1,32 @@
-//! What a run does where it would wait for a person, and there is none.
+//! The gates before deploys, and what a run does where it would wait for a person and there is none.
 
 use super::{Node, Phase, Run};
 use crate::Work;
 use crate::approval::Question;
 use crate::event::{Event, Outcome, Status};
-use crate::mode::Mode;
+use crate::mode::{Mode, gate_before};
 
 impl Run {
+    /// The gate at which a person lets this step deploy.
+    pub(super) fn gate_of(&self, node: &Node) -> Option<usize> {
+        let deploys = node.planned.holds(|step| step.policy.environment.is_some());
+        let key = deploys.then(|| node.key.sibling(&gate_before(&node.planned.id)))?;
+        self.index.get(&key).copied().filter(|&gate| self.nodes[gate].step.is_gate())
+    }
+
+    /// A deploy is approved for one tree, so work that is sent to it goes to its gate too.
+    pub(super) fn with_gates(&self, targets: &[usize]) -> Vec<usize> {
+        let gates = targets.iter().filter_map(|&target| self.gate_of(&self.nodes[target]));
+        gates.filter(|gate| !targets.contains(gate)).chain(targets.iter().copied()).collect()
+    }
+
+    /// Whether a person approved of work, and did not merely let a deploy start.
+    pub fn was_reviewed(&self) -> bool {
+        let permits = Vec::from_iter(self.nodes.iter().filter_map(|node| self.gate_of(node)));
+        let is_permit = |key| permits.iter().any(|&gate| &self.nodes[gate].key == key);
+        self.approvals().any(|approval| !approval.witness.automatic && !is_permit(&approval.at.key))
+    }
+
     pub(super) fn unattended(&self, next: Event) -> Event {
         match next {
             _ if self.plan.mode != Mode::DarkFactory => next,

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use wavelock_core::Cause;
 use wavelock_core::event::{Event, Status};
-use wavelock_core::mode::Mode;
-use wavelock_core::plan::Plan;
+use wavelock_core::mode::{Mode, Validation};
+use wavelock_core::plan::{Check, CheckKind, OnCheckFailure, Plan};
 
-use crate::world::{World, step};
+use crate::world::{World, step, tested};
 
 #[test]
 fn an_unattended_run_fails_where_another_waits_and_can_be_resumed() {
@@ -28,4 +28,23 @@ fn an_unattended_run_fails_where_another_waits_and_can_be_resumed() {
         world.succeed_in_everything();
         assert_eq!(world.run.status(), Some(Status::Completed));
     }
+}
+
+#[test]
+fn a_run_that_is_stopping_validates_a_finished_deploy_and_makes_no_other_check() {
+    let mut ship = tested(step("ship", &[]));
+    let validation = Validation {
+        environment: "prod".into(),
+        command: "ok".into(),
+        rollback: None,
+        timeout: ship.timeout,
+    };
+    ship.checks
+        .insert(0, Check { kind: CheckKind::Validation(validation), on_failure: OnCheckFailure::Fail });
+    let mut world = World::new(vec![ship], 1);
+    world.feed(Event::CancelRequested);
+    world.answer("ship", None);
+    assert!(matches!(world.journal.last(), Some(Event::CheckStarted { index: 0, .. })));
+    world.answer("ship", None);
+    assert_eq!(world.run.status(), Some(Status::Cancelled));
 }

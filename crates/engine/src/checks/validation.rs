@@ -28,9 +28,10 @@ impl ValidationCheck {
         Ok(Self { validation: validation.clone(), setting })
     }
 
+    /// Stopping the run stops neither command: that would leave a deploy unexamined, or half undone.
     pub(crate) fn run(&self, bench: &Bench) -> Result<Judged> {
         let Validation { environment, command, rollback, .. } = &self.validation;
-        let Some(fault) = self.fault_of(command, "validation.", bench, bench.stop)? else {
+        let Some(fault) = self.fault_of(command, "validation.", bench)? else {
             return Ok(Judged::passed(format!("`{environment}` passed its validation")));
         };
         let sequel = match rollback {
@@ -39,8 +40,7 @@ impl ValidationCheck {
                 let notice =
                     format!("warning: `{environment}` failed its validation, and is being rolled back");
                 (bench.reporter)(Activity::Notice(notice));
-                // Half a rollback is worse than none, so stopping the run does not stop it.
-                let ended = self.fault_of(rollback, "rollback.", bench, &Stop::new()?);
+                let ended = self.fault_of(rollback, "rollback.", bench);
                 match ended.unwrap_or_else(|error| Some(format!("{error:#}"))) {
                     None => "it was rolled back".into(),
                     Some(why) => format!("THE ROLLBACK FAILED TOO: {why}"),
@@ -51,8 +51,8 @@ impl ValidationCheck {
             .into())
     }
 
-    fn fault_of(&self, code: &str, label: &str, bench: &Bench, stop: &Stop) -> Result<Option<String>> {
-        let (reporter, log) = (bench.reporter.clone(), bench.log.clone());
+    fn fault_of(&self, code: &str, label: &str, bench: &Bench) -> Result<Option<String>> {
+        let (reporter, log, stop) = (bench.reporter.clone(), bench.log.clone(), &Stop::new()?);
         let bench = Bench { workshop: bench.workshop, reporter, log, stop, runs_tests: false };
         let chamber = Chamber::open(bench.workshop, &self.setting)?;
         let (failure, _) =
@@ -61,7 +61,7 @@ impl ValidationCheck {
     }
 }
 
-/// An attempt that fails gets no checks, but may have deployed half of its work.
+/// An attempt that fails or is stopped gets no checks, but may have deployed half of its work.
 pub(crate) struct Aftercare(AttemptKey, Result<ValidationCheck>);
 
 impl Aftercare {
@@ -72,14 +72,18 @@ impl Aftercare {
     }
 
     pub(crate) fn give(self, workshop: &Workshop, reporter: Reporter, failure: &mut Failure) {
-        if failure.cause == Cause::Stopped {
-            return;
-        }
-        let found = match self.1.and_then(|it| it.run(&Bench::for_check(workshop, reporter, &self.0, 0))) {
+        // Of a stopped attempt, only the notices are shown.
+        let is_stopped = failure.cause == Cause::Stopped;
+        let tell = |text: &str| is_stopped.then(|| reporter(Activity::Notice(format!("warning: {text}"))));
+        tell("it was stopped in mid-deploy, so its environment is validated before the run ends");
+        let bench = Bench::for_check(workshop, reporter.clone(), &self.0, 0);
+        let found = match self.1.and_then(|it| it.run(&bench)) {
             Ok(Judged { verdict: Verdict::Failed(reason), .. }) => reason,
             Ok(_) => "The environment still passes its validation.".into(),
             Err(error) => format!("The environment could not be validated: {error:#}"),
         };
+        let found = workshop.broker.secrets.mask_text(&found);
+        tell(&found);
         failure.message = format!("{}\n{found}", failure.message);
     }
 }

@@ -165,10 +165,10 @@ fn unapproved(git: &Git, run: &Run, work: &Work, change: &Change) -> Result<BTre
 }
 
 impl crate::Engine {
-    /// The same, for the result that lands.
+    /// The same, for the result that lands. Work is meant to follow the gate before a deploy.
     pub fn unapproved(&self, run: &Run) -> Result<BTreeSet<String>> {
         let git = &self.repo.git;
-        let Some(work) = run.results().last().filter(|_| run.approvals().next().is_some()) else {
+        let Some(work) = run.results().last().filter(|_| run.was_reviewed()) else {
             return Ok(BTreeSet::new());
         };
         unapproved(git, run, work, &Change::between(git, &work.line.origin, &work.commit)?)

@@ -58,6 +58,9 @@ impl Review<'_> {
             None => return again("it is new"),
             Some(node) if node.phase == Phase::Ended(Outcome::Bypassed) => return Ok(Fate::IfRouted),
             Some(node) if !node.is_completed() => return again("it did not complete"),
+            Some(_) if step.holds(|it| it.policy.environment.is_some()) => {
+                return again("it deploys, and its environment may have changed since");
+            }
             Some(node) => node,
         };
         if let Some(change) = definition::change(maker, plan, start, step) {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wavelock_core::evidence::{TestPhase, TestRules};
-use wavelock_core::mode::Mode;
+use wavelock_core::mode::{Mode, gate_before};
 use wavelock_core::plan::{Action, Check, CheckKind, OnCheckFailure, Step};
 use wavelock_core::{Part, RelPath, Script};
 
 use super::compiler::Compiler;
 use super::step::Kind;
-use crate::profile::{Deploys, gate_before};
+use crate::profile::Deploys;
 use crate::shell::runs_nothing;
 use crate::yaml::Node;
 

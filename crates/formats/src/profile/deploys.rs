@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wavelock_core::approval::Gate;
-use wavelock_core::mode::{Mode, Validation};
-use wavelock_core::plan::{Action, Check, CheckKind, OnCheckFailure, Step, Target, Workspace};
-use wavelock_core::{Destination, Policy, Reason, RelPath, Template, Topic};
+use wavelock_core::mode::{Mode, Validation, gate_before};
+use wavelock_core::plan::{Action, Check, CheckKind, OnCheckFailure, Step, Workspace};
+use wavelock_core::{Destination, Reason, RelPath, Template, Topic};
 
 use super::{check, find, id_of, keys};
 use crate::diagnostics::{Diagnostics, printable};
@@ -134,16 +134,18 @@ impl Site {
             .insert(0, Check { kind: CheckKind::Validation(validation), on_failure: OnCheckFailure::Fail });
     }
 
-    /// Puts a gate before the step `id`, on every way that leads to it.
+    /// Puts a gate before the step `id`.
     pub(crate) fn guard(&self, id: &str, steps: &mut Vec<Arc<Step>>) {
         let Some(index) = steps.iter().position(|step| step.id == id) else { return };
         let (step, name) = (Arc::make_mut(&mut steps[index]), gate_before(id));
-        let question = Template::text(format!("May {id} start?\n{}", self.terms()));
+        let retries = match step.retry.max_attempts {
+            ..=1 => String::new(),
+            most => format!(" If it fails, it is tried again without asking, {most} times in all."),
+        };
+        let question = Template::text(format!("May {id} start?{retries}\n{}", self.terms()));
         let gate = Step {
             needs: step.needs.clone(),
             soft_needs: step.soft_needs.clone(),
-            // So that a failure which names the step's files comes by way of the gate.
-            policy: Policy { write: step.policy.write.clone(), ..Policy::default() },
             workspace: match &step.workspace {
                 Workspace::Mounts(_) => Workspace::default(),
                 project => project.clone(),
@@ -154,16 +156,5 @@ impl Site {
         };
         step.needs.push(name.clone());
         steps.insert(index, Arc::new(gate));
-        for route in steps.iter_mut().flat_map(|step| &mut Arc::make_mut(step).routes) {
-            if let Target::Steps(ids) | Target::Owners(ids) = &mut route.to
-                && ids.iter().any(|target| target == id)
-            {
-                ids.push(name.clone());
-            }
-        }
     }
-}
-
-pub(crate) fn gate_before(step: &str) -> String {
-    format!("{step}.approval")
 }

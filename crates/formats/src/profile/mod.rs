@@ -13,7 +13,7 @@ use wavelock_core::RelPath;
 use wavelock_core::mode::Mode;
 use wavelock_core::tuning::Object;
 
-pub(crate) use self::deploys::{Deploys, Site, gate_before};
+pub(crate) use self::deploys::{Deploys, Site};
 pub use self::keys::{SURFACES, TEMPLATES};
 use crate::diagnostics::Diagnostics;
 use crate::files::Files;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use wavelock_core::claims::Target as EvalTarget;
 use wavelock_core::evidence::TestRules;
-use wavelock_core::mode::Mode;
+use wavelock_core::mode::{Mode, gate_before};
 use wavelock_core::plan::{
     Action, Agent, Check, CheckKind, Injection, OnCheckFailure, Route, Runtime, Step, Target, When,
 };
@@ -19,7 +19,7 @@ use super::member::Member;
 use super::rules::Rules;
 use super::{AgentLabel, Label, Options, Reader, Role, Wave, catalog, policy, roles};
 use crate::diagnostics::{Diagnostics, printable};
-use crate::profile::{Deploys, gate_before};
+use crate::profile::Deploys;
 use crate::source::Span;
 use crate::yaml::Node;
 
@@ -206,7 +206,7 @@ impl<'a> Compiler<'a> {
             let message = "this test command runs nothing, so it would always pass";
             self.reader.errors.add(&command.span, message, "write the command that runs the tests");
         }
-        self.reader.protect_executed(code);
+        self.reader.files.protect_executed(code, &RelPath::default());
         let seconds = self.config.get("validation.testCommandTimeout").positive();
         let kind = CheckKind::TestSuite {
             script: Script { code: code.into(), values: Vec::new() },

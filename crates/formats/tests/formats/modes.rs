@@ -102,7 +102,7 @@ fn every_form_of_a_step_has_its_environment_and_every_way_to_it_the_gate() {
     assert_eq!(step(&plan, "each").policy.env, ["STAGING"]);
     assert_eq!(step(&plan, "again").policy.env, ["PROD"]);
     assert_eq!(step(&plan, "again").checks[0].kind.name(), "validation");
-    assert_eq!(step(&plan, "b").routes[0].to, Target::Steps(vec!["a".into(), "a.approval".into()]));
+    assert_eq!(step(&plan, "b").routes[0].to, Target::Steps(vec!["a".into()]));
     assert!(step(&plan, "b").policy.env.is_empty() && step(&plan, "each.approval").is_gate());
 
     let misplaced = "steps:
