@@ -40,7 +40,7 @@ impl Adhoc {
         let (lane, profile) = which.open_for_drafts(engine)?;
         let lane = lane.adhoc(&id);
         let mut drafts = Drafts::new(&lane, &profile, false)?;
-        drafts.add(lane.spec_for(&tasks))?;
+        drafts.add(lane.spec_for(&tasks, &profile)?)?;
         let (project, digest) = (lane.project().map(String::from), Digest::of(&drafts.waves[0].request));
         let new = Self { id, created_at, project, lane: lane.name().into(), tasks, digest };
         drafts.files.insert(file(&new.id)?, format!("{:#}\n", json!(new)));

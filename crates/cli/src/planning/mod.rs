@@ -44,14 +44,19 @@ pub(crate) fn save<'a>(
     Ok(())
 }
 
-/// Each wave's title, and who may write what in it.
+/// Each wave's title, and who may write what and deploy where in it.
 pub(crate) fn outline(waves: &[Wave]) -> String {
-    let row = |agent: &AgentLabel| {
-        let owned = Vec::from_iter(agent.owned_paths.iter().map(RelPath::to_string)).join(", ");
-        let owned = if owned == "." { "the whole project".into() } else { owned };
-        [format!("  {}", agent.agent_id), agent.role.name().into(), owned]
+    let wave = |Wave { plan, label, .. }: &Wave| {
+        let row = |agent: &AgentLabel| {
+            let owned = Vec::from_iter(agent.owned_paths.iter().map(RelPath::to_string)).join(", ");
+            let owned = if owned == "." { "the whole project".into() } else { owned };
+            let step = plan.steps.iter().find(|step| step.id == agent.step);
+            let site = step.and_then(|step| step.policy.environment.as_ref()).filter(|id| !id.is_empty());
+            let site = site.map(|id| format!(" on {id}")).unwrap_or_default();
+            [format!("  {}", agent.agent_id), format!("{}{site}", agent.role.name()), owned]
+        };
+        format!("{}\n{}\n\n", plan.description, table(label.agents.iter().map(row)))
     };
-    let wave = |it: &Wave| format!("{}\n{}\n\n", it.plan.description, table(it.label.agents.iter().map(row)));
     waves.iter().map(wave).collect()
 }
 

@@ -265,3 +265,20 @@ fn an_ad_hoc_wave_runs_beside_the_lane_and_can_join_it() {
     wave(&project, "adhoc promote --run", &[id]).exits(2).says("has been edited");
     wave(&project, "adhoc show --run ../x", &[]).exits(2).says("wave adhoc list");
 }
+
+#[test]
+fn an_ad_hoc_task_deploys_only_to_the_environment_that_it_names() {
+    let project = with_waves();
+    let plan = |task: &str| wave(&project, "adhoc plan --task", &[task]);
+    plan("Deploy it").exits(2).says("wave project setup --environment");
+    let profile = json!({"deployEnvironments": [{"id": "prod", "isDefault": true}, {"id": "pre-prod"}]});
+    project.write(".wave/project-profile.json", &profile.to_string());
+    wave(&project, "adhoc plan --task", &["Deploy to Pre-Prod.", "--task", "Provision a queue in prod"])
+        .exits(0)
+        .says("deploy on pre-prod")
+        .says("infra on prod");
+    for unclear in ["Deploy to staging", "Release what is on pre-prod to prod"] {
+        plan(unclear).exits(2).says("name exactly one of prod, pre-prod");
+    }
+    plan("Release the lock in src/lib.txt").exits(0).says("A1  implementation");
+}

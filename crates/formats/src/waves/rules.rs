@@ -3,7 +3,7 @@
 use super::Reader;
 use super::config::Config;
 use super::document::Document;
-use super::member::{Member, Place, rung};
+use super::member::{Member, rung};
 use super::roles::{Role, SINGLE};
 use crate::source::Span;
 
@@ -230,13 +230,16 @@ impl Rules<'_> {
 
     fn overlaps(&mut self, member: &Member, earlier: &[Member]) {
         let in_parallel = |member: &Member| member.is_worker() && !member.role.closes();
-        let meet = |a: &Place, b: &Place| a.covers(&b.path) || b.covers(&a.path);
         for other in earlier.iter().filter(|other| in_parallel(member) && in_parallel(other)) {
-            let mut shared = member.owned.iter().filter(|a| other.owned.iter().any(|b| meet(a, b)));
-            if let Some(place) = shared.next() {
+            let pairs =
+                member.owned.iter().flat_map(|own| other.owned.iter().map(move |theirs| (own, theirs)));
+            let mut shared =
+                pairs.filter(|(own, theirs)| own.covers(&theirs.path) || theirs.covers(&own.path));
+            if let Some((place, theirs)) = shared.next() {
+                let narrower = if place.covers(&theirs.path) { theirs } else { place };
                 let text = format!(
                     "agents {} and {} both own `{}`; their changes will be merged",
-                    other.id, member.id, place.path
+                    other.id, member.id, narrower.path
                 );
                 self.reader.notice(&place.at, &text);
             }

@@ -147,7 +147,9 @@ fn owning_a_protected_file_lifts_it_but_owning_a_directory_above_it_does_not() {
     assert_eq!(step(&wave, "A2").policy.lifted, [Pattern::new(".github/workflows/ci.yml").unwrap()]);
     assert_eq!(breach(&wave, "A2", WAVE), Some(Breach::Protected));
     assert!(
-        wave.notices.iter().any(|notice| notice.contains("A1 and A2 both own `docs`")),
+        wave.notices
+            .iter()
+            .any(|notice| notice.contains("A1 and A2 both own `docs/reference/repository-guidance.md`")),
         "{:?}",
         wave.notices
     );

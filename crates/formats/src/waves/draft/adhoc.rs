@@ -2,7 +2,10 @@
 
 use wavelock_core::RelPath;
 
+use super::fault;
 use super::spec::{Spec, Worker};
+use crate::diagnostics::Diagnostics;
+use crate::profile::Profile;
 use crate::waves::config::path_of;
 use crate::waves::{Lane, Role};
 
@@ -45,6 +48,32 @@ fn words(task: &str) -> impl Iterator<Item = String> {
     task.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
+/// A task's role, and the environment that it works on. That is never guessed.
+fn role_for(task: &str, profile: &Profile) -> Result<(Option<Role>, String), Diagnostics> {
+    let text = task.to_lowercase();
+    let words =
+        Vec::from_iter(text.split_whitespace().map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())));
+    let verb = words.first().copied().unwrap_or_default();
+    let role = VERBS.iter().find(|(_, verbs)| verbs.contains(&verb)).map(|(role, _)| *role);
+    if !matches!(role, Some(Role::Deploy | Role::Infra)) {
+        return Ok((role, String::new()));
+    }
+    let ids = Vec::from_iter(profile.deploy_environments.iter().map(|it| it.id.as_str()));
+    match Vec::from_iter(ids.iter().filter(|id| words.contains(id)))[..] {
+        [id] => Ok((role, id.to_string())),
+        // As in "release the lock".
+        [] if ["release", "terraform"].contains(&verb) => Ok((None, String::new())),
+        _ => {
+            let choice = match ids.join(", ") {
+                all if all.is_empty() => "add one with `wave project setup --environment ID`".into(),
+                all => format!("name exactly one of {all}"),
+            };
+            let message = format!("a task that starts with `{verb}` must say which environment it works on");
+            Err(fault(message, format!("{choice}, or start the task with another word")))
+        }
+    }
+}
+
 impl Lane {
     /// The lane's settings, with this one wave 0 and a state directory of its own.
     pub fn adhoc(mut self, id: &str) -> Self {
@@ -54,25 +83,23 @@ impl Lane {
     }
 
     /// One worker for each task.
-    pub fn spec_for(&self, tasks: &[String]) -> Spec {
+    pub fn spec_for(&self, tasks: &[String], profile: &Profile) -> Result<Spec, Diagnostics> {
         let worker = |task: &String| {
-            let first =
-                task.split_whitespace().next().unwrap_or_default().trim_end_matches(':').to_lowercase();
-            let role = VERBS.iter().find(|(_, verbs)| verbs.contains(&&*first)).map(|(role, _)| *role);
-            Worker { role, goal: task.clone(), owned_paths: self.paths_in(task), ..Worker::default() }
+            let ((role, deploy_environment), owned_paths) = (role_for(task, profile)?, self.paths_in(task));
+            Ok(Worker { role, deploy_environment, goal: task.clone(), owned_paths, ..Worker::default() })
         };
         let is_sensitive =
             |word: String| word == "auth" || SENSITIVE.iter().any(|start| word.starts_with(start));
         let first = tasks.first().and_then(|task| task.trim().lines().next()).unwrap_or_default();
-        Spec {
+        Ok(Spec {
             template: "implementation".into(),
             title: format!("{first:.72}"),
             roles: Some(Vec::from_iter(
                 tasks.iter().flat_map(|it| words(it)).any(is_sensitive).then_some(Role::Security),
             )),
-            agents: tasks.iter().map(worker).collect(),
+            agents: tasks.iter().map(worker).collect::<Result<_, Diagnostics>>()?,
             ..Spec::default()
-        }
+        })
     }
 
     /// The paths that a task mentions, or else the whole project.

@@ -75,6 +75,10 @@ fn agent(spec: &Spec, member: &Worker, config: &Config) -> String {
         section("### Executor", pair("profile", &member.executor_profile)),
         section("### Context7", pair("bundle", &spec.context7.bundle).filter(|_| declares_docs)),
         section("### Capabilities", has_capability.then(|| member.role().name())),
+        section(
+            "### Deploy environment",
+            Some(&member.deploy_environment).filter(|id| !id.trim().is_empty()),
+        ),
         section("### Components", &member.components),
         section("### Deliverables", &member.deliverables),
         section("### Proof artifacts", cast::proof(spec, member, config)),

@@ -58,6 +58,8 @@ pub struct Worker {
     pub agent_id: String,
     pub title: String,
     pub role: Option<Role>,
+    /// In place of the wave's default.
+    pub deploy_environment: String,
     pub executor_profile: String,
     pub goal: String,
     pub owned_paths: Vec<String>,
@@ -83,7 +85,7 @@ const TEMPLATE: [Template; 4] = [
         profile: "implement-fast",
         contract: ["integrated", "none", "unit", "owned"],
         level: "repo-landed",
-        brief: "Reach the goal below with the smallest change that does, and cover it with tests.",
+        brief: "Reach the goal below with the smallest change that does, and test it as far as your paths allow.",
     },
     Template {
         role: Role::Implementation,
