@@ -113,7 +113,9 @@ fn a_pipeline_replays_while_it_waits_once_cancelled_and_once_cleaned() {
     project.wave(&["cancel"]).exits(0);
     assert_eq!(project.replays()["status"], "cancelled");
     project.wave(&["clean", "--all", "--force"]).exits(0);
-    assert_eq!(project.replays()["recomputed"], json!({}));
+    project.wave(&["trace", "export"]).exits(2).says("cleaned since it was exported");
+    assert_eq!(project.replay(&export(&project, "cleaned")).exits(0).json()["recomputed"], json!({}));
+    project.sh("mkdir here && cd here && wave trace export --to . && wave replay .");
 }
 
 #[test]

@@ -37,7 +37,17 @@ impl Engine {
             ));
         }
         let path = to.map_or_else(|| self.state_dir().join("traces").join(id), PathBuf::from);
-        let draft = tempfile::tempdir_in(private_dir(path.parent().context("name a directory")?.into())?)?;
+        if to.is_none() && history.run.is_cleaned() && path.exists() {
+            let message = format!("run {id} has been cleaned since it was exported to {}", path.display());
+            return Err(refuse(
+                message,
+                "use that bundle, which has its prompts and logs, or add `--to DIR`",
+            ));
+        }
+        // A directory that the user named is filled and not replaced: a shell may stand in it.
+        let is_given = to.is_some_and(Path::exists);
+        let beside = if is_given { &path } else { path.parent().context("name a directory")? };
+        let draft = tempfile::tempdir_in(private_dir(beside.into())?)?;
 
         let secrets = self.host.secrets().and(self.deploy_secrets(history.run.plan()));
         let written_by = format!("wavelock {}", env!("CARGO_PKG_VERSION"));
@@ -75,10 +85,17 @@ impl Engine {
             }
         }
         fs_err::write(draft.path().join(MANIFEST), serde_json::to_string_pretty(&manifest)? + "\n")?;
-        if to.is_none() {
-            wavelock_sandbox::workspace::remove_all(&path)?;
+        if is_given {
+            for entry in Vec::from_iter(fs_err::read_dir(draft.path())?) {
+                let entry = entry?;
+                fs_err::rename(entry.path(), path.join(entry.file_name()))?;
+            }
+        } else {
+            if to.is_none() {
+                wavelock_sandbox::workspace::remove_all(&path)?;
+            }
+            fs_err::rename(draft.path(), &path)?;
         }
-        fs_err::rename(draft.path(), &path)?;
         let (events, files) = (stored.len(), manifest.files.len());
         Ok(Exported { run_id: id.into(), path, events, files, was_cleaned: history.run.is_cleaned() })
     }

@@ -156,14 +156,18 @@ impl Replay {
 }
 
 /// Nothing for what comes from outside the state machine, and false for what may.
+/// There is no wildcard, so that a new event does not compile until it is placed here.
+#[deny(clippy::wildcard_enum_match_arm)]
 fn is_decided(event: &Event, is_cancelled: bool) -> Option<bool> {
     match event {
         // `wave cancel` ends a run that nobody drives.
         Event::RunEnded { status } => Some(*status != Status::Cancelled || !is_cancelled),
         Event::PublishFailed { .. } => Some(false),
-        Event::Answered { witness, .. } if witness.automatic => Some(true),
-        Event::AttemptEnded { failure: Some(Failure { cause: Cause::Inner, .. }), .. }
-        | Event::AttemptStarted { .. }
+        Event::Answered { witness, .. } => witness.automatic.then_some(true),
+        Event::AttemptEnded { failure, .. } => {
+            matches!(failure, Some(Failure { cause: Cause::Inner, .. })).then_some(true)
+        }
+        Event::AttemptStarted { .. }
         | Event::MergeStarted { .. }
         | Event::Locating { .. }
         | Event::Carried { .. }
@@ -178,7 +182,21 @@ fn is_decided(event: &Event, is_cancelled: bool) -> Option<bool> {
         | Event::StepEnded { .. }
         | Event::Gathering
         | Event::PublishStarted { .. } => Some(true),
-        _ => None,
+        Event::RunStarted(_)
+        | Event::RunResumed
+        | Event::CancelRequested
+        | Event::LimitSet { .. }
+        | Event::Located { .. }
+        | Event::Activity { .. }
+        | Event::CheckEnded { .. }
+        | Event::RetryDue { .. }
+        | Event::Expanded { .. }
+        | Event::Posted { .. }
+        | Event::Published { .. }
+        | Event::Continued(_)
+        | Event::LandStarted { .. }
+        | Event::Landed { .. }
+        | Event::Cleaned => None,
     }
 }
 
