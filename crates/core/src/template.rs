@@ -18,6 +18,8 @@ pub enum Part {
 #[serde(rename_all = "snake_case")]
 pub enum Value {
     Input,
+    /// A file name for the input, which a fork or a rerun keeps.
+    InputSlug,
     RunId,
     /// The branch that was checked out when the run started; empty on a detached `HEAD`.
     LaunchBranch,

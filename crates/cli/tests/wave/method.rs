@@ -9,12 +9,12 @@ use crate::support::{add_pipeline, agent, command, giving, project, states, with
 
 #[test]
 fn feature_follows_its_scenarios() {
-    project().wave(&["test", "feature"]).exits(0).says("passed: 6");
+    project().wave(&["test", "feature"]).exits(0).says("passed: 7");
 }
 
 #[test]
 fn feature_survives_the_drills() {
-    project().wave(&["test", "--drills", "feature"]).exits(0).says("stopped: 43, held: 1");
+    project().wave(&["test", "--drills", "feature"]).exits(0).says("stopped: 42, held: 2");
 }
 
 /// An agent that may write `scope` runs `code`, confined to `files`.
@@ -125,4 +125,20 @@ fn a_run_enters_at_a_stage_and_its_record_names_what_was_left_out() {
     let broken = with(step("a", &[]), json!({"persona": "nobody"}));
     add_pipeline(&project, "p", json!({"stages": stages, "steps": [broken, steps[1]]}));
     project.wave(&["validate", "p"]).exits(2).says("nobody");
+}
+
+#[test]
+fn a_file_named_after_the_request_keeps_its_name_in_a_fork() {
+    let project = project();
+    let step =
+        |id, after: &[&str]| command(id, "echo more >> {{ input_slug }}", json!({"dependencies": after}));
+    project.pipeline(json!([step("a", &[]), step("b", &["a"])]));
+    let request = "../Let people export their_invoices as CSV, or as";
+    project.wave(&["run", "p", request]).exits(0);
+    let names = project.changed();
+    assert!(names[0].starts_with("let-people-export-their-invoices-as-csv-"), "{names:?}");
+    project.wave(&["fork", "--from-step", "b"]).exits(0);
+    assert_eq!((project.changed(), project.result(&names[0]).lines().count()), (names.clone(), 2));
+    project.wave(&["run", "p", &format!("{request} JSON")]).exits(0);
+    assert_ne!(project.changed(), names);
 }

@@ -84,6 +84,9 @@ pub enum CheckKind {
 pub struct Coverage {
     pub every: Listing,
     pub mentions: Mentions,
+    /// A mention counts only at an earlier place in its list, so names that refer to each other form no cycle.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ordered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,12 +122,17 @@ pub struct TestCount {
     pub is_baseline: bool,
 }
 
-/// How many files a step must change.
+/// How many files a step must change, and what it must keep of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceDiff {
     pub min_files: usize,
     pub files: Pattern,
     pub exclude: Vec<Pattern>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_append_only: bool,
+    /// A file that holds this text may lose the lines that hold it. Any other change to it is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_mark: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

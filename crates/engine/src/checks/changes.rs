@@ -1,9 +1,10 @@
 //! Checks on a step's diff.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use wavelock_core::approval::{Hold, HoldKind};
 use wavelock_core::event::Verdict;
 use wavelock_core::plan::{SourceDiff, TestCount};
 use wavelock_core::{Commit, Node, Pattern, Policy, WriteRules};
@@ -42,18 +43,42 @@ impl ChangeCheck {
     pub(super) fn run(&self, workshop: &Workshop) -> Result<Judged> {
         match &self.rule {
             Rule::Tests(rule) => self.count_tests(workshop, rule),
-            Rule::Sources(SourceDiff { min_files, files, exclude }) => {
-                let git = &workshop.plumbing.git;
-                let count = changed(git, [&self.from, &self.to], std::slice::from_ref(files), exclude)?.len();
-                let found = format!("{count} changed files match `{}`", files.as_str());
-                Ok(match count >= *min_files {
-                    true => Judged::passed(found),
-                    false => {
-                        Verdict::Failed(format!("{found} and are not excluded, but {min_files} must")).into()
-                    }
-                })
+            Rule::Sources(rule) => self.judge_sources(&workshop.plumbing.git, rule),
+        }
+    }
+
+    fn judge_sources(&self, git: &Git, rule: &SourceDiff) -> Result<Judged> {
+        let SourceDiff { min_files, files, exclude, is_append_only, pending_mark } = rule;
+        let paths = changed(git, [&self.from, &self.to], std::slice::from_ref(files), exclude)?;
+        let found = format!("{} changed files match `{}`", paths.len(), files.as_str());
+        if paths.len() < *min_files {
+            return Ok(Verdict::Failed(format!("{found} and are not excluded, but {min_files} must")).into());
+        }
+        if !is_append_only && pending_mark.is_none() {
+            return Ok(Judged::passed(found));
+        }
+        let versions = texts(git, &self.from, &paths)?.into_iter().zip(texts(git, &self.to, &paths)?);
+        let mut details = Vec::new();
+        for (path, (old, new)) in paths.iter().map(|path| path.display()).zip(versions) {
+            let now: Vec<_> = new.split_whitespace().collect();
+            if *is_append_only && !now.starts_with(&Vec::from_iter(old.split_whitespace())) {
+                let from = &self.from;
+                return Ok(Verdict::Failed(format!(
+                    "`{path}` may only grow at its end. Put back what it held: `git show {from}:{path}`"
+                ))
+                .into());
+            }
+            let Some(mark) = pending_mark.as_deref().filter(|mark| old.contains(mark)) else { continue };
+            if !old.lines().filter(|line| !line.contains(mark)).flat_map(str::split_whitespace).eq(now) {
+                details.push(format!(
+                    "the pending tests in `{path}` changed by more than losing their `{mark}` lines"
+                ));
             }
         }
+        Ok(match details.is_empty() {
+            true => Judged::passed(format!("{found}, and keep what they must")),
+            false => Verdict::Doubtful(Hold { kind: HoldKind::Tests, details }).into(),
+        })
     }
 
     fn count_tests(&self, workshop: &Workshop, rule: &TestCount) -> Result<Judged> {
@@ -62,13 +87,9 @@ impl ChangeCheck {
         let (files, test) =
             (changed(git, [&from, &self.to], &rule.files, &[])?, regex::Regex::new(&rule.test)?);
         let tests_in = |commit: &str| {
-            let name = |path: &Path| format!("{commit}:{}", path.display()).replace('\n', " ");
             let mut tests = Vec::new();
-            let contents = git.read_files(&files.iter().map(|path| name(path)).collect::<Vec<_>>())?;
-            for (path, content) in files.iter().zip(contents) {
-                let content = String::from_utf8_lossy(content.as_deref().unwrap_or_default());
-                let starts =
-                    content.trim_start_matches('\u{feff}').lines().filter(|line| test.is_match(line));
+            for (path, content) in files.iter().zip(texts(git, commit, &files)?) {
+                let starts = content.lines().filter(|line| test.is_match(line));
                 tests.extend(starts.map(|line| format!("{}: {}", path.display(), line.trim())));
             }
             anyhow::Ok(tests)
@@ -104,4 +125,13 @@ pub(super) fn changed(
     let scope = Policy { write: wanted.into(), deny_write: unwanted.into(), ..Policy::default() };
     let scope = WriteRules::new(&scope, &[], Vec::new())?;
     Ok(git.edits(from, to)?.into_keys().filter(|path| scope.judge(&[path]).is_none()).collect())
+}
+
+/// A file that the commit lacks is empty.
+pub(super) fn texts(git: &Git, commit: &str, paths: &[PathBuf]) -> Result<Vec<String>> {
+    let names = paths.iter().map(|path| format!("{commit}:{}", path.display()).replace('\n', " "));
+    let text = |content: Option<Vec<u8>>| {
+        String::from_utf8_lossy(&content.unwrap_or_default()).trim_start_matches('\u{feff}').to_owned()
+    };
+    Ok(git.read_files(&names.collect::<Vec<_>>())?.into_iter().map(text).collect())
 }

@@ -1,6 +1,6 @@
 //! Every name in one list must be mentioned by another, or in the files that a step changed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,7 @@ use wavelock_core::plan::{Coverage, Listing, Mentions};
 use wavelock_core::{Commit, Pattern, Value};
 use wavelock_formats::schema::json_in;
 
-use super::changes::changed;
+use super::changes::{changed, texts};
 use super::{Judged, start_of, work_of};
 use crate::attempt::Resolver;
 use crate::text::head;
@@ -20,6 +20,8 @@ use crate::workshop::Workshop;
 pub(super) struct CoverageCheck {
     every: Selection,
     place: Place,
+    #[serde(default)]
+    is_ordered: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,7 +38,10 @@ struct Selection {
 }
 
 impl CoverageCheck {
-    pub(super) fn new(resolver: &Resolver, Coverage { every, mentions }: &Coverage) -> Result<Self> {
+    pub(super) fn new(
+        resolver: &Resolver,
+        Coverage { every, mentions, is_ordered }: &Coverage,
+    ) -> Result<Self> {
         let place = match mentions.clone() {
             Mentions::Lists(lists) => {
                 Place::Lists(lists.into_iter().map(|list| Selection::new(resolver, list)).collect())
@@ -46,7 +51,7 @@ impl CoverageCheck {
                 Place::Changes { from, to, files, exclude }
             }
         };
-        Ok(Self { every: Selection::new(resolver, every.clone()), place })
+        Ok(Self { every: Selection::new(resolver, every.clone()), place, is_ordered: *is_ordered })
     }
 
     pub(super) fn run(&self, workshop: &Workshop) -> Result<Judged> {
@@ -59,27 +64,29 @@ impl CoverageCheck {
         let place = match &self.place {
             Place::Lists(lists) => {
                 for list in lists {
-                    missing = &missing - &list.names(false)?;
+                    let named = list.names(false)?;
+                    missing.retain(|name, at| {
+                        named.get(name).is_none_or(|first| self.is_ordered && *first >= *at)
+                    });
                 }
                 format!(
-                    "by `{}`",
+                    "by {}`{}`",
+                    if self.is_ordered { "an earlier " } else { "" },
                     Vec::from_iter(lists.iter().map(|list| list.listing.written.as_str())).join("` or `")
                 )
             }
             Place::Changes { from, to, files, exclude } => {
                 let git = &workshop.plumbing.git;
                 let paths = changed(git, [from, to], std::slice::from_ref(files), exclude)?;
-                let names = paths.iter().map(|path| format!("{to}:{}", path.display()).replace('\n', " "));
-                for content in git.read_files(&names.collect::<Vec<_>>())?.iter().flatten() {
-                    let text = String::from_utf8_lossy(content);
-                    missing.retain(|name| !has_word(&text, name));
+                for text in texts(git, to, &paths)? {
+                    missing.retain(|name, _| !has_word(&text, name));
                 }
                 format!("in a changed file that matches `{}`", files.as_str())
             }
         };
         let every = &self.every.listing.written;
         if !missing.is_empty() {
-            let missing = head(&Vec::from_iter(missing).join(", "), 4000);
+            let missing = head(&Vec::from_iter(missing.into_keys()).join(", "), 4000);
             bail!("each of `{every}` must be named {place}. These are not: {missing}");
         }
         Ok(Judged::passed(format!("each of {count} in `{every}` is named {place}")))
@@ -98,17 +105,20 @@ impl Selection {
         Self { listing, content: content.map_err(|fault| format!("{fault:#}")) }
     }
 
+    /// Each with its first place in the outermost list.
     /// If `is_strict`, a part that is absent is a fault, since a misspelled path would otherwise ask for nothing.
-    fn names(&self, is_strict: bool) -> Result<BTreeSet<String>> {
+    fn names(&self, is_strict: bool) -> Result<BTreeMap<String, Option<usize>>> {
         let written = &self.listing.written;
         let content = self.content.as_deref().map_err(|fault| anyhow::anyhow!("{fault}"))?;
         let root: Json = serde_json::from_str(json_in(content).unwrap_or(content))
             .with_context(|| format!("the artifact of `{written}` is not JSON"))?;
-        let mut found = vec![&root];
+        let mut found = vec![(None, &root)];
         for key in self.listing.pointer.split('/').skip(1) {
-            let parts = found.into_iter().map(|value| match key {
-                "*" => value.as_array().map(|items| items.iter().collect()),
-                _ => value.pointer(&format!("/{key}")).map(|part| vec![part]),
+            let parts = found.into_iter().map(|(at, value)| match key {
+                "*" => value.as_array().map(|items| {
+                    items.iter().enumerate().map(|(index, item)| (at.or(Some(index)), item)).collect()
+                }),
+                _ => value.pointer(&format!("/{key}")).map(|part| vec![(at, part)]),
             });
             let parts: Vec<Option<Vec<_>>> = parts.collect();
             if is_strict && parts.contains(&None) {
@@ -122,7 +132,13 @@ impl Selection {
             _ => is_strict
                 .then(|| bail!("`{written}` gives {}, which is no name", head(&value.to_string(), 200))),
         };
-        found.into_iter().filter_map(name).collect()
+        let mut names = BTreeMap::new();
+        for (at, value) in found {
+            if let Some(name) = name(value).transpose()? {
+                names.entry(name).or_insert(at);
+            }
+        }
+        Ok(names)
     }
 }
 

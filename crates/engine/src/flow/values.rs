@@ -36,6 +36,12 @@ impl Values<'_> {
                 }
                 _ => self.of(caller, value),
             },
+            (Value::InputSlug, _) => {
+                // The journal's copy, in which secrets are masked.
+                let input = Values { input: &run.start().input, ..*self }.of(node, &Value::Input)?;
+                let words = format!("{:.40}", slug(&input).to_lowercase().replace('_', "-"));
+                Ok(format!("{}-{:.6}", words.trim_matches('-'), Digest::of(&input).as_str()))
+            }
             (Value::RunId, Some(caller)) => {
                 let place = run.lasting_name(caller);
                 let name = slug(&place);

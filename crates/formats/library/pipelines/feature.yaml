@@ -12,7 +12,7 @@ rigor: standard
 personas:
   product-owner: &writer
     system_prompt_file: .wave/personas/feature/maker.md
-    permissions: {allowed_tools: [Read, Glob, Grep, Write, Edit, "Bash(git log*)", "Bash(ls *)"]}
+    permissions: {allowed_tools: [Read, Glob, Grep, Write, Edit, "Bash(git log*)", "Bash(git show*)", "Bash(ls *)"]}
     write: [docs/features/]
   architect: *writer
   prober:
@@ -33,7 +33,7 @@ personas:
     write: *tests
   crafter:
     system_prompt_file: .wave/personas/feature/crafter.md
-    permissions: {<<: *tools, deny: ["Write(docs/features/*)"]}
+    permissions: *tools
   product-reviewer: &reviewer
     system_prompt_file: .wave/personas/feature/reviewer.md
     permissions: {allowed_tools: [Read, Glob, Grep, "Bash(git log*)", "Bash(git show*)", "Bash(git diff*)"]}
@@ -49,9 +49,9 @@ steps:
     exec: {source_path: .wave/prompts/feature/discover.md}
     output_artifacts:
       - {name: discovery, path: .wave/output/discovery.json, contract: contracts/feature/discovery.schema.json}
-      - &narrative {name: narrative, path: "docs/features/{{ run.id }}.md", type: markdown}
-    confine_to: &only-the-narrative '["docs/features/{{ run.id }}.md"]'
-    handover: {contract: &narrated {type: source_diff, glob: "docs/features/*.md"}}
+      - &narrative {name: narrative, path: "docs/features/{{ input_slug }}.md", type: markdown}
+    confine_to: &only-the-narrative '["docs/features/{{ input_slug }}.md"]'
+    handover: {contract: &narrated {type: source_diff, glob: "docs/features/*.md", append_only: true}}
     retry: &retry {max_attempts: 3, base_delay: 10ms, no_escalate: true}
     review:
       persona: product-reviewer
@@ -104,7 +104,7 @@ steps:
       criteria:
         - The stories meet all of the request, and add nothing to it.
         - Each criterion has concrete values, so that a test could fail it.
-        - Each demo uses the product, and could not show its text without the feature.
+        - Each demo uses the product, makes its own input, and could not show its text without the feature.
   - id: approve-stories
     stage: discuss
     dependencies: [discuss]
@@ -148,6 +148,7 @@ steps:
       persona: design-reviewer
       criteria:
         - Every story can be built with these components, and each component serves a story.
+        - Each story's demo would work exactly as it is written.
         - No new component repeats what the code has. Search for it.
         - The interfaces are exact enough to write tests against.
   - id: approve-design
@@ -200,6 +201,7 @@ steps:
       criteria:
         - Every criterion of every story has a test that would fail if it were not met.
         - The tests use the public interface that the design gives, and mock only what is outside the product.
+        - Deleting the lines that hold `wave:pending`, and nothing else, switches on each test that fails today.
         - The stories, the design and the tests do not contradict each other.
   - id: approve-tests
     stage: distill
@@ -222,13 +224,14 @@ steps:
           every: &accepted "distill.acceptance.scenarios[*].test"
           named_by: [&planned "roadmap.roadmap.steps[*].tests[*]", "roadmap.roadmap.built[*]"]
         - {type: coverage, stage: distill, every: *planned, named_by: *accepted}
-        - {type: coverage, every: "roadmap.roadmap.steps[*].needs[*]", named_by: "roadmap.roadmap.steps[*].id"}
+        - {type: coverage, every: "roadmap.roadmap.steps[*].needs[*]", named_by: "roadmap.roadmap.steps[*].id", earlier: true}
     retry: *retry
     review:
       persona: design-reviewer
       criteria:
-        - Each step's tests fail before it, and can pass with only its files and the steps that it needs.
-        - Steps that share a file are ordered by `needs`, and `needs` has no cycle.
+        - Each step's tests can pass with only its files and the steps that it needs.
+        - Once the steps that it needs are built in the obvious way, one of each step's tests would still fail.
+        - Steps that share a file are ordered by `needs`.
         - The tests under `built` are not pending, and their code exists.
         - No step names a directory, or a file that it has no reason to change.
 
@@ -248,7 +251,10 @@ steps:
           persona: tester
           exec: {source_path: .wave/prompts/feature/red.md}
           confine_to: "{{ item.test_files }}"
-          handover: {contract: {<<: *suite, phase: red}}
+          handover:
+            contracts:
+              - &only-unmarked {type: source_diff, pending_mark: "wave:pending"}
+              - {<<: *suite, phase: red}
           retry: *retry
           review:
             persona: test-reviewer
@@ -258,8 +264,10 @@ steps:
         - id: green
           persona: crafter
           exec: {source_path: .wave/prompts/feature/green.md}
+          permissions: {deny: ["Write(docs/features/*)"]}
           confine_to: "{{ item.files }}"
-          handover: {contract: {<<: *suite, phase: green, expected_tests: "{{ item.tests }}"}}
+          handover:
+            contracts: [*only-unmarked, {<<: *suite, phase: green, expected_tests: "{{ item.tests }}"}]
           retry: *retry
           review:
             persona: code-reviewer
@@ -277,8 +285,10 @@ steps:
     handover:
       contracts:
         - *narrated
+        - *only-unmarked
         - {<<: *suite, expected_tests: "{{ roadmap.out.roadmap.built }}"}
         - {type: demo, stage: discuss, demos: "{{ discuss.out.stories.stories }}"}
+        - {type: mutation, rigor: exhaustive, threshold: 80}
         - type: agent_review
           persona: code-reviewer
           criteria:
@@ -291,7 +301,6 @@ steps:
           criteria:
             - Judge the whole feature, not only the diff below. `.wave/output/roadmap.json` names its files.
             - No input breaks it. Think through empty, huge, malformed and hostile ones, and failures half way.
-        - {type: mutation, rigor: exhaustive, threshold: 80}
     retry: *retry
   - id: approve-delivery
     stage: deliver

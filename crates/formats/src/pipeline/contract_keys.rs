@@ -95,12 +95,15 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "max_test_deletions": Count, "how many tests may go; 0 by default";
     Optional "base_ref": Text, "the revision whose tests are counted; the step's start by default";
     Optional "min_files": Count, "how many files must change; 1 by default";
+    Optional "append_only": Flag, "those files may only grow at their end";
+    Optional "pending_mark": Text, "text that marks a test file as pending; a change to more than its marked lines is held";
     Optional "glob": GLOB, "the files that count";
     Optional "exclude": OneOrList(&GLOB), "files that do not count";
     Optional "events": List(&EVENT), "what the step's log must have";
     Optional "report": Name, "an artifact in which the engine sets the findings out for people";
     Optional "every": Text, "`STEP.ARTIFACT.PATH`: the names that must be covered";
     Optional "named_by": OneOrList(&Text), "likewise, the names that cover them; one such list or several";
+    Optional "earlier": Flag, "each name must be named by an earlier element of the list";
     Optional "demos": Text, "text that expands to a JSON array of objects with `command` and `shows`";
     Ignored "spec_artifact": Text, "for `spec_derived_test`, which is refused";
     Ignored "test_persona": Text, "likewise";

@@ -31,6 +31,7 @@ impl Compiler<'_> {
         let vertex = &self.graph.steps[scope.step];
         match name.strip_prefix("pipeline_context.").unwrap_or(name) {
             "input" => return Ok(Meaning::Value(Value::Input)),
+            "input_slug" => return Ok(Meaning::Value(Value::InputSlug)),
             "pipeline_id" | "run.id" => return Ok(Meaning::Value(Value::RunId)),
             "branch_name" => return Ok(Meaning::Value(Value::LaunchBranch)),
             "pipeline_name" | "run.name" => return Ok(Meaning::Text(self.around.name.clone())),

@@ -78,7 +78,7 @@ fn deliver(
 fn feature_delivers_in_a_rust_project() {
     static CHANGE: Change = Change {
         test_file: "tests/half.rs",
-        test: "#![cfg(any())]\n#[test]\nfn test_halves() {\n    assert_eq!(calc::half(4), 2);\n}\n",
+        test: "#![cfg(any())] // wave:pending\n#[test]\nfn test_halves() {\n    assert_eq!(calc::half(4), 2);\n}\n",
         file: "src/lib.rs",
         code: "pub fn half(n: u32) -> u32 { n / 2 }",
     };
@@ -101,7 +101,7 @@ fn feature_delivers_in_a_rust_project() {
 fn feature_distills_and_delivers_in_a_python_project() {
     static CHANGE: Change = Change {
         test_file: "tests/test_half.py",
-        test: "import unittest; raise unittest.SkipTest('pending')\nfrom calc import half\n\ndef test_halves():\n    assert half(4) == 2\n",
+        test: "import unittest; raise unittest.SkipTest('wave:pending')\nfrom calc import half\n\ndef test_halves():\n    assert half(4) == 2\n",
         file: "calc.py",
         code: "def half(n): return n // 2",
     };

@@ -12,7 +12,7 @@ files:
     echo "1..$(ls tests/test_*.sh | wc -l)"
     for file in tests/test_*.sh; do
       number=$((number + 1)) name=$(basename "$file" .sh)
-      if grep -q '^# pending' "$file"; then echo "ok $number - $name # SKIP"
+      if grep -q '^# wave:pending' "$file"; then echo "ok $number - $name # SKIP"
       elif sh "$file"; then echo "ok $number - $name"
       else echo "not ok $number - $name"; status=1; fi
     done
@@ -47,15 +47,15 @@ steps:
     run: *narrate
     write:
       tests/test_shouts.sh: |
-        # pending
+        # wave:pending
         # test_shouts
         test "$(echo Hello, Ada | sh src/shout.sh)" = "HELLO, ADA"
       tests/test_leaves.sh: |
-        # pending
+        # wave:pending
         # test_leaves
         test "$(sh src/bye.sh Ada)" = "Bye, Ada"
       tests/test_leaves_loudly.sh: |
-        # pending
+        # wave:pending
         # test_leaves_loudly
         test "$(sh src/bye.sh Ada --loud)" = "BYE, ADA"
       .wave/output/acceptance.json: |

@@ -33,6 +33,8 @@ pub(super) fn source_diff(contract: &Node) -> SourceDiff {
         min_files: contract.get("min_files").positive().map_or(1, |count| count as usize),
         files: contract.get("glob").text().and_then(pattern).unwrap_or_else(Pattern::everything),
         exclude: patterns(contract.get("exclude")),
+        is_append_only: contract.get("append_only").is_true(),
+        pending_mark: contract.get("pending_mark").text().map(String::from),
     }
 }
 

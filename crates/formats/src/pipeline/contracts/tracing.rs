@@ -35,7 +35,11 @@ impl Compiler<'_> {
             ),
             false => Mentions::Changes { files: changes.files, exclude: changes.exclude },
         };
-        Some(CheckKind::Coverage(Box::new(Coverage { every: every?, mentions })))
+        let is_ordered = node.get("earlier").is_true();
+        if is_ordered && !named_by.is_set() {
+            self.errors.add(&node.get("earlier").span, "files have no order", "remove it, or use `named_by`");
+        }
+        Some(CheckKind::Coverage(Box::new(Coverage { every: every?, mentions, is_ordered })))
     }
 
     fn own_artifact(&mut self, node: &Node, scope: &Scope) -> Option<String> {
