@@ -226,10 +226,10 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 return Ok(Attempted::Ended(Ended { failure, ..Ended::default() }));
             }
             let mut result = work()?;
-            if let (Some(aftercare), Attempted::Ended(Ended { failure: Some(failure), .. })) =
+            if let (Some(aftercare), Attempted::Ended(Ended { failure: Some(failure), output, .. })) =
                 (aftercare, &mut result)
             {
-                aftercare.give(workshop, reporter.clone(), failure);
+                aftercare.give(workshop, reporter.clone(), output.as_ref(), failure);
             }
             if let Attempted::Ended(Ended { output: Some(output), failure: None, .. }) = &mut result {
                 links.add_to(output, &workshop.files, &reporter);

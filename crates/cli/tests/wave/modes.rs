@@ -35,7 +35,10 @@ impl Site {
         project.set("PROD_DSN", DSN);
         project.set("GENERAL", "general");
         project
-            .write("health.sh", &format!("test -n \"$PROD_DSN\" && curl -fsS {url}/health\n"))
+            .write(
+                "health.sh",
+                &format!("test -n \"$PROD_DSN\" && curl -fsS {url}/health$(cat .wave/output/tag)\n"),
+            )
             .write("wave.yaml", &manifest.to_string())
             .write(
                 ".wave/project-profile.json",
@@ -136,13 +139,14 @@ fn work_that_a_person_sends_back_to_a_deploy_passes_its_gate_again() {
 #[test]
 fn a_deploy_that_is_cancelled_is_validated_and_rolled_back() {
     let site = Site::new("dark-factory");
-    let code = format!("{}; sleep 600", site.deploy("bad"));
+    let code =
+        format!("mkdir -p .wave/output; echo -v2 > .wave/output/tag; {}; sleep 600", site.deploy("bad"));
     site.project.pipeline(json!([command("ship", &code, on_prod(json!({})))]));
     let project = site.consent(&["run", "p", "x"]);
     let run = project.spawn(&["run", "p", "x"]);
     eventually("it has deployed", || site.log() == "deploy/bad");
     project.wave(&["cancel"]).exits(0).says("cancelled");
-    assert_eq!(site.log(), "deploy/bad health rollback");
+    assert_eq!(site.log(), "deploy/bad health-v2 rollback");
     Outcome::from(run.wait_with_output().unwrap()).exits(1).says("it was rolled back");
     project.replays();
 }

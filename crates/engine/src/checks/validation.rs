@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use wavelock_core::event::{Activity, Verdict};
 use wavelock_core::mode::Validation;
 use wavelock_core::plan::CheckKind;
-use wavelock_core::{AttemptKey, Cause, Failure, RelPath};
+use wavelock_core::{AttemptKey, Cause, Failure, Output, RelPath, put_file};
 use wavelock_sandbox::Stop;
 
 use super::{Bench, Judged};
@@ -71,13 +71,26 @@ impl Aftercare {
         Some(Self(resolver.node.at(), ValidationCheck::new(resolver, validation)))
     }
 
-    pub(crate) fn give(self, workshop: &Workshop, reporter: Reporter, failure: &mut Failure) {
+    pub(crate) fn give(
+        self,
+        workshop: &Workshop,
+        reporter: Reporter,
+        output: Option<&Output>,
+        failure: &mut Failure,
+    ) {
         // Of a stopped attempt, only the notices are shown.
         let is_stopped = failure.cause == Cause::Stopped;
         let tell = |text: &str| is_stopped.then(|| reporter(Activity::Notice(format!("warning: {text}"))));
         tell("it was stopped in mid-deploy, so its environment is validated before the run ends");
         let bench = Bench::for_check(workshop, reporter.clone(), &self.0, 0);
-        let found = match self.1.and_then(|it| it.run(&bench)) {
+        let judged = self.1.and_then(|mut check| {
+            // They may say what was deployed, and where.
+            for (path, digest) in output.into_iter().flat_map(|output| &output.files) {
+                put_file(&mut check.setting.files, path, digest);
+            }
+            check.run(&bench)
+        });
+        let found = match judged {
             Ok(Judged { verdict: Verdict::Failed(reason), .. }) => reason,
             Ok(_) => "The environment still passes its validation.".into(),
             Err(error) => format!("The environment could not be validated: {error:#}"),
