@@ -10,7 +10,7 @@ impl Run {
     /// The gate at which a person lets this step deploy.
     pub(super) fn gate_of(&self, node: &Node) -> Option<usize> {
         let deploys = node.planned.holds(|step| step.policy.environment.is_some());
-        let key = deploys.then(|| node.key.sibling(&gate_before(&node.planned.id)))?;
+        let key = deploys.then(|| node.key.sibling(gate_before(&node.planned.id)))?;
         self.index.get(&key).copied().filter(|&gate| self.nodes[gate].step.is_gate())
     }
 
