@@ -1,14 +1,14 @@
 //! A plan's or a run's steps, and what each waits for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
 use wavelock_core::approval::Leads;
 use wavelock_core::plan::{Action, Expansion, Plan, Step, Target, When};
-use wavelock_core::{Node, Run};
+use wavelock_core::{Node, Run, StepKey};
 
-use crate::run::step_state;
+use crate::run::{in_outline, step_state};
 
 #[derive(Default, Serialize)]
 pub struct Graph {
@@ -39,9 +39,12 @@ pub struct Route {
 
 /// A step among its neighbours, with each group of steps that it runs.
 struct Outline<'a> {
-    id: String,
+    vertex: Vertex,
     step: &'a Step,
-    state: Option<String>,
+    /// In a run: the merges for it, and those of its groups' work.
+    merges: [Vec<Vertex>; 2],
+    /// In a plan. In a run, the step itself turns into one.
+    reworks: Vec<Vertex>,
     /// Its neighbours know it by `name`.
     name: &'a str,
     needs: Vec<&'a str>,
@@ -59,7 +62,16 @@ impl Graph {
     pub fn of_run(run: &Run, is_live: bool) -> Self {
         let top = run.steps().filter(|node| node.key.path.is_empty() && !node.is_merge());
         let mut graph = Self::default();
-        graph.add(running(run, top.collect(), is_live), None);
+        let last = graph.add(running(run, top.collect(), is_live), None);
+        let results = in_outline(run).into_iter().filter(|node| node.key.step.starts_with('+'));
+        let results: BTreeSet<_> =
+            results.filter_map(|node| Some(node.key.step.rsplit_once('+')?.0)).collect();
+        for result in results {
+            graph.chain(
+                merges(run, &StepKey { path: Vec::new(), step: result.into() }, is_live),
+                last.clone(),
+            );
+        }
         graph
     }
 
@@ -80,20 +92,29 @@ impl Graph {
         lines.join("\n  ")
     }
 
+    /// Puts the steps in a row after `needs`, and returns what the next in that row would need.
+    fn chain(&mut self, steps: impl IntoIterator<Item = Vertex>, needs: Vec<usize>) -> Vec<usize> {
+        steps.into_iter().fold(needs, |needs, step| {
+            self.steps.push(Vertex { needs, ..step });
+            vec![self.steps.len() - 1]
+        })
+    }
+
     /// Returns the places of the steps with which the group ends.
     fn add(&mut self, group: Vec<Outline>, parent: Option<usize>) -> Vec<usize> {
         let mut known = HashMap::<&str, (usize, Vec<usize>)>::new();
-        let (mut last, mut routes) = (std::collections::BTreeSet::new(), Vec::new());
-        for Outline { id, step, state, name, needs, groups } in group {
-            let place = self.steps.len();
+        let (mut last, mut routes, mut asides) = (BTreeSet::new(), Vec::new(), Vec::new());
+        for Outline { vertex, step, merges: [before, after], reworks, name, needs, groups } in group {
             let ends = needs.iter().filter_map(|need| known.get(need)).flat_map(|(_, ends)| ends);
             let mut needs: Vec<_> = ends.copied().collect();
             last.retain(|end| !needs.contains(end));
             needs.extend(parent.filter(|_| needs.is_empty()));
-            self.steps.push(Vertex { id, by: doer(step), is_gate: step.is_gate(), state, needs });
+            let place = self.chain(before.into_iter().chain([vertex]), needs)[0];
             let mut ends: Vec<_> =
                 groups.into_iter().flat_map(|inner| self.add(inner, Some(place))).collect();
             ends.extend(ends.is_empty().then_some(place));
+            let ends = self.chain(after, ends);
+            asides.extend(reworks.into_iter().map(|rework| (place, rework)));
             last.extend(ends.iter().copied());
             known.insert(name, (place, ends));
             routes.extend(routes_from(step).into_iter().map(|(to, when)| (place, to, when)));
@@ -101,11 +122,27 @@ impl Graph {
         let route =
             |(from, to, when): (_, &str, &str)| Some(Route { from, to: known.get(to)?.0, when: when.into() });
         self.routes.extend(routes.into_iter().filter_map(route));
+        for (from, rework) in asides {
+            self.routes.push(Route { from, to: self.steps.len(), when: "rework".into() });
+            self.steps.push(rework);
+        }
         last.into_iter().collect()
     }
 }
 
 impl Vertex {
+    fn new(id: String, step: &Step) -> Self {
+        Self { id, by: doer(step), is_gate: step.is_gate(), state: None, needs: Vec::new() }
+    }
+
+    fn of_node(run: &Run, node: &Node, is_live: bool) -> Self {
+        let mut vertex = Self::new(node.key.to_string(), &node.step);
+        if node.is_merge() {
+            vertex.by = if node.is_final { "final checks" } else { "a merge" }.into();
+        }
+        Self { state: Some(step_state(run, node, is_live)), ..vertex }
+    }
+
     pub(crate) fn detail(&self) -> String {
         self.state
             .as_ref()
@@ -123,16 +160,21 @@ fn planned<'a>(prefix: &str, steps: Vec<&'a Arc<Step>>) -> Vec<Outline<'a>> {
             _ => vec![planned(&format!("{id}/"), step.inner())],
         };
         let needs = step.needs.iter().map(String::as_str).collect();
-        Outline { id, step, state: None, name: &step.id, needs, groups }
+        let reworks = step.reworks.iter().filter(|rework| rework.id != step.id);
+        let reworks = reworks.map(|rework| Vertex::new(format!("{prefix}{}", rework.id), rework)).collect();
+        let (vertex, merges) = (Vertex::new(id, step), Default::default());
+        Outline { vertex, step, merges, reworks, name: &step.id, needs, groups }
     };
     steps.into_iter().map(outline).collect()
 }
 
 fn running<'a>(run: &'a Run, nodes: Vec<&'a Node>, is_live: bool) -> Vec<Outline<'a>> {
     let outline = |node: &&'a Node| Outline {
-        id: node.key.to_string(),
+        vertex: Vertex::of_node(run, node, is_live),
         step: &node.planned,
-        state: Some(step_state(run, node, is_live)),
+        merges: ["", "+result"]
+            .map(|stage| merges(run, &node.key.sibling(format!("{}{stage}", node.key.step)), is_live)),
+        reworks: Vec::new(),
         name: &node.key.step,
         needs: match &node.item {
             Some((_, item)) => item.needs.iter().filter_map(|&it| Some(&*nodes.get(it)?.key.step)).collect(),
@@ -141,6 +183,12 @@ fn running<'a>(run: &'a Run, nodes: Vec<&'a Node>, is_live: bool) -> Vec<Outline
         groups: vec![running(run, run.children(node).collect(), is_live)],
     };
     nodes.iter().map(outline).collect()
+}
+
+/// They are named after the step that waits for them.
+fn merges(run: &Run, key: &StepKey, is_live: bool) -> Vec<Vertex> {
+    let found = ["merge", "final"].map(|kind| run.node(&key.sibling(format!("{}+{kind}", key.step))));
+    found.into_iter().flatten().map(|node| Vertex::of_node(run, node, is_live)).collect()
 }
 
 fn doer(step: &Step) -> String {

@@ -54,15 +54,14 @@ pub(crate) fn rows(run: &Run, view: &RunView, graph: &Graph, story: &Story) -> V
     story.attempts.iter().for_each(|attempt| *attempts.entry(&attempt.at.key).or_default() += 1);
     let rows = in_outline(run).into_iter().zip(&view.steps).map(|(node, step)| {
         let bars = bars.remove(&step.id).unwrap_or_default();
-        // A merge is named after the step that waits for it.
-        let owner = step.id.rsplit_once('+').filter(|_| node.is_merge()).map_or(&*step.id, |it| it.0);
+
         Row {
             step: step.id.clone(),
             state: State(step.state.clone()),
             attempts: attempts.get(&node.key).copied().filter(|_| node.expansion().is_none()).unwrap_or(0),
             duration_ms: Millis(bars.iter().map(|bar| bar.end_ms - bar.start_ms).sum()),
             cost_usd: node.usage.into(),
-            is_critical: critical.contains(owner.trim_end_matches("+result")) || owner.starts_with('+'),
+            is_critical: critical.contains(step.id.as_str()),
             bars,
         }
     });

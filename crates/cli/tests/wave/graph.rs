@@ -46,3 +46,27 @@ fn a_pipeline_a_run_and_a_wave_are_drawn() {
     project.wave(&["init", "--waves"]).exits(0);
     project.wave(&["graph", "wave-0"]).exits(0).says("A1<br>").says("-->");
 }
+
+#[test]
+fn a_pipeline_shows_its_reworks_and_a_run_its_merges() {
+    let project = project();
+    let retry = json!({"retry": {"max_attempts": 1, "on_failure": "rework", "rework_step": "mend"}});
+    project.pipeline(json!([
+        command("a", "touch a", retry),
+        command("mend", "true", json!({"rework_only": true})),
+        command("b", "touch b", json!({})),
+        command("both", "touch both", json!({"dependencies": ["a", "b"]})),
+        command("aside", "touch aside", json!({})),
+    ]));
+    project.wave(&["graph", "p"]).exits(0).says("s4[\"mend<br>").says("s0 -. \"rework\" .-> s4");
+    project.run().exits(0);
+    let drawn = project.wave(&["graph"]).exits(0).stdout;
+    let place = |id: &str| {
+        let line = drawn.lines().find(|line| line.contains(&format!("\"{id}<br>completed"))).expect(&drawn);
+        line.trim().split('[').next().unwrap()
+    };
+    let (merge, result) = ("both+merge", "+result+merge");
+    for (from, to) in [("a", merge), ("b", merge), (merge, "both"), ("both", result), ("aside", result)] {
+        assert!(drawn.contains(&format!("{} --> {}\n", place(from), place(to))), "{from}, {to}: {drawn}");
+    }
+}
