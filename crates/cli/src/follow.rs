@@ -33,10 +33,11 @@ pub(crate) fn drive_and_conclude(context: &Context, engine: &Engine, driver: Dri
             }
         };
         let mut history = drive_observed(context, driver, &mut observe)?;
-        while can_ask() && !context.json && gate::prompt(context, engine, &mut history)? {
-            if let Some(driver) = engine.resume(history.id(), &[])? {
-                history = drive_observed(context, driver, &mut observe)?;
-            }
+        while can_ask()
+            && !context.json
+            && let Some(driver) = gate::prompt(context, engine, &mut history)?
+        {
+            history = drive_observed(context, driver, &mut observe)?;
         }
         if !context.json {
             conclude(context, engine, &history, listing.and_then(|listing| listing.join().ok()));

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use wavelock_core::approval::{Answer, Question};
-use wavelock_engine::{Dossier, Engine, History, refuse};
+use wavelock_core::event::Status;
+use wavelock_engine::{Dossier, Driver, Engine, History, refuse};
 
 use crate::context::Context;
-use crate::live::show_dossier;
-use crate::terminal::{ask, forget_typing, note, read_line};
+use crate::live::{TICK, show_dossier};
+use crate::terminal::{ask_with, forget_typing, note, read_line_unless};
 
 /// How much of the patch the prompt shows. `wave diff` has the rest.
 const PATCH_LINES: usize = 400;
@@ -31,14 +32,41 @@ pub(crate) fn open_question(engine: &Engine, history: &History, step: Option<&st
     }
 }
 
-/// Puts the first open question to the person at the terminal. Returns whether they answered.
-pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) -> Result<bool> {
-    let Some(dossier) =
-        engine.dossiers(&history.run)?.into_iter().find(|dossier| dossier.question.takes_approval())
-    else {
-        return Ok(false);
-    };
-    let patch = engine.patch(&dossier.work.line.origin, &dossier.work.commit)?;
+/// Puts the first open question to the person at the terminal. Once it is answered, there or elsewhere, this gives
+/// the driver that takes the run on.
+pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) -> Result<Option<Driver>> {
+    let (journal, id) = (engine.journal()?, history.id().to_string());
+    let mark = journal.mark(Some(&id))?;
+    journal.catch_up(history, |_, _| Ok(()))?;
+    let open = engine.dossiers(&history.run)?.into_iter().find(|dossier| dossier.question.takes_approval());
+    let Some(dossier) = open else { return Ok(None) };
+    let _attending = engine.attend(&id)?;
+    let has_moved_on = || journal.mark(Some(&id)).is_ok_and(|now| now != mark);
+    show(context, engine, &dossier)?;
+    match read_answer(&dossier, |question| read_line_unless(question, has_moved_on))? {
+        Some(answer) => engine.answer(history, &dossier, answer)?,
+        None if has_moved_on() => {
+            // Half an answer must not reach the next question, or the shell.
+            forget_typing();
+            note("\nThis was taken up elsewhere.");
+            while engine.is_live(&id) {
+                std::thread::sleep(TICK);
+            }
+            journal.catch_up(history, |_, _| Ok(()))?;
+            if history.run.status() != Some(Status::Waiting) {
+                return Ok(None);
+            }
+        }
+        None => return Ok(None),
+    }
+    engine.resume(&id, &[])
+}
+
+fn show(context: &Context, engine: &Engine, dossier: &Dossier) -> Result<()> {
+    let mut patch = Vec::new();
+    for work in dossier.works() {
+        patch.extend(engine.patch(&work.line.origin, &work.commit)?);
+    }
     let patch = String::from_utf8_lossy(&patch);
     let rest = patch.lines().nth(PATCH_LINES).map(|_| "… `wave diff` shows the rest.");
     if context.is_live() {
@@ -47,13 +75,16 @@ pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) 
     }
     show_dossier(context, &Vec::from_iter(patch.lines().take(PATCH_LINES).chain(rest)), &dossier.evidence);
     dossier.choices.iter().for_each(|choice| note(format!("  {}: {}", choice.key, choice.label)));
+    Ok(())
+}
 
+fn read_answer(dossier: &Dossier, read_line: impl Fn(&str) -> Option<String>) -> Result<Option<Answer>> {
     let is_gate_with_choices = dossier.question == Question::Gate && !dossier.choices.is_empty();
     let mut answers: Vec<_> = dossier.choices.iter().map(|choice| choice.key.as_str()).collect();
     answers.extend((!is_gate_with_choices).then_some("approve"));
     answers.extend(dossier.makers.first().map(|_| "send back").into_iter().chain(["reject", "later"]));
-    let Some(typed) = ask("Your answer", &answers) else { return Ok(false) };
-    let answer = match (dossier.choices.iter().find(|choice| choice.key == typed), typed.as_str()) {
+    let Some(typed) = ask_with(&read_line, "Your answer", &answers) else { return Ok(None) };
+    Ok(match (dossier.choices.iter().find(|choice| choice.key == typed), typed.as_str()) {
         (Some(choice), _) => read_line("A note, if any:").map(|note| choice.answer(&note)),
         (None, "approve") => Some(Answer::Approve { note: String::new() }),
         (None, "send back") => {
@@ -61,6 +92,5 @@ pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) 
         }
         (None, "reject") => read_line("Why? This ends the run for good.").map(Answer::Refuse),
         _ => None,
-    };
-    answer.map_or(Ok(false), |answer| engine.answer(history, &dossier, answer).map(|()| true))
+    })
 }

@@ -39,6 +39,7 @@ impl<'a> Notifier<'a> {
         let mut step = line.step_id.clone().filter(|step| !step.starts_with('+'));
         let news = match &entry.event {
             Event::RunEnded { status: Status::Waiting } if !self.said.is_empty() => return,
+            Event::RunEnded { .. } if run.declined().is_some() => Some(Status::Rejected),
             Event::RunEnded { status } => Some(*status),
             Event::Parked { at, question, .. } => {
                 let is_open = run.node(&at.key).is_some_and(|node| matches!(node.phase, Phase::Parked(_)));

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{self, OptionalActions, QueueSelector, Termios};
 pub(crate) use wavelock_views::{count, shorten, table};
 
@@ -53,10 +54,30 @@ pub(crate) fn read_line(question: &str) -> Option<String> {
     Some(io::stdin().lines().next()?.ok()?.trim().into())
 }
 
-/// Asks until one of the answers is typed, or the start of only one.
+/// For a terminal, which gives a line at a time. Nothing once the question `is_moot`.
+pub(crate) fn read_line_unless(question: &str, is_moot: impl Fn() -> bool) -> Option<String> {
+    write!(io::stderr(), "{} ", plain(question)).ok()?;
+    let pause = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+    while poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&pause)) != Ok(1) {
+        if is_moot() {
+            return None;
+        }
+    }
+    Some(io::stdin().lines().next()?.ok()?.trim().into())
+}
+
 pub(crate) fn ask(question: &str, answers: &[&str]) -> Option<String> {
+    ask_with(read_line, question, answers)
+}
+
+/// Asks until one of the answers is typed, or the start of only one.
+pub(crate) fn ask_with(
+    read: impl Fn(&str) -> Option<String>,
+    question: &str,
+    answers: &[&str],
+) -> Option<String> {
     loop {
-        let typed = read_line(&format!("{question} [{}]", answers.join("/")))?.to_lowercase();
+        let typed = read(&format!("{question} [{}]", answers.join("/")))?.to_lowercase();
         let mut begun =
             answers.iter().filter(|answer| !typed.is_empty() && answer.to_lowercase().starts_with(&typed));
         let exact = answers.iter().find(|answer| answer.to_lowercase() == typed);

@@ -1,5 +1,7 @@
 //! Puts a parked step before a person, and records what they answer.
 
+use std::fs::File;
+
 use anyhow::{Context, Result};
 use wavelock_core::approval::{Answer, Choice, Leads, Question, Witness};
 use wavelock_core::event::{Event, Status};
@@ -10,6 +12,9 @@ use crate::Engine;
 use crate::journal::History;
 use crate::records::RECORDS;
 use crate::refusal::refuse;
+
+/// In a run's directory.
+const PROMPT_LOCK: &str = "prompt.lock";
 
 /// One question, with all that a person needs to answer it.
 #[derive(Clone, serde::Serialize)]
@@ -31,6 +36,11 @@ pub struct Dossier {
 }
 
 impl Dossier {
+    /// All that an approval lets through, the question's own work last.
+    pub fn works(&self) -> impl Iterator<Item = &Work> {
+        self.branches.iter().filter(|other| **other != self.work).chain([&self.work])
+    }
+
     /// The answer of the choice with this key or, with none, of the only way on.
     pub fn choose(&self, key: Option<&str>, note: &str) -> Result<Answer> {
         let mut onward = self.choices.iter().filter(|choice| choice.leads == Leads::On);
@@ -69,6 +79,17 @@ impl Engine {
         let form = ["-c", "core.quotePath=false", "diff-tree", "-r", "--patch", "--find-renames"];
         let range = ["--end-of-options", from, to, "--", &format!(":(exclude){RECORDS}")];
         self.repo.git.run(form.into_iter().chain(range)).bytes()
+    }
+
+    /// While the file is open, this process undertakes to drive the run on, wherever it is answered.
+    pub fn attend(&self, run: &str) -> Result<File> {
+        let file = File::create(self.files(run).dir().join(PROMPT_LOCK))?;
+        file.lock_shared()?;
+        Ok(file)
+    }
+
+    pub fn is_attended(&self, run: &str) -> bool {
+        File::open(self.files(run).dir().join(PROMPT_LOCK)).is_ok_and(|file| file.try_lock().is_err())
     }
 
     /// Every question that is open in a run that can still go on.
@@ -123,13 +144,12 @@ impl Engine {
             .unwrap_or_default();
         let message = message.trim();
         let asked = match question {
-            Question::Gate => {
-                format!(
-                    "Gate {}: {}",
-                    node.key,
-                    if message.is_empty() { "may the run go on?" } else { message }
-                )
-            }
+            Question::Gate => match message.split_once('\n') {
+                _ if message.is_empty() => format!("Gate {}: may the run go on?", node.key),
+                // It may quote an agent.
+                Some((first, rest)) => format!("Gate {}: {first}\n{}", node.key, set_off(rest)),
+                None => format!("Gate {}: {message}", node.key),
+            },
             Question::Holds => "May the held changes be published?".into(),
             Question::Review { findings, .. } => {
                 format!("The review of {} did not pass. May the run go on?\n{}", node.key, set_off(findings))
@@ -157,11 +177,8 @@ impl Engine {
         let mut changes = Vec::new();
         for shown in branches.iter().chain([&work]).filter(|shown| shown.has_changes()) {
             let range = [&*shown.line.origin, &shown.commit, "--", &format!(":(exclude){RECORDS}")];
-            let stat = self
-                .repo
-                .git
-                .run(["diff-tree", "-r", "--stat", "--summary"].into_iter().chain(range))
-                .text()?;
+            let form = ["-c", "core.quotePath=false", "diff-tree", "-r", "--stat", "--summary"];
+            let stat = self.repo.git.run(form.into_iter().chain(range)).text()?;
             let place = if branches.is_empty() { String::new() } else { format!(" on {}", shown.branch()) };
             changes.extend(
                 (!stat.is_empty())

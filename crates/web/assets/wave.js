@@ -62,6 +62,17 @@ async function refresh() {
   morph(all("main")[0], fresh.getElementsByTagName("main")[0]);
 }
 
+let revealed = "";
+
+/** Scrolls a large graph to where the run stands. Until that changes, the reader's own scrolling stays. */
+function reveal() {
+  const [[drawing], step] = [all(".drawing"), all(".graph :is(.busy, .asks, .bad)").at(-1)];
+  if (!step || step.textContent === revealed) return;
+  revealed = step.textContent ?? "";
+  const [frame, box] = [drawing.getBoundingClientRect(), step.getBoundingClientRect()];
+  drawing.scrollBy(box.x - frame.x - (frame.width - box.width) / 2, box.y - frame.y - (frame.height - box.height) / 2);
+}
+
 /** @param {string} source */
 async function follow(source) {
   const { dataset } = document.body;
@@ -69,6 +80,7 @@ async function follow(source) {
     const beat = await get(source);
     if (beat !== dataset.beat) await refresh();
     dataset.beat = beat;
+    reveal();
     all("#offline")[0].hidden = true;
   } catch {
     all("#offline")[0].hidden = false;
@@ -82,6 +94,8 @@ if (document.body.dataset.pulse) follow(document.body.dataset.pulse);
 document.addEventListener("submit", ({ target }) => {
   if (target instanceof HTMLFormElement && target.method === "post") target.inert = true;
 });
+
+addEventListener("pageshow", () => all("form").forEach((form) => (form.inert = false)));
 
 document.addEventListener("keydown", (event) => {
   const focused = document.activeElement;

@@ -13,6 +13,9 @@ use crate::routes::Asked;
 /// How often, and how long apart, to look whether the process that parked a run has let go of it.
 const PATIENCE: (u32, Duration) = (3000, Duration::from_millis(20));
 
+/// How many of those turns a terminal that asks the same question has to go on itself. It may be suspended.
+const PATIENCE_WITH_A_PROMPT: u32 = 250;
+
 pub(crate) fn answer(site: &Site, asked: &Asked) -> Result<Option<String>> {
     let turn = site.answering.lock();
     let mut history = site.engine.journal()?.load(Some(&asked.run))?;
@@ -79,8 +82,9 @@ fn needed_note(asked: &Asked) -> Result<String> {
 /// Sees to it that some process acts on an answer that is in the journal.
 fn go_on(site: &Site, mut history: History) -> Result<()> {
     let journal = site.engine.journal()?;
-    for _ in 0..PATIENCE.0 {
-        let is_live = site.engine.is_live(history.id());
+    for turn in 0..PATIENCE.0 {
+        let is_attended = turn < PATIENCE_WITH_A_PROMPT && site.engine.is_attended(history.id());
+        let is_live = is_attended || site.engine.is_live(history.id());
         journal.catch_up(&mut history, |_, _| Ok(()))?;
         match history.run.status() {
             None | Some(Status::Waiting) if !is_live => break,

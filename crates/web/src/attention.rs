@@ -104,10 +104,19 @@ impl Attention {
 
     /// Why a changed file should be read first, if it should.
     pub(crate) fn flag(&self, file: &File) -> Option<String> {
-        let names_it = |detail: &String| detail.split([' ', '`', ':', ',']).any(|word| word == file.path);
+        let names_it = |detail: &String| {
+            let is_edge = |beside: Option<char>| beside.is_none_or(|letter| " `:,\n".contains(letter));
+            detail.match_indices(&file.path).any(|(place, path)| {
+                is_edge(detail[..place].chars().next_back())
+                    && is_edge(detail[place + path.len()..].chars().next())
+            })
+        };
         let held = self.0.iter().find(|it| it.kind == "held" && it.details.iter().any(names_it));
         let mut words = file.path.split(['/', '.', '_', '-']);
-        let is_test = words.any(|word| ["test", "tests", "spec"].contains(&word));
+        let is_test = words.any(|word| {
+            ["test", "tests", "spec"].contains(&word)
+                || ["Test", "Tests", "Spec"].iter().any(|end| word.ends_with(end))
+        });
         held.map(|hold| hold.title.clone()).or((is_test && file.removed > 0).then(|| EDITED_TEST.into()))
     }
 }

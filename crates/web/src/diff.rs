@@ -127,6 +127,14 @@ fn parse(patch: &str) -> Vec<File> {
             file.notes.extend(notes.iter().map(|note| note.to_string()));
         }
     }
+    for file in &mut files {
+        // The lines would look the same before and after.
+        let has_crlf =
+            |sign| file.hunks.split('\n').any(|line| line.starts_with(sign) && line.ends_with('\r'));
+        if file.added > 0 && file.removed > 0 && has_crlf('+') != has_crlf('-') {
+            file.notes.push("line endings changed".into());
+        }
+    }
     files
 }
 
@@ -142,12 +150,12 @@ pub(crate) fn raw(site: &Site, asked: &Asked) -> Result<Vec<u8>> {
 fn no_line_of_a_file_passes_for_a_heading() {
     let files = parse(
         "diff --git a/a b/c b/a b/c\nnew mode 100755\n--- a/a b/c\n+++ b/a b/c\n@@ -7,2 +9,2 @@\n--- x\n+++ b/y\n z\n\
-         diff --git a/old b/new é\nrename from old\nrename to new é\n",
+         diff --git a/old b/new é\nrename from old\nrename to new é\n@@ -1 +1 @@\n-a\n+a\r\n",
     );
     let told = |file: &File| format!("{} {:?} +{} -{}", file.path, file.notes, file.added, file.removed);
     assert_eq!(
         Vec::from_iter(files.iter().map(told)),
-        [r#"a b/c ["now executable"] +1 -1"#, r#"new é ["renamed from old"] +0 -0"#]
+        [r#"a b/c ["now executable"] +1 -1"#, r#"new é ["renamed from old", "line endings changed"] +1 -1"#]
     );
     assert!(files[0].blocks()[0].ends_with("<b>8</b><b>10</b><code>z</code></p>"));
 }

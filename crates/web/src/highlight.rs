@@ -1,5 +1,8 @@
 //! Colours one line of code by what most languages have in common.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use wavelock_views::escape;
 
 const KEYWORDS: &str = "False None True and as async await break case catch class const continue def default defer \
@@ -23,7 +26,9 @@ pub(crate) fn comment_mark(path: &str) -> Option<&'static str> {
 /// As markup.
 pub(crate) fn highlight(mut line: &str, comment: Option<&str>) -> String {
     let Some(comment) = comment.filter(|_| line.len() < 1000) else { return visible(line) };
-    let (mut html, mut after_space) = (String::new(), true);
+    static IS_KEYWORD: LazyLock<HashSet<&str>> = LazyLock::new(|| KEYWORDS.split(' ').collect());
+    // What has no colour is written in one piece, from `unwritten` on.
+    let (mut html, mut after_space, mut unwritten) = (String::new(), true, line);
     let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
     while let Some(first) = line.chars().next() {
         let (length, class) = match first {
@@ -31,12 +36,12 @@ pub(crate) fn highlight(mut line: &str, comment: Option<&str>) -> String {
             '"' | '\'' | '`' => quoted(line, first).map_or((1, ""), |length| (length, "s")),
             _ if is_word(first) => {
                 let word = line.split(|letter| !is_word(letter)).next().unwrap_or(line);
-                let is_keyword = || KEYWORDS.split(' ').any(|keyword| keyword == word);
+
                 (
                     word.len(),
                     if first.is_ascii_digit() {
                         "n"
-                    } else if is_keyword() {
+                    } else if IS_KEYWORD.contains(word) {
                         "k"
                     } else {
                         ""
@@ -45,11 +50,14 @@ pub(crate) fn highlight(mut line: &str, comment: Option<&str>) -> String {
             }
             _ => (first.len_utf8(), ""),
         };
-        let text = visible(&line[..length]);
-        html += &if class.is_empty() { text } else { format!(r#"<i class="{class}">{text}</i>"#) };
+        if !class.is_empty() {
+            let (before, text) = (&unwritten[..unwritten.len() - line.len()], &line[..length]);
+            html.extend([&visible(before), "<i class=\"", class, "\">", &visible(text), "</i>"]);
+            unwritten = &line[length..];
+        }
         (line, after_space) = (&line[length..], first.is_whitespace());
     }
-    html
+    html + &visible(unwritten)
 }
 
 /// The length of the string with which `line` starts, if it ends on this line.
@@ -65,6 +73,9 @@ fn quoted(line: &str, quote: char) -> Option<usize> {
 
 /// Spells out what could hide or reorder code before a reader's eyes.
 fn visible(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'&' | b'<' | b'>' | b'"')) {
+        return text.into();
+    }
     let is_hidden = |letter: char| {
         letter.is_control() && letter != '\t'
             || matches!(letter, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')

@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 use wavelock_core::event::{Event, Status};
 use wavelock_engine::Journal;
-use wavelock_views::{name_of, shorten};
+use wavelock_views::name_of;
 
 use crate::Site;
 use crate::pages::Ask;
 use crate::story::Story;
-use crate::words::{Dollars, Millis, Moment, State};
+use crate::words::{Dollars, Millis, Moment, State, headline};
 
 #[derive(Default)]
 pub(crate) struct Index {
@@ -66,18 +66,25 @@ impl Site {
         let mark = journal.mark(None)?;
         for (first, last) in journal.bookends(index.mark)? {
             let Event::RunStarted(start) = first.event else { continue };
+            let has_declined = || {
+                let id = Some(&*start.run);
+                anyhow::Ok(!journal.has_published(&start.run)? && journal.load(id)?.run.declined().is_some())
+            };
             let glance = Glance {
                 words: [&*start.run, &start.pipeline, &start.input, &start.requester]
                     .join("\n")
                     .to_lowercase(),
                 status: match last {
+                    Event::RunEnded { status: Status::Completed } if has_declined()? => {
+                        Some(Status::Rejected)
+                    }
                     Event::RunEnded { status } => Some(status),
                     Event::Answered { .. } => Some(Status::Rejected),
                     _ => None,
                 },
                 id: start.run,
                 pipeline: start.pipeline,
-                input: shorten(start.input.trim_start_matches('#'), 200),
+                input: headline(&start.input),
                 simulated: start.simulated,
                 started: first.time,
                 summary: OnceLock::new(),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use wavelock_core::budget::Usage;
-use wavelock_views::{count, duration, escape, tone};
+use wavelock_views::{count, duration, escape, shorten, tone};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub(crate) struct Millis(pub(crate) i64);
@@ -66,6 +66,11 @@ impl fmt::Display for State {
 impl askama::filters::HtmlSafe for Moment {}
 
 impl askama::filters::HtmlSafe for State {}
+
+/// A request's first line. A wave's is a Markdown heading, but `#12` is an issue.
+pub(crate) fn headline(request: &str) -> String {
+    shorten(request.strip_prefix("# ").unwrap_or(request), 200)
+}
 
 /// The address of a step's `step` or `gate` page.
 pub(crate) fn step_link(run: &str, page: &str, step: &str) -> String {

@@ -180,7 +180,11 @@ impl Row<'_> {
         let quiet = if self.is_over() { Tone::Faint } else { Tone::Normal };
         let attempt = (node.attempt > 1).then(|| format!("attempt {}", node.attempt));
         let detail: Vec<_> = attempt.into_iter().chain([self.detail()]).filter(|it| !it.is_empty()).collect();
-        let held = if node.holds.len() > node.released { "held " } else { "" };
+        let held = match node.holds.len() > node.released {
+            true if detail.is_empty() => "held",
+            true => "held · ",
+            false => "",
+        };
         Line::default()
             .and(tone, format!("{mark} "))
             .and(if tone == Tone::Faint { tone } else { Tone::Normal }, padded(&self.name(), names))

@@ -3,7 +3,7 @@
 use serde_json::json;
 use wavelock_testkit::browser::Browser;
 
-use crate::support::{agent, out, project};
+use crate::support::{agent, out, project, tested_by};
 use crate::web_api::Served;
 
 const SCRIPT: &str = "<script>window.ran=1</script><img src=x onerror=window.ran=1>";
@@ -33,6 +33,12 @@ fn a_person_follows_a_run_and_answers_its_gates() {
     browser.sees("main", "Nothing waits for you");
     assert_eq!(browser.evaluate("[location.href, document.cookie]"), json!([home, ""]));
 
+    // Even markup that did get into a page could run nothing.
+    browser.evaluate(
+        "document.head.append(Object.assign(document.createElement('script'), {text: 'window.ran=1'}))",
+    );
+    is_harmless();
+
     // The inbox learns of the gate by itself, and the keyboard leads there.
     project.wave(&["run", "p", SCRIPT]).exits(43);
     browser.sees(".ask", SCRIPT);
@@ -41,7 +47,7 @@ fn a_person_follows_a_run_and_answers_its_gates() {
     for place in ["h1", "#request", "#changes .add"] {
         browser.sees(place, SCRIPT);
     }
-    browser.click("#artifacts summary b");
+
     browser.sees(".prose pre", SCRIPT);
     browser.sees(".prose strong", "bold");
     is_harmless();
@@ -95,4 +101,37 @@ fn a_person_follows_a_run_and_answers_its_gates() {
     browser.press("a\t\t\t\n\tnot wanted\t\n");
     browser.sees("h1", "rejected");
     browser.sees("#notes", "not wanted");
+
+    // A question, a limit, a gate's choices and a held change are each dealt with by a form.
+    let ask = "[ -e a.txt ] || wave feedback ask --question 'Which colour?'; echo a > a.txt";
+    let held = "mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml";
+    let choices = json!([{"key": "y", "label": "Go"}, {"key": "r", "label": "Redo", "target": "ask"}]);
+    let passes = vec![tested_by("true")["contract"].clone(); 8];
+    project.write("wave.yaml", "runtime: {cost: {budget_ceiling: 0.2}}").pipeline(json!([
+        agent("ask", ask, json!({"handover": {"contracts": passes}})),
+        {"id": "pick", "dependencies": ["ask"],
+            "gate": {"type": "approval", "message": "Which way? Mind the gap.", "choices": choices}},
+        agent("late", held, json!({"dependencies": ["pick"], "write": [".github/workflows/ci.yml"]})),
+    ]));
+    project.run().exits(43);
+    browser.open(home);
+    browser.click(".question textarea");
+    browser.press("blue\t\n");
+    browser.click("#resume input");
+    browser.sees("#board", "blue");
+    browser.press("9\n");
+    browser.click(".ask a.button");
+    browser.sees("#more", "Mind the gap.");
+    assert_eq!(browser.evaluate("document.querySelector('h1').textContent"), "Which way?");
+    browser.sees("#checks summary", "2 earlier checks passed");
+    browser.click("button[value=r]");
+    browser.click(".ask a.button");
+    browser.sees("#since", "You sent it back to ask");
+    browser.click("button[value=y]");
+    browser.click(".ask a.button");
+    browser.sees("h1", "May the held changes be published?");
+    browser.sees(".held", "ci.yml");
+    browser.click(".approve button");
+    browser.sees("h1", "completed");
+    assert_eq!(project.result(".github/workflows/ci.yml"), "on: push");
 }

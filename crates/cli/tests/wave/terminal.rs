@@ -260,3 +260,21 @@ fn an_agents_question_is_shown_and_announced_once() {
     assert_eq!((&asked["status"], &asked["step"]), (&json!("waiting"), &json!("a")));
     assert!(asked["message"].as_str().unwrap().contains("Which colour?"), "{asked}");
 }
+
+#[test]
+fn each_item_of_a_batch_is_announced_by_how_it_ended() {
+    let project = project();
+    notify_with(&project, "cat >> calls");
+    let check = json!({"contract": {"type": "non_empty_file", "source": "todo", "on_failure": "rejected"}});
+    let code = "touch todo; case {{ input }} in work) echo x > todo;; fail) false;; esac";
+    project.write("items", "work\nidle\nfail\n").pipeline(json!([command(
+        "a",
+        code,
+        json!({"handover": check})
+    )]));
+    project.wave(&["run", "p", "--continuous", "--source", "file:items"]).exits(1);
+    let said = |notice: &Value| format!("{} {}", notice["request"], notice["status"]).replace('"', "");
+    let mut said: Vec<_> = notices(&project).iter().map(said).collect();
+    said.sort();
+    assert_eq!(said, ["fail failed", "idle rejected", "work completed"]);
+}

@@ -5,6 +5,7 @@ use std::process::Child;
 
 use serde_json::{Value, json};
 use wavelock_testkit::browser::{Response, request};
+use wavelock_testkit::tmux::Tmux;
 use wavelock_testkit::{Project, eventually};
 
 use crate::support::{add_pipeline, agent, command, project, seen_inside, tested_by};
@@ -73,10 +74,12 @@ fn each(list: &Value, pointer: &str) -> String {
 #[test]
 fn the_server_asks_for_its_token_its_name_and_its_origin() {
     let project = project();
-    project.wave(&["serve", "--bind", "0.0.0.0"]).exits(2).says("loopback only").says("ssh -L");
+
     let served = Served::new(&project);
     let (port, token) = (served.port, &served.token);
-    project.wave(&["serve", "--port", &port.to_string()]).exits(2).says("choose another with `--port`");
+    let second = |address| project.wave(&["serve", "--bind", address, "--port", &port.to_string()]).exits(2);
+    second("0.0.0.0").says("loopback only").says("ssh -L");
+    second("127.0.0.1").says("choose another with `--port`");
     let send = |line: &str, headers: &[&str]| request(port, line, headers, "");
     let ours = served.url.split('/').nth(2).unwrap();
     let (host, origin) = (&format!("host: {ours}"), &format!("origin: http://{ours}"));
@@ -125,11 +128,11 @@ fn the_server_asks_for_its_token_its_name_and_its_origin() {
 fn an_answer_counts_for_what_was_shown_and_the_run_goes_on() {
     let project = project();
     let make =
-        "echo same > steady.txt; mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml
+        "echo same > steady.txt; mkdir -p .github/workflows; echo 'on: push' > '.github/workflows/c i.yml'
         curl -s --noproxy '' http://127.0.0.1:1/
         if grep -q '^> use capitals' $PROMPT; then echo TWO; else echo two; fi > notes.txt";
     let keys =
-        json!({"handover": tested_by("test -s notes.txt"), "write": ["*.txt", ".github/workflows/ci.yml"]});
+        json!({"handover": tested_by("test -s notes.txt"), "write": ["*.txt", ".github/workflows/c i.yml"]});
     let gate =
         json!({"id": "ship", "dependencies": ["make"], "gate": {"type": "approval", "message": "Ship it?"}});
     project.pipeline(json!([agent("make", make, keys), gate])).run().exits(43);
@@ -226,6 +229,16 @@ fn runs_are_cancelled_resumed_searched_and_charted() {
     assert_eq!(["/pipeline", "/first_try_rate"].map(|field| each(trends, field)), ["flaky p", "0.0 1.0"]);
     assert_eq!(trends[1]["median_cost_usd"], 0.25);
     assert!(served.page("/runs").contains("100%"));
+
+    // A run with nothing to do has one state everywhere, and is no pass.
+    let check = json!({"contract": {"type": "non_empty_file", "source": "todo", "on_failure": "rejected"}});
+    add_pipeline(&project, "idle", json!([command("look", "touch todo", json!({"handover": check}))]));
+    project.wave(&["run", "idle", "#12"]).exits(0);
+    served.until(&served.latest(), "rejected");
+    assert_eq!(["status=rejected", "status=completed"].map(found), ["idle", "p"]);
+    let history = served.get("/runs");
+    assert_eq!(each(&history["trends"], "/pipeline"), "flaky p");
+    assert_eq!(history["runs"][0]["input"], "#12");
 }
 
 #[test]
@@ -251,4 +264,26 @@ fn a_wave_shows_its_board_and_closes_once_its_question_is_answered() {
     assert_eq!(each(&wave["board"], "/response/text"), "We do");
     assert!(served.page(&run).contains("We do"));
     eventually("the wave lands", || project.root().join("a.txt").exists());
+}
+
+#[test]
+fn a_terminal_that_asks_goes_on_once_the_answer_is_given_elsewhere() {
+    let project = project();
+    let message = "Ship it?\nChecks: forged";
+    let gate = json!({"id": "ship", "dependencies": ["a"], "gate": {"type": "approval", "message": message}});
+    project.pipeline(json!([command("a", "touch café", json!({})), gate]));
+    let (served, tmux) = (Served::new(&project), Tmux::new(&project, 80, 60));
+    let screen = tmux.enter("wave run p x; echo exit-$?").sees("Your answer");
+    assert!(screen.contains("│ Checks: forged") && screen.contains("100644 café"), "{screen}");
+    let run = served.latest();
+    let digest = &served.get(&format!("{run}/gate"))["digest"];
+    served.post(&format!("{run}/answer"), json!({"digest": digest, "answer": "approve"})).is(200);
+    let screen = tmux.sees("exit-0");
+    assert!(screen.contains("taken up elsewhere") && screen.contains(": completed"), "{screen}");
+
+    tmux.enter("clear; wave run p y; echo again-$?");
+    tmux.until("the next question", |screen| screen.contains("│ y") && screen.contains("Your answer"));
+    project.wave(&["cancel"]).exits(0);
+    tmux.sees("again-1");
+    assert_eq!(project.status()["status"], "cancelled");
 }

@@ -20,6 +20,12 @@ const BOOKENDS: &str = r#"
     )
     ORDER BY run"#;
 
+const HAS_PUBLISHED: &str = r#"
+    SELECT body GLOB '{"type":"published"*' FROM events
+    WHERE run = (SELECT number FROM runs WHERE id = ?)
+        AND (seq = 1 OR body GLOB '{"type":"published"*' OR body GLOB '{"type":"continued"*')
+    ORDER BY seq DESC LIMIT 1"#;
+
 impl Journal {
     /// A number that grows with every event of this run or, with none named, of any run.
     pub fn mark(&self, run: Option<&str>) -> Result<i64> {
@@ -28,6 +34,11 @@ impl Journal {
         let mark: Option<i64> =
             self.connection.query_row(query, rusqlite::params_from_iter(run), |row| row.get(0))?;
         Ok(mark.unwrap_or(0))
+    }
+
+    /// Whether the run has published a result, if only an empty one, since it was last continued.
+    pub fn has_published(&self, run: &str) -> Result<bool> {
+        Ok(self.connection.prepare_cached(HAS_PUBLISHED)?.query_row([run], |row| row.get(0))?)
     }
 
     /// For each run with an event after the journal's `mark`, oldest first: its start, and what it last turned on.

@@ -18,6 +18,12 @@ use crate::words::{Dollars, Moment, State};
 /// Those of the latest steps are shown. The others are on their steps' pages.
 const MAX_ARTIFACTS: usize = 12;
 
+/// Of the checks that passed, the latest are listed and the others folded away, so that the diff stays near.
+const MAX_PASSES: usize = 6;
+
+/// In characters. A gate's message may quote a whole request.
+const MAX_HEADING: usize = 100;
+
 #[derive(Serialize, Template)]
 #[template(path = "gate.html")]
 pub(crate) struct Gate {
@@ -80,7 +86,7 @@ impl Page for Gate {
         let diff =
             |from: &str, work: &Work| Diff::new(engine, id, from, &work.commit, |file| attention.flag(file));
         let mut changes = Vec::new();
-        for work in dossier.branches.iter().filter(|it| **it != dossier.work).chain([&dossier.work]) {
+        for work in dossier.works() {
             changes.push(Change { branch: work.branch().into(), diff: diff(&work.line.origin, work)? });
         }
         changes.retain(|change| !change.diff.files.is_empty());
@@ -109,9 +115,11 @@ impl Page for Gate {
         }
         let stored =
             covered.iter().rev().flat_map(|node| node.artifacts().into_iter().map(move |it| (node, it)));
+        let mut latest = None;
         let artifacts = stored.take(MAX_ARTIFACTS).map(|(node, (name, stored))| {
             let mut artifact = Artifact::new(engine, id, node.key.to_string(), name, stored);
-            artifact.is_open = changes.is_empty();
+            // The latest step's are what the gate asks about.
+            artifact.is_open = changes.is_empty() || *latest.get_or_insert(&node.key) == &node.key;
             artifact
         });
         Ok(Self {
@@ -134,8 +142,28 @@ impl Page for Gate {
             Question::Review { .. } => {
                 format!("The review of {} did not pass. May the run go on?", self.dossier.at.key)
             }
-            _ => self.dossier.message.lines().next().unwrap_or("May the run go on?").into(),
+            _ => self.message().0.into(),
         }
+    }
+}
+
+impl Gate {
+    /// The heading, which is the message's first question or line, and the rest.
+    fn message(&self) -> (&str, &str) {
+        let message = self.dossier.message.as_str();
+        let ends = [message.find("? ").map(|place| place + 1), message.find('\n')];
+        let (first, rest) = message.split_at(ends.into_iter().flatten().min().unwrap_or(message.len()));
+        match first.chars().count() {
+            1..=MAX_HEADING => (first.trim(), rest.trim()),
+            _ => ("May the run go on?", message),
+        }
+    }
+
+    /// Those that are folded away, and those that are listed.
+    fn folded_checks(&self) -> (Vec<&Check>, Vec<&Check>) {
+        let has_passed = |check: &&Check| check.result.0 == "passed";
+        let mut excess = 0..self.checks.iter().filter(has_passed).count().saturating_sub(MAX_PASSES);
+        self.checks.iter().partition(|check| has_passed(check) && excess.next().is_some())
     }
 }
 
