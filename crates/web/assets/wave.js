@@ -95,7 +95,7 @@ document.addEventListener("submit", ({ target }) => {
   if (target instanceof HTMLFormElement && target.method === "post") target.inert = true;
 });
 
-addEventListener("pageshow", () => all("form").forEach((form) => (form.inert = false)));
+document.defaultView?.addEventListener("pageshow", () => all("form").forEach((form) => (form.inert = false)));
 
 document.addEventListener("keydown", (event) => {
   const focused = document.activeElement;

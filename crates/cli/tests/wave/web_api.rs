@@ -130,7 +130,7 @@ fn an_answer_counts_for_what_was_shown_and_the_run_goes_on() {
     let make =
         "echo same > steady.txt; mkdir -p .github/workflows; echo 'on: push' > '.github/workflows/c i.yml'
         curl -s --noproxy '' http://127.0.0.1:1/
-        if grep -q '^> use capitals' $PROMPT; then echo TWO; else echo two; fi > notes.txt";
+        if grep -q '^> use capitals' $PROMPT; then echo TWO; else echo two; fi | tee NotesTest.txt > notes.txt";
     let keys =
         json!({"handover": tested_by("test -s notes.txt"), "write": ["*.txt", ".github/workflows/c i.yml"]});
     let gate =
@@ -142,7 +142,7 @@ fn an_answer_counts_for_what_was_shown_and_the_run_goes_on() {
 
     let first = served.get(&format!("{run}/gate"));
     assert_eq!(each(&first["attention"], "/title"), "protected files network requests");
-    assert_eq!(each(&first["changes"][0]["diff"]["files"], "/flag"), "protected files null null");
+    assert_eq!(each(&first["changes"][0]["diff"]["files"], "/flag"), "protected files null null null");
     assert!(first["since_last_answer"].is_null() && first["checks"][0]["result"] == "passed", "{first}");
     let answer = |gate: &Value, answer: &str, note: &str| {
         served
@@ -156,7 +156,8 @@ fn an_answer_counts_for_what_was_shown_and_the_run_goes_on() {
     assert_eq!(answer(&first, "approve", "").is(409).json()["code"], "stale");
     let second = served.get(&format!("{run}/gate"));
     let since = &second["since_last_answer"]["diff"];
-    assert_eq!(each(&since["files"], "/path"), "notes.txt");
+    assert_eq!(each(&since["files"], "/path"), "NotesTest.txt notes.txt");
+    assert!(each(&second["attention"], "/title").contains("tests were edited since you last looked"));
     let range = format!("from={}&to={}", since["from"], since["to"]).replace('"', "");
     assert!(served.page(&format!("/api{run}/patch?{range}")).contains("-two\n+TWO"));
     assert!(served.page(&format!("{run}/gate")).contains("Since you last looked"));

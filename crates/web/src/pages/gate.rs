@@ -104,6 +104,12 @@ impl Page for Gate {
                 attention.add(None, "warning", "files that this page cannot show", file.path.clone());
             }
         }
+        // A test that this run wrote is new in the whole change, however it was weakened after a person saw it.
+        for file in since_last_answer.iter().flat_map(|since| &since.diff.files) {
+            if file.flag.as_deref() == Some(EDITED_TEST) {
+                attention.add(None, "warning", "tests were edited since you last looked", file.path.clone());
+            }
+        }
         let checks: Vec<_> = covered.iter().flat_map(|node| checks_of(node)).collect();
         if checks.is_empty() && !changes.is_empty() {
             attention.add(
