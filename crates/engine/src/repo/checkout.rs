@@ -125,6 +125,16 @@ impl Plumbing {
         Ok(known.entry(commit.into()).or_insert(Digest::of(text).as_str()[..32].into()).clone())
     }
 
+    /// This git fetches nothing, so it cannot make up for what a partial clone left out.
+    fn unwritten(&self, commit: &str, error: anyhow::Error) -> io::Error {
+        let mut packs = std::fs::read_dir(self.objects.dir.join("pack")).into_iter().flatten().flatten();
+        if !packs.any(|pack| pack.path().extension().is_some_and(|ending| ending == "promisor")) {
+            return io::Error::other(error);
+        }
+        let fetch = format!("git diff --shortstat $(git mktree </dev/null) {commit:.12}");
+        io::Error::other(format!("this partial clone may lack files, which `{fetch}` fetches: {error:#}"))
+    }
+
     /// The paths of the files in an index that we wrote.
     pub(crate) fn names_in(&self, index: &Path) -> Result<Vec<u8>> {
         let bytes = fs_err::read(index)?;
@@ -134,6 +144,10 @@ impl Plumbing {
 }
 
 impl Checkout for Plumbing {
+    fn is_sound(&self, index: &Path) -> bool {
+        std::fs::read(index).is_ok_and(|bytes| Index::parse(&bytes, self.objects.hash).is_ok())
+    }
+
     fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>> {
         Ok(self.git.edits(from, to).map_err(io::Error::other)?.into_keys().collect())
     }
@@ -141,7 +155,7 @@ impl Checkout for Plumbing {
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()> {
         self.read_tree(commit, dir, index, Some(lock))
             .and_then(|()| self.complete(commit, dir, index, |_| true))
-            .map_err(io::Error::other)
+            .map_err(|error| self.unwritten(commit, error))
     }
 
     fn supplies(&self, commit: &str) -> io::Result<String> {
@@ -149,7 +163,7 @@ impl Checkout for Plumbing {
     }
 
     fn advance(&self, from: (&str, &Path), to: &str, dir: &Path, index: &Path) -> io::Result<Vec<PathBuf>> {
-        self.write_delta(from, to, dir, index).map_err(io::Error::other)
+        self.write_delta(from, to, dir, index).map_err(|error| self.unwritten(to, error))
     }
 
     fn write(&self, commit: &str, paths: &[PathBuf], dir: &Path, index: &Path) -> io::Result<()> {

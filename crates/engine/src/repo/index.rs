@@ -36,6 +36,7 @@ impl<'a> Index<'a> {
                 entries.push((name, entry));
                 rest = after;
             }
+            rest = &rest[..rest.len().checked_sub(hash.output_len())?];
             let trees = rest.strip_prefix(b"TREE").and_then(number).and_then(|(size, rest)| rest.get(..size));
             Some(Self { hash, entries, trees: trees.unwrap_or_default() })
         };

@@ -18,7 +18,7 @@ use super::tree::{DIRECTORY, Edits, Entry, LINK};
 #[derive(Clone)]
 pub(crate) struct Objects {
     git: Git,
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     pub(super) hash: &'static Algorithm,
 }
 

@@ -70,6 +70,10 @@ impl Layer {
 
     /// Whether workspaces for `commit` should start from here. The layer's own commit may have been pruned.
     pub fn is_near(&self, commit: &str, source: &dyn Checkout) -> bool {
+        let index = self.dir.join("index");
+        if self.dir.join("files").exists() && !source.is_sound(&index) {
+            return false;
+        }
         self.commit == commit
             || source.differences(&self.commit, commit).is_ok_and(|changed| {
                 changed.len() <= MAX_DRIFT && !changed.iter().any(|path| path.ends_with(".gitattributes"))

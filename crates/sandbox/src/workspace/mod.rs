@@ -79,6 +79,9 @@ pub trait Checkout: Send + Sync {
     /// Any process that it starts must hold `lock` open, so that the directory stays taken if we are killed.
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()>;
 
+    /// Whether an index that was cached can still be read.
+    fn is_sound(&self, index: &Path) -> bool;
+
     /// The files that differ between two commits.
     fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
 

@@ -50,7 +50,9 @@ impl Pool {
         let supplies = self.source.supplies(commit)?;
         let holds = |dir: &Path| note(dir, "holds") == commit && note(dir, "supplies") == supplies;
         for dir in slot_dirs(&self.dir).take_while(|dir| dir.exists()).filter(|dir| holds(dir)) {
-            if let Some(slot) = Slot::lock(dir, lock)?.filter(|slot| holds(&slot.dir) && slot.tree.is_dir()) {
+            let is_ready =
+                |slot: &Slot| holds(&slot.dir) && slot.tree.is_dir() && self.source.is_sound(&slot.index);
+            if let Some(slot) = Slot::lock(dir, lock)?.filter(is_ready) {
                 return Ok(Some(slot));
             }
         }
@@ -61,9 +63,9 @@ impl Pool {
         let free = slot_dirs(&self.dir).find_map(|dir| Slot::lock(dir, File::try_lock).transpose());
         let slot = free.expect("the slots never run out")?;
         let supplies = self.source.supplies(commit)?;
-        let is_supplied = note(&slot.dir, "supplies") == supplies;
+        let is_fit = note(&slot.dir, "supplies") == supplies && self.source.is_sound(&slot.index);
         let reusable =
-            slot.manifest().ok().filter(|_| is_supplied).zip(slot.tidied()).and_then(|(manifest, tidied)| {
+            slot.manifest().ok().filter(|_| is_fit).zip(slot.tidied()).and_then(|(manifest, tidied)| {
                 let changed = self.source.differences(&tidied.commit, commit).ok()?;
                 // Attributes change how files are written that are the same in both commits.
                 let is_whole =

@@ -1,4 +1,4 @@
-//! Content that git keeps outside the repository: submodules and LFS.
+//! Content that git keeps outside the repository: submodules, LFS, and what a partial clone leaves out.
 
 use std::net::TcpListener;
 
@@ -159,4 +159,26 @@ fn a_name_that_git_would_not_check_out_is_not_committed() {
         project.pipeline(only(code)).run().exits(1).says("give it another name");
     }
     project.pipeline(only("echo x > git~2; : > .gitmodules")).run().exits(0);
+}
+
+#[test]
+fn a_cached_checkout_with_a_damaged_index_is_made_again() {
+    on_both_kinds(|project| {
+        project.pipeline(only("git ls-files --error-unmatch notes.txt || exit 1")).run().exits(0);
+        project.sh("truncate -s 40 $(find ~/.cache/wavelock -name index)");
+        project.run().exits(0);
+    });
+}
+
+#[test]
+fn a_partial_clone_that_lacks_files_says_how_to_fetch_them() {
+    let project = project();
+    project.write("far/away", "away\n").pipeline(only("grep -q away far/away || exit 1"));
+    project.sh("git config uploadpack.allowFilter true; cd ..; mv project whole
+        git clone -q --filter=blob:none --sparse file://$PWD/whole project; git -C project sparse-checkout set .wave");
+    let fetch =
+        format!("git diff --shortstat $(git mktree </dev/null) {:.12}", project.git(&["rev-parse", "HEAD"]));
+    project.run().exits(1).says(&fetch);
+    project.sh(&fetch);
+    project.run().exits(0);
 }
