@@ -66,7 +66,7 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
     let runs = [serve([20, 3, 30])?, serve([20, 500, 10_000])?];
     table("Page | 3 steps, 30 lines | 500 steps, 10,000 lines");
     for (page, path) in
-        [("Inbox", "/"), ("Gate", "/runs/RUN/gate"), ("Run", "/runs/RUN"), ("Step", "/runs/RUN/step?key=s1")]
+        [("Inbox", "/"), ("Gate", "/runs/RUN/gate"), ("Run", "/runs/RUN"), ("Step", "/runs/RUN/step?step=s1")]
     {
         let time = |(server, run, _): &(Server, String, _)| server.time(&path.replace("RUN", run));
         let [small, large] = bench.medians(|| Ok([time(&runs[0])?, time(&runs[1])?]))?;
