@@ -160,9 +160,7 @@ impl fmt::Display for Violation {
             Breach::Protected => "is protected: it is part of the rules that this run is checked against",
             Breach::Denied => "is covered by a deny rule",
             Breach::OutOfScope => "is outside this step's write scope",
-            Breach::Filtered => {
-                "is stored through a git filter, such as LFS or git-crypt, which steps cannot use"
-            }
+            Breach::Filtered => "is stored through a git filter, such as git-crypt, which steps cannot use",
             Breach::LinkLeavesProject => "is a link that leads out of the project",
             Breach::InsideSubmodule => "is inside a submodule",
             Breach::Secret => "adds a secret; read it from the environment instead",

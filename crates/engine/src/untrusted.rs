@@ -27,14 +27,18 @@ impl Untrusted {
 
     /// The file or directory at `path`, unless a link is on the way to it or is the thing itself.
     pub(crate) fn find(&self, path: &Path) -> Option<Metadata> {
-        let mut current = self.0.clone();
-        let mut found = current.symlink_metadata().ok()?;
-        for component in path.components() {
-            let Component::Normal(name) = component else { return None };
-            current.push(name);
-            found = current.symlink_metadata().ok().filter(|found| found.is_dir() || found.is_file())?;
+        if !path.components().all(|component| matches!(component, Component::Normal(_))) {
+            return None;
         }
-        Some(found)
+        // The thing itself comes first, since most that are looked for are not there.
+        let found = self
+            .0
+            .join(path.components().as_path())
+            .symlink_metadata()
+            .ok()
+            .filter(|found| found.is_dir() || found.is_file())?;
+        let mut above = path.ancestors().skip(1).filter(|dir| *dir != Path::new(""));
+        above.all(|dir| self.0.join(dir).symlink_metadata().is_ok_and(|dir| dir.is_dir())).then_some(found)
     }
 
     pub(crate) fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
