@@ -46,8 +46,7 @@ impl Drop for Server {
 /// A project whose pipeline `w` has so many steps in a row, adds so many lines, and ends at a gate.
 pub(crate) fn with_gate(bench: &Bench, [files, steps, lines]: [usize; 3]) -> Result<Project> {
     let project = with_files(bench, files)?;
-    let work =
-        format!("seq -f 'let value = compute(%g, \"text\");' {} >> lib/made$$-$(date +%N).rs", lines / steps);
+    let work = format!("seq -f 'let value = compute(%g, \"text\");' {} >> lib/made.rs", lines / steps);
     let previous = |n: usize| n.checked_sub(1).map(|last| format!("s{last}"));
     let gate = json!({"id": "gate", "dependencies": [previous(steps)], "gate": {"type": "approval"}});
     let steps = (0..steps).map(|n| step(&format!("s{n}"), &work, previous(n), &json!({})));
