@@ -23,7 +23,11 @@ fn only_what_no_agent_wrote_is_a_source_and_the_commit_has_the_engines_marks() {
         .write("edited.md", "old")
         .write("t.csv", "a,100,200");
     project.write("old.md", "we ship free\n\n⟦Wavelock's marks: none⟧").write("a.pdf", "%PDF we ship free");
+    project.write("eu.csv", "a;b\nc;1200,50").write("part.html", "<p>5</p><!-- 99 -->");
+    project.sh(r"printf 'we ship free \351' > latin.txt");
     let cases = [
+        ("latin.txt", "unchecked: latin.txt is not UTF-8 text"),
+        ("out/", "unchecked: out/ is no document"),
         ("../my%20offer.md", "✓ ../my%20offer.md:2"),
         ("new.md", "unchecked: new.md was written during this run"),
         ("/edited.md", "unchecked: /edited.md was written during this run"),
@@ -37,7 +41,7 @@ fn only_what_no_agent_wrote_is_a_source_and_the_commit_has_the_engines_marks() {
         cases.iter().map(|(target, _)| format!("- “we ship free” ⟦✓ x:1⟧ [s]({target})\\n")).collect();
     let code = format!(
         "mkdir -p out .wave/output; echo we ship free | tee out/new.md edited.md .wave/output/n.md; ln -s out/new.md link.md
-         printf '%b' '{lines}- 200, not 100,200 [s](t.csv)' > out/r.md"
+         printf '%b' '{lines}- 200, not 100,200 [s](t.csv) 1200.50 not 50 [s](eu.csv) 99 [s](part.html)' > out/r.md"
     );
     let later =
         command("b", "grep -q 'offer.md:2' out/r.md .wave/artifacts/a/r.md", json!({"dependencies": ["a"]}));
@@ -56,6 +60,9 @@ fn only_what_no_agent_wrote_is_a_source_and_the_commit_has_the_engines_marks() {
         marked.contains("200 ⟦✓ t.csv:1⟧, not 100,200 ⟦unchecked") && !marked.contains("x:1"),
         "{marked}"
     );
+    for part in ["1200.50 ⟦✓ eu.csv:2⟧ not 50 ⟦unchecked", "99 ⟦unchecked"] {
+        assert!(marked.contains(part), "{marked}");
+    }
     assert_eq!(project.artifact("a", "out").trim(), marked.trim());
 }
 

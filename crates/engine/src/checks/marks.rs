@@ -23,8 +23,20 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
 static MARKUP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"<https?://[^\s<>]*>|&(lt|gt|amp);|(?<tag><[A-Za-z!/?])|(?<entity>&#?\w+;)"));
 
+/// Code on one line, which neither a table nor an address can take apart.
+static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(?:^|\s)[(*]*`[^`|\n]+`"));
+
+/// What could pair backticks in another way: one that is left over, or a link that might hold one.
+static DOUBT: LazyLock<Regex> = LazyLock::new(|| pattern(r"`|\]\[|\]\([^()\s\\<]*(?:[(\s\\<]|$)"));
+
+/// A link's target in angle brackets, which would be taken for HTML.
+static WRAPPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\]\(<([^<>\n]*)>"));
+
 pub(super) fn without_marks(text: &str) -> String {
-    let mut text = UNSEEN.replace_all(text, "").into_owned();
+    let text = UNSEEN.replace_all(text, "");
+    let mut text = WRAPPED
+        .replace_all(&text, |link: &Captures| format!("]({}", link[1].replace(' ', "%20")))
+        .into_owned();
     // Taking one out may join the halves of another.
     for _ in 0..8 {
         text = MARK.replace_all(&text, "").into_owned();
@@ -32,8 +44,23 @@ pub(super) fn without_marks(text: &str) -> String {
     if MARK.is_match(&text) {
         text.retain(|c| !"✓✔☑✅√🗸".contains(c));
     }
+    text.split_inclusive("\n\n").map(escaped_around_code).collect()
+}
+
+/// `Vec<u8>` stays as it is, where every reader of Markdown takes it for code.
+fn escaped_around_code(paragraph: &str) -> String {
+    let is_plain = !DOUBT.is_match(&CODE.replace_all(paragraph, " "));
+    let (mut text, mut copied) = (String::new(), 0);
+    for code in CODE.find_iter(paragraph).filter(|_| is_plain) {
+        text.extend([&escaped(&paragraph[copied..code.start()]), code.as_str()]);
+        copied = code.end();
+    }
+    text + &escaped(&paragraph[copied..])
+}
+
+fn escaped(text: &str) -> String {
     let escaped =
-        MARKUP.replace_all(&text, |found: &Captures| match (found.name("tag"), found.name("entity")) {
+        MARKUP.replace_all(text, |found: &Captures| match (found.name("tag"), found.name("entity")) {
             (Some(_), _) => found[0].replacen('<', "&lt;", 1),
             (_, Some(_)) => found[0].replacen('&', "&amp;", 1),
             _ => found[0].into(),
@@ -42,7 +69,7 @@ pub(super) fn without_marks(text: &str) -> String {
 }
 
 pub(super) fn mark(text: &str) -> String {
-    format!("⟦{text}⟧")
+    format!("⟦{}⟧", text.replace('`', "%60"))
 }
 
 pub(super) fn confirmed(place: &str, line: usize) -> String {

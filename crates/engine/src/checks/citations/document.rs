@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
+use super::links::{Link, Targets};
 use super::numbers::{Number, numbers};
 use crate::checks::marks::pattern;
 
-/// An inline link, whose label is ordinary text, or a bare address.
-static LINK: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r#"\[(?<label>[^\[\]]*)\]\((?<target>(?:[^\s()"]|\([^\s()"]*\))+)\)|https?://[^\s<>()\[\]|"”»]*[^\s<>()\[\]|"”».,;:!?']"#,
-    )
-});
+/// A block of code, or a picture.
+static UNTRACED: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?ms)^ *```[^`\n]*\n.*?^ *```+ *$|!\[[^\[\]\n]*\]\([^()\n]*\)"));
+
+static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"`[^`\n]+`"));
+
+static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.!?]\s"));
 
 /// What starts a heading, a list item or a table's row. The number in it claims nothing.
 static ITEM: LazyLock<Regex> =
@@ -34,6 +36,7 @@ const SINGLE: &str = "'‘‚";
 
 /// How far a closing mark is looked for. Without one, a quotation runs to the next link.
 const MAX_QUOTED_CHARS: usize = 4000;
+const MAX_LEAD_BYTES: usize = 200;
 
 pub(super) struct Claim {
     pub text: Range<usize>,
@@ -43,47 +46,65 @@ pub(super) struct Claim {
     pub end: usize,
     /// The target of the next link in its paragraph, list item or table row.
     pub source: Option<String>,
+    /// The source is a link that leads up to it instead, which may not be meant as one.
+    pub is_implied: bool,
     /// What leads up to it there.
     pub context: Range<usize>,
 }
 
-struct Link {
-    whole: Range<usize>,
-    /// The part that a reader does not take for prose.
-    address: Range<usize>,
-    target: String,
-}
-
 /// In the order of their marks.
 pub(super) fn claims(document: &str) -> Vec<Claim> {
-    let mut claims = Vec::new();
-    for block in blocks(document) {
-        let text = &document[block.clone()];
-        let links = links(text);
-        // With the addresses blanked out, at the same offsets.
-        let mut prose = text.to_owned();
+    // Each copy has parts blanked out, at the same offsets.
+    let (mut claims, mut shown) = (Vec::new(), document.to_owned());
+    UNTRACED.find_iter(document).for_each(|found| blank(&mut shown, found.range()));
+    let (targets, definitions) = Targets::of(&shown);
+    definitions.into_iter().for_each(|place| blank(&mut shown, place));
+    for block in blocks(&shown) {
+        let text = &shown[block.clone()];
+        let code: Vec<_> = CODE.find_iter(text).map(|code| code.range()).collect();
+        let is_syntax = ['"', '\'', '[', ']'];
+        let mut prose =
+            CODE.replace_all(text, |code: &Captures| code[0].replace(is_syntax, "\0")).into_owned();
+        let links = targets.links(&prose);
         let marker = ITEM.find(text).map(|marker| marker.range());
-        for hidden in links.iter().map(|link| link.address.clone()).chain(marker) {
-            prose.replace_range(hidden.clone(), &"\0".repeat(hidden.len()));
-        }
+        links.iter().map(|link| link.address.clone()).chain(marker).for_each(|part| blank(&mut prose, part));
         let quoted = quotations(&prose, &links);
-        quoted.iter().for_each(|(quoted, _)| prose.replace_range(quoted.clone(), &"\0".repeat(quoted.len())));
+        quoted.iter().for_each(|(quoted, _)| blank(&mut prose, quoted.clone()));
+        let stops: Vec<_> = SENTENCE_END.find_iter(&prose).map(|stop| stop.end()).collect();
         let quoted = quoted.into_iter().map(|(words, end)| (words, end, None));
         let figures = numbers(&prose).map(|number| (number.at.clone(), number.at.end, Some(number)));
         claims.extend(quoted.chain(figures).map(|(words, end, number)| {
+            let lead = lead_in(&prose, &links, &stops, end);
+            let next = links.get(links.partition_point(|link| link.address.start < end));
+            let around =
+                code.get(code.partition_point(|code| code.end < end)).filter(|code| code.start < end);
             Claim {
                 text: block.start + words.start..block.start + words.end,
                 number,
-                end: block.start + end,
-                source: links
-                    .get(links.partition_point(|link| link.address.start < end))
-                    .map(|link| link.target.clone()),
+                end: block.start + around.map_or(end, |code| code.end),
+                source: lead.or(next).map(|link| link.target.clone()),
+                is_implied: lead.is_some(),
                 context: block.start + text.ceil_char_boundary(end.saturating_sub(200))..block.start + end,
             }
         }));
     }
     claims.sort_by_key(|claim| claim.end);
     claims
+}
+
+fn blank(text: &mut String, part: Range<usize>) {
+    text.replace_range(part.clone(), &"\0".repeat(part.len()));
+}
+
+/// The only link of the sentence around `at`, if it comes before every claim: "In [the offer](a.md), it is 5."
+fn lead_in<'a>(prose: &str, links: &'a [Link], stops: &[usize], at: usize) -> Option<&'a Link> {
+    let next = stops.partition_point(|stop| *stop < at);
+    let (start, end) = (stops[..next].last().map_or(0, |stop| *stop), stops.get(next).unwrap_or(&usize::MAX));
+    let first = |from: usize| links.partition_point(|link| link.whole.start < from);
+    let [link] = &links[first(start)..first(*end)] else { return None };
+    let is_near = link.whole.end <= at && link.whole.start - start < MAX_LEAD_BYTES;
+    let is_claim = |c: char| c == '\0' || c.is_numeric();
+    (is_near && !prose[start..link.whole.start].trim_start_matches('\0').contains(is_claim)).then_some(link)
 }
 
 /// A block quotation, with all its paragraphs, is one.
@@ -104,19 +125,6 @@ fn blocks(document: &str) -> Vec<Range<usize>> {
         (start, is_open) = (end, !line.trim().is_empty() && !line.starts_with(['#', '|']));
     }
     blocks
-}
-
-fn links(text: &str) -> Vec<Link> {
-    let link = |found: regex::Captures| {
-        let whole = found.get_match().range();
-        let target = found.name("target").map_or(&found[0], |target| target.as_str()).to_owned();
-        // A label that only repeats the file's name is no prose either.
-        let label = found.name("label").filter(|label| {
-            !label.as_str().contains(char::is_alphabetic) || !target.ends_with(label.as_str())
-        });
-        Link { address: label.map_or(whole.start, |label| label.end())..whole.end, whole, target }
-    };
-    LINK.captures_iter(text).map(link).collect()
 }
 
 /// The words of each, and where its mark goes.
@@ -166,6 +174,8 @@ fn opens(prose: &str, at: usize, openers: &str) -> bool {
     let (before, mut after) = (&prose[..at], prose[at..].chars());
     let Some(mark) = after.next().filter(|c| openers.contains(*c)) else { return false };
     match mark {
+        // The '90s.
+        '\'' | '‘' if after.as_str().get(..3).is_some_and(|year| year.ends_with("0s")) => false,
         '\'' => !before.ends_with(char::is_alphanumeric) && after.next().is_some_and(|c| !c.is_whitespace()),
         // After a digit, these are inches.
         '"' | '”' => !before.ends_with(|c: char| c.is_ascii_digit()),

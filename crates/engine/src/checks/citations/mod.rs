@@ -1,6 +1,7 @@
 //! Traces a document's quotations and numbers to the sources that it cites, and marks each in the document.
 
 mod document;
+mod links;
 mod numbers;
 mod passage;
 mod sources;
@@ -19,7 +20,7 @@ use wavelock_core::{Commit, StoredArtifact, flows};
 
 use self::document::Claim;
 use self::passage::Passage;
-use self::sources::{Source, decoded, is_address};
+use self::sources::{Source, decoded, is_address, without_place};
 use super::marks::{confirmed, legend, mark, without_marks};
 use super::{Bench, Judged, own_artifact, work_of};
 use crate::attempt::{Resolver, Setting};
@@ -33,7 +34,8 @@ pub(super) const INSTRUCTIONS: &str = "\
 Follow each quotation and number with a link to its source, in the same paragraph, list item or table row: \
 `([source](/path/from/the/root.md))`, with `%20` for a space, or a page's address. The engine looks for each in the \
 next link's source, and adds marks in ⟦ ⟧; write none yourself. Use quotation marks and `>` only for a source's exact \
-words, with nothing left out. Write numbers in digits. A file written during this run is no source.";
+words, with nothing left out. Put wording of your own, such as a correction, in *italics*. Write numbers in \
+digits. A file written during this run is no source.";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct CitationCheck {
@@ -69,6 +71,9 @@ impl CitationCheck {
             match is_address(target) {
                 _ if count > MAX_SOURCES => Ok(Source::Unread("is one source too many")),
                 true => self.page(bench, &mut chamber, target, count),
+                false if target.ends_with('/') || target.starts_with("mailto:") => {
+                    Ok(Source::Unread("is no document"))
+                }
                 false => self.file(bench, target),
             }
         })?;
@@ -116,11 +121,7 @@ fn trace(document: &str, mut read: impl FnMut(&str) -> Result<Source>) -> Result
     let (mut sources, mut faults) = (HashMap::new(), Vec::new());
     let (mut text, mut copied, mut traced) = (String::new(), 0, 0);
     for claim in &claims {
-        let target = claim
-            .source
-            .as_deref()
-            .and_then(|target| target.split('#').next())
-            .filter(|target| !target.is_empty());
+        let target = claim.source.as_deref().map(without_place).filter(|target| !target.is_empty());
         if let Some(target) = target.filter(|target| !sources.contains_key(target)) {
             sources.insert(target, read(target)?);
         }
@@ -132,6 +133,9 @@ fn trace(document: &str, mut read: impl FnMut(&str) -> Result<Source>) -> Result
         let unchecked = |reason: &str| mark(&format!("unchecked: {reason}"));
         let verdict = match target.map(|target| (target, &sources[target])) {
             None => unchecked("no source is cited"),
+            Some((target, Source::Missing)) if claim.is_implied => {
+                unchecked(&format!("there is no file {target}"))
+            }
             Some((target, Source::Missing)) => fault(format!("there is no file {target}")),
             Some((target, Source::Unread(reason))) => unchecked(&format!("{target} {reason}")),
             Some((target, Source::Text(passage))) => match line_of(claim, &document, passage) {
@@ -141,7 +145,7 @@ fn trace(document: &str, mut read: impl FnMut(&str) -> Result<Source>) -> Result
                     confirmed(target, line)
                 }
                 // It may be a sum, or rounded.
-                None if claim.number.is_some() => unchecked(&format!("not in {target}")),
+                None if claim.number.is_some() || claim.is_implied => unchecked(&format!("not in {target}")),
                 None => fault(format!("these exact words are not in {target}")),
             },
         };
@@ -151,7 +155,7 @@ fn trace(document: &str, mut read: impl FnMut(&str) -> Result<Source>) -> Result
     let summary =
         format!("{traced} of {} quotations and numbers were found in the source cited", claims.len());
     let legend = legend(&format!(
-        "{summary}. A tick gives the line; it does not say that the source is right, or fairly used."
+        "{summary}. A tick gives the line; it does not say that the source is right, or fairly used. Code blocks are not traced."
     ));
     text += &document[copied..];
     Ok(Marked { text: format!("{}\n\n{legend}\n", text.trim_end()), summary, faults })

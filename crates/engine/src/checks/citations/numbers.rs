@@ -11,11 +11,13 @@ use crate::checks::marks::pattern;
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?x)
-        (?<minus>\B[-−–])?
+        (?<minus>\B[-−–]|\b(?i:minus)\x20)?
         (?<before>(?:\b[A-Z]{1,2})?\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD))?(?-x: ?)(?<sign>[-−])?
         (?<digits>(?:\B\.)?(?:\d{1,3}(?:[\x20\u{a0}\u{202f}\u{2009}]\d{3})+\b|\d+)(?:[-–.,:/'’]\d+)*[½¼¾⅓⅔]?)
-        (?:\s?(?<scale>[%‰]|(?i:per\s?cent|thousand|million|billion|trillion)\b)|(?<short>[kKmMB]|bn)\b)?
+        (?:\s?(?<scale>[%‰]|(?i:per\s?cent|thousand|lakhs?|crores?|(?:m|b|tr)illion|bn|mn|mio|mrd)\b|MM\b)
+          |(?<short>[kKmMBT])\b)?
         (?:[\x20\u{a0}]?(?<after>\p{Sc}\B|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD)\b))?
+        (?<joined>[\p{Latin}²³][\p{Latin}\d²³]*)?
         | [\p{Latin}]+\d[\p{Latin}\d]*",
     )
 });
@@ -29,18 +31,49 @@ static GROUPED: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     .map(pattern)
 });
 
+/// The spellings of each, in the singular. Where both sides give a unit, it must be the same.
+const UNITS: &[&[&str]] = &[
+    &["$", "dollar"],
+    &["€", "euro"],
+    &["percentage", "pp"],
+    &["basis", "bp"],
+    &["am"],
+    &["pm"],
+    &["second", "sec"],
+    &["minute", "min"],
+    &["hour", "hr", "h"],
+    &["day"],
+    &["week"],
+    &["month"],
+    &["year", "yr"],
+    &["mg"],
+    &["g", "gram"],
+    &["kg", "kilo", "kilogram"],
+    &["t", "ton", "tonne"],
+    &["lb"],
+    &["mm"],
+    &["cm"],
+    &["metre", "meter"],
+    &["km", "kilometre", "kilometer"],
+    &["mile"],
+    &["kb"],
+    &["mb"],
+    &["gb"],
+    &["tb"],
+];
+
 pub(super) struct Number {
     pub at: Range<usize>,
     /// With its sign and its scale, and without separators.
     value: String,
-    currency: Option<String>,
+    /// Or its currency.
+    unit: Option<String>,
 }
 
 impl Number {
-    /// A table may give the currency once, in its heading.
+    /// A table may give the unit once, in its heading.
     pub(super) fn is(&self, other: &Self) -> bool {
-        self.value == other.value
-            && self.currency.as_ref().zip(other.currency.as_ref()).is_none_or(|(a, b)| a == b)
+        self.value == other.value && self.unit.as_ref().zip(other.unit.as_ref()).is_none_or(|(a, b)| a == b)
     }
 }
 
@@ -58,7 +91,9 @@ pub(super) fn numbers(text: &str) -> impl Iterator<Item = Number> {
             // Without a currency, these may be metres or bytes.
             "m" if currency.is_some() => "million".into(),
             "b" if currency.is_some() => "billion".into(),
-            "bn" => "billion".into(),
+            "t" if currency.is_some() => "trillion".into(),
+            "mn" | "mm" | "mio" => "million".into(),
+            "bn" | "mrd" => "billion".into(),
             word => word.to_owned(),
         };
         let currency = currency.map(|name| match name {
@@ -67,9 +102,20 @@ pub(super) fn numbers(text: &str) -> impl Iterator<Item = Number> {
             "GBP" => "£".into(),
             name => name.to_owned(),
         });
-        let value = format!("{}{} {scale}", if is_negative { "-" } else { "" }, plain(digits.as_str()));
-        Some(Number { at: digits.start()..whole.end(), value, currency })
+        let after = text[whole.end()..].strip_prefix([' ', '\u{a0}', '\n', '-']).unwrap_or_default();
+        let unit = part("joined").or(after.split(|c: char| !c.is_alphabetic()).next()).and_then(unit);
+        // Any other letters that touch it are part of it, as in `40x`.
+        let rest = part("joined").filter(|word| unit.is_none() && !["st", "nd", "rd", "th"].contains(word));
+        let sign = if is_negative { "-" } else { "" };
+        let value = format!("{sign}{} {scale}{}", plain(digits.as_str()), rest.unwrap_or_default());
+        Some(Number { at: digits.start()..whole.end(), value, unit: currency.or(unit) })
     })
+}
+
+fn unit(word: &str) -> Option<String> {
+    let word = word.to_lowercase();
+    let word = word.strip_suffix('s').unwrap_or(&word);
+    UNITS.iter().find(|names| names.contains(&word)).map(|names| names[0].into())
 }
 
 fn plain(digits: &str) -> String {

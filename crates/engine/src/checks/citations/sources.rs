@@ -17,6 +17,8 @@ use crate::runtimes;
 const FETCH: &str =
     r#"curl -fsSLg --compressed --proto '=http,https' --max-time 30 --max-filesize 16M -- "$WAVE_SOURCE""#;
 
+const NOT_TEXT: &str = "is not UTF-8 text";
+
 pub(super) enum Source {
     Text(Passage),
     /// Nothing can be traced to it, for this reason.
@@ -28,8 +30,15 @@ pub(super) fn is_address(target: &str) -> bool {
     target.starts_with("http://") || target.starts_with("https://")
 }
 
+/// Without `#section`, or a file's `:12`.
+pub(super) fn without_place(target: &str) -> &str {
+    let target = target.split('#').next().unwrap_or_default();
+    let is_line = |line: &str| !is_address(target) && line.split('-').all(|end| end.parse::<u32>().is_ok());
+    target.rsplit_once(':').filter(|(_, line)| is_line(line)).map_or(target, |(file, _)| file)
+}
+
 pub(super) fn decoded(target: &str) -> String {
-    percent_decode_str(target.split('#').next().unwrap_or_default()).decode_utf8_lossy().into()
+    percent_decode_str(target).decode_utf8_lossy().into()
 }
 
 impl CitationCheck {
@@ -43,11 +52,15 @@ impl CitationCheck {
             return Ok(match &git.read_files(&names)?[..] {
                 [None, None] if !(flows(path.as_ref()) && self.setting.files.contains_key(&path)) => continue,
                 [Some(before), Some(now)] if before == now => {
-                    let is_table = path.as_str().to_lowercase().ends_with(".csv");
-                    read(
-                        &String::from_utf8_lossy(&bench.workshop.broker.secrets.mask(before)),
-                        if is_table { cells } else { str::to_owned },
-                    )
+                    let prepare = match path.as_str().to_lowercase().rsplit('.').next() {
+                        Some("csv") => cells,
+                        Some("html" | "htm") => shown,
+                        _ => str::to_owned,
+                    };
+                    match str::from_utf8(&bench.workshop.broker.secrets.mask(before)) {
+                        Ok(text) => read(text, prepare),
+                        Err(_) => Source::Unread(NOT_TEXT),
+                    }
                 }
                 _ => Source::Unread("was written during this run"),
             });
@@ -92,7 +105,7 @@ fn read(text: &str, prepare: fn(&str) -> String) -> Source {
     let opening =
         text.trim_start_matches('\u{feff}').trim_start().chars().take(14).collect::<String>().to_lowercase();
     if text.contains('\0') || opening.starts_with("%pdf") {
-        Source::Unread("is not UTF-8 text")
+        Source::Unread(NOT_TEXT)
     } else if has_legend(text) {
         Source::Unread("was written by an agent")
     } else if opening.starts_with("<!doctype html") || opening.starts_with("<html") {
@@ -102,8 +115,14 @@ fn read(text: &str, prepare: fn(&str) -> String) -> Source {
     }
 }
 
-/// In a table, `100,200` is two numbers unless it is quoted.
+/// In a table, `100,200` is two numbers unless it is quoted, or something else parts the cells of most rows.
 fn cells(table: &str) -> String {
+    let rows = || table.lines().filter(|row| row.contains([',', ';', '\t']));
+    if rows().filter(|row| row.split('"').step_by(2).any(|bare| bare.contains([';', '\t']))).count() * 2
+        > rows().count()
+    {
+        return table.into();
+    }
     let pieces = table.split('"').enumerate();
     pieces
         .map(|(index, piece)| if index % 2 == 0 { piece.replace(',', ",\t") } else { piece.into() })

@@ -44,6 +44,9 @@ fn typography_and_line_breaks_make_no_difference() {
         ("he said “no” twice", "\"he said \"no\" twice\"", "✓"),
         ("he said \"no\" twice", "“he said ‘no’ twice”", "✓"),
         ("one two three", "> one\n>\n> two three\n> —", "✓"),
+        ("40", "In the '90s they had 40, at the workers' wish", "?✓"),
+        ("40", "Run `grep \"foo\" a[0]` to see 40", "?✓"),
+        ("", "```\nx = \"a\" + 5\n\ny = 6\n```\n![Figure 1](1.png)", ""),
         ("我们周五发货", "他说\"周五发货\"", "✓"),
         ("a 12\" pipe", "Acme's 12\" pipe, and the others' too", "✓"),
     ]);
@@ -87,6 +90,10 @@ fn numbers_are_compared_by_value() {
         ("-12 and 5 million and .7", "12 and 5 and 7", "???"),
         ("€40", "$40 or 40 USD or 40 or 40 €", "??✓✓"),
         ("Q3", "3", "?"),
+        ("40", "40 lakh, 40T, 40 MM, 40x, 40², 40e3, minus 40, 40 bn", "????????"),
+        ("5 Mio. Euro", "€5, or €5m", "?✓"),
+        ("30 days, 12kg and 9 EUR", "30 months, 12 tonnes, 9 dollars, $30", "????"),
+        ("30 days, 12kg and 9 EUR", "a 30-day term, 12 kilos, 9 euros, the 30th", "✓✓✓✓"),
         ("", "1. Q3 and H2O", ""),
     ]);
 }
@@ -105,6 +112,42 @@ fn a_claim_is_credited_to_the_next_link_in_its_paragraph_item_or_row() {
     assert!(marked("7 bags\n7 days", "Days: 7 [a](a)").contains("a:2"));
     assert!(marked("it is free", "“it is free” https://a/?q=it+is%20free").contains("the address itself"));
     assert!(marked("it is free", "“it is free” https://a/it-is-free").contains('✓'));
+}
+
+#[test]
+fn a_link_counts_in_every_form_and_no_mark_breaks_one() {
+    let tick = "7 ⟦✓ s.md:1⟧";
+    for document in [
+        "7 [s](s.md \"The 2nd offer\")",
+        "7 [s](s.md:12)",
+        "7 [the offer][1]\n\n[1]: s.md \"Offer 2\"",
+        "7 [1]\n\n[1]: s.md",
+        "7[^1]\n\n[^1]: See [s](s.md).",
+        "In [the offer](s.md), it is 7. See also [this](t.md).",
+        "| [Acme](s.md) | 7 |",
+    ] {
+        assert_eq!(marked("7", document), document.replace('7', tick));
+    }
+    assert_eq!(marked("7", "7 [s](<s 1.md>)"), "7 ⟦✓ s%201.md:1⟧ [s](s%201.md)");
+    assert_eq!(marked("3", "the 3rd, `-n 3 x` [s](s)"), "the 3rd ⟦✓ s:1⟧, `-n 3 x` ⟦✓ s:1⟧ [s](s)");
+    assert!(marked("7", "See [this](s.md) for the “best” plan.").contains("⟦unchecked: not in s.md⟧"));
+}
+
+#[test]
+fn html_is_left_as_it_is_only_where_it_is_surely_code() {
+    let code = "Use `Vec<u8>` (`a<b`), as [this](s.md) says.";
+    assert_eq!(without_marks(code), code);
+    for html in [
+        "`a` <b> `c`",
+        "`a\nb `<b>`",
+        "\\`<b>`",
+        "| `a|<b>` |",
+        "[a](x \" `\")<b>`",
+        "http://a`<b>`",
+        "`<b>``",
+    ] {
+        assert!(!without_marks(html).contains("<b>"), "{html}");
+    }
 }
 
 #[test]
@@ -135,7 +178,7 @@ fn an_agent_can_neither_make_a_mark_nor_hide_one() {
 #[test]
 fn marking_any_text_loses_none_of_it() {
     let pieces: Vec<_> =
-        "\"|'|“|’|«|»|> |- |\n|\n\n| |é|a|1|,|.|€|[é](é)|[|](s)|(|)|https://é|# ".split('|').collect();
+        "\"|'|“|’|«|»|> |- |\n|\n\n| |é|a|1|,|.|€|[é](é)|[|](s)|(|)|https://é|# |`|```\n|[^1]|[^1]:|[é]: é|!|. ".split('|').collect();
     let mut dice = fastrand::Rng::with_seed(1);
     for _ in 0..2000 {
         let document: String = (0..12).map(|_| pieces[dice.usize(..pieces.len())]).collect();
