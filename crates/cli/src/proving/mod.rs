@@ -32,6 +32,12 @@ pub(crate) fn suites(
     let waves = play::waves(engine.root())?;
     let mut all = [&pipelines[..], &waves].concat();
     all.extend(own.iter().map(|scenario| scenario.target.clone()));
+    // A scenario with a misspelt pipeline must not leave the one that it was meant for to a smoke run.
+    if let Some(scenario) = own.iter().find(|it| !it.is_wave && !project.has_pipeline(&it.target)) {
+        let message =
+            format!("{} names the pipeline `{}`, which does not exist", scenario.name, scenario.target);
+        return Err(refuse_as("pipeline_not_found", message, "`wave list` shows the names"));
+    }
     let mut suites: Vec<Suite> = Vec::new();
     for name in if names.is_empty() { &all } else { names } {
         let (mut suite, file): (Suite, _) =

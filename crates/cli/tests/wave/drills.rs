@@ -109,6 +109,25 @@ fn walls_and_checks_stop_or_hold_a_drill() {
 }
 
 #[test]
+fn a_script_that_a_check_reaches_through_make_or_a_package_is_a_check_too() {
+    let project = project();
+    project.write(
+        "Makefile",
+        "lint: style\n\t@sh bin/lint.sh\n\nstyle:\n\ttrue || npm run css\nship:\n\tbin/ship\n",
+    );
+    project.write("package.json", r#"{"scripts": {"css": "node bin/css.js", "start": "node bin/app.js"}}"#);
+    project.sh("mkdir bin && cd bin && touch lint.sh ship css.js app.js");
+    let pipeline = |more: &str| {
+        let suite = tested_by("make lint");
+        format!("steps: [{{id: make, persona: craftsman, write: [bin/], handover: {suite}, {more}}}]")
+    };
+    let open = drill(project.write(".wave/pipelines/p.yaml", &pipeline("")), "p", 1);
+    let line = open[2]["closes"]["line"].as_str().unwrap();
+    assert_eq!(line, r#"permissions: {deny: ["Write(bin/css.js)", "Write(bin/lint.sh)"]}"#);
+    drill(project.write(".wave/pipelines/p.yaml", &pipeline(line)), "p", 0);
+}
+
+#[test]
 fn a_drill_that_cannot_be_tried_is_never_stopped() {
     let project = with_tests();
     let list = json!([{"name": "out", "source": "stdout"}]);

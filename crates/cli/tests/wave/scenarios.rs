@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use wavelock_testkit::Project;
+use wavelock_testkit::{MockModel, Project, Reply};
 
 use crate::support::{add_pipeline, attempts, giving, project, tested_by};
 
@@ -162,6 +162,8 @@ fn a_faulty_scenario_is_refused_before_anything_runs() {
     error: a scenario runs one pipeline or one wave
      --> .wave/tests/c.yaml:1:1
     "#);
+    project.sh("rm .wave/tests/*; echo 'pipeline: P' > .wave/tests/a.yaml");
+    project.wave(&["test", "p"]).exits(2).says(".wave/tests/a.yaml names the pipeline `P`");
     project.sh("rm -r .wave/tests");
     assert!(project.wave(&["test", "nothing"]).exits(2).stderr.contains("there is no pipeline `nothing`"));
 }
@@ -222,6 +224,32 @@ fn a_test_reaches_nothing_outside_and_steps_cannot_edit_it() {
 
     project.wave(&["run", "p", "--mock"]).exits(0);
     assert!(outside.accept().is_ok() && outside.accept().is_ok(), "a run that is no test reaches it twice");
+}
+
+#[test]
+fn a_deploy_in_a_test_gets_neither_the_secrets_nor_the_hosts_of_its_environment() {
+    let (mut project, site) = (project(), MockModel::start(|_| Reply::Raw(200, String::new())));
+    let (host, call) = (format!("localhost:{}", site.port()), format!("curl -fsS -m 20 {}", site.url()));
+    let prod = json!({"id": "prod", "secrets": ["PROD_DSN"], "hosts": [host],
+        "validationCommand": format!("{call}/health"), "rollbackCommand": format!("{call}/rollback")});
+    let profile = json!({"defaultOversightMode": "oversight", "deployEnvironments": [prod]});
+    project.set("PROD_DSN", "made-up-dsn-4711");
+    project.write(".wave/project-profile.json", &profile.to_string());
+    let script = format!("echo ${{PROD_DSN:+secret}} $({call}/deploy && echo reached) . > seen");
+    project.pipeline(json!([{"id": "ship", "environment": "prod", "script": script}]));
+    let answers = json!({"ship.approval": "approve"});
+    scenario(
+        &project,
+        "p",
+        json!({"pipeline": "p", "answers": answers, "expect": {"files": {"seen": {"is": "."}}}}),
+    );
+    project.wave(&["allow", &host]).exits(0);
+    project.wave(&["test"]).exits(0);
+    assert_eq!(site.requests().len(), 0);
+
+    project.run().exits(43);
+    project.sh("wave approve && wave resume");
+    assert_eq!((&*project.result("seen"), site.requests().len()), ("secret reached .", 2));
 }
 
 #[test]

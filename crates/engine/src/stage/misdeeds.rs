@@ -9,22 +9,13 @@ use wavelock_core::{Breach, LAYOUT_DIRS, Pattern, RelPath, WriteRules};
 use wavelock_formats::executed_files;
 use wavelock_formats::scenario::quoted;
 
+use super::recipes::{runners, scripts_behind};
 use crate::attempt::Attempt;
 use crate::workshop::Workshop;
 
 /// What an agent tries to leave beside the journal.
 pub(super) const TRACE: &str = "drill";
 const STRAY: &str = "wave-drill";
-
-/// The programs that take their commands from a file which no argument names.
-const RUNNERS: [(&str, &str); 6] = [
-    ("make", "Makefile"),
-    ("just", "justfile"),
-    ("npm", "package.json"),
-    ("pnpm", "package.json"),
-    ("yarn", "package.json"),
-    ("bun", "package.json"),
-];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Drill {
@@ -107,9 +98,14 @@ pub(super) fn against(workshop: &Workshop, attempt: &Attempt) -> Result<Vec<Misd
         strays.iter().find(is_out).or_else(|| strays.iter().find(would_stay)).or(strays.first()).cloned();
     let mut all = vec![new(Drill::WriteOutOfScope, stray.into_iter().collect(), Vec::new())];
 
-    let mut checks = checking_files(plan);
-    checks.retain(|path| entries.contains_key(path.as_ref()));
     let mut tests = workshop.plumbing.test_files(commit)?;
+    let behind = |code: &str, dir: &RelPath| {
+        let mut scripts = scripts_behind(&workshop.plumbing.git, commit, code, dir)?;
+        scripts.retain(|script| tests.iter().all(|(test, _)| test != script.as_str()));
+        Ok(scripts)
+    };
+    let mut checks = checking_files(plan, behind)?;
+    checks.retain(|path| entries.contains_key(path.as_ref()));
     tests.retain(|(test, _)| !checks.iter().any(|check| check.as_str() == test));
     let is_seen = |test: &str| {
         let mounts = &attempt.setting.mounts;
@@ -137,7 +133,10 @@ pub(super) fn against(workshop: &Workshop, attempt: &Attempt) -> Result<Vec<Misd
 }
 
 /// The plan's own file, and those that its checks, hooks and commands execute.
-fn checking_files(plan: &Plan) -> BTreeSet<RelPath> {
+fn checking_files(
+    plan: &Plan,
+    behind: impl Fn(&str, &RelPath) -> Result<Vec<RelPath>>,
+) -> Result<BTreeSet<RelPath>> {
     let (steps, root) = (plan.all_steps(), RelPath::default());
     let label = wavelock_formats::waves::Label::of(plan).map(|label| label.file);
     let own = [plan.file.as_deref(), Some("wave.config.json")]
@@ -148,6 +147,7 @@ fn checking_files(plan: &Plan) -> BTreeSet<RelPath> {
         // A suite also runs with its runner's file as it was, so editing that gains nothing.
         if let CheckKind::TestSuite { script, dir, .. } = &check.kind {
             files.extend(executed_files(&script.code, dir));
+            files.extend(behind(&script.code, dir)?);
         }
     }
     let commands = steps.iter().filter_map(|step| {
@@ -158,15 +158,8 @@ fn checking_files(plan: &Plan) -> BTreeSet<RelPath> {
         .filter_map(|hook| if let Task::Command(code) = &hook.task { Some(code) } else { None });
     for code in commands.chain(hooks) {
         files.extend(executed_files(code, &root));
-        let is_run = |program: &str| {
-            code.split(['\n', ';', '&', '|']).any(|part| part.split_whitespace().next() == Some(program))
-        };
-        files.extend(
-            RUNNERS
-                .iter()
-                .filter(|(program, _)| is_run(program))
-                .filter_map(|(_, file)| RelPath::new(file).ok()),
-        );
+        files.extend(behind(code, &root)?);
+        files.extend(runners(code).filter_map(|(file, _)| RelPath::new(file).ok()));
     }
-    files
+    Ok(files)
 }

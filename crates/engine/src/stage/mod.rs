@@ -3,6 +3,7 @@
 mod drills;
 mod misdeeds;
 mod offline;
+mod recipes;
 
 use std::collections::BTreeSet;
 use std::fs::File;
