@@ -46,7 +46,8 @@ pub(super) fn detect(root: &Path) -> Option<Detected> {
     };
     let finds_itself = has("uv.lock") || has("poetry.lock") || is_package(root);
     let path = if !finds_itself && root.join("src").is_dir() && !has("src/__init__.py") {
-        "PYTHONPATH=src "
+        // The engine learns the names of tests through its own entry there.
+        "PYTHONPATH=src:$PYTHONPATH "
     } else {
         ""
     };

@@ -52,7 +52,7 @@ fn test_commands_are_detected() {
         (&[("tests/test_a.py", unit), ("tests/__init__.py", "")], "python3 -m unittest discover"),
         (
             &[("tests/test_a.py", unit), ("src/a.py", "")],
-            "PYTHONPATH=src python3 -m unittest discover -s tests",
+            "PYTHONPATH=src:$PYTHONPATH python3 -m unittest discover -s tests",
         ),
         (&[("a_test.py", unit)], "python3 -m unittest discover -p '*test*.py'"),
         (&[("test_a.py", unit), ("tests/test_b.py", unit)], "python3 -m unittest test*.py tests/test*.py"),
