@@ -63,7 +63,12 @@ pub(crate) fn at_start(repo: &Repo, plan: &Plan, start: &Start) -> Result<BTreeM
 }
 
 pub(crate) fn starting_commit(repo: &Repo, base: Option<&str>) -> Result<Commit> {
-    repo.git.commit_of(base.unwrap_or("HEAD"))?.ok_or_else(|| match base {
+    let found = match (repo.git.commit_of(base.unwrap_or("HEAD"))?, base) {
+        // As with `git switch`, a branch that was fetched and never checked out goes by its own name.
+        (None, Some(base)) => repo.git.commit_of(&format!("refs/remotes/origin/{base}"))?,
+        (found, _) => found,
+    };
+    found.ok_or_else(|| match base {
         Some(base) => refuse(
             format!("the base `{base}` names no commit"),
             "give a branch, a tag or a commit of this repository",

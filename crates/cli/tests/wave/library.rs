@@ -81,6 +81,17 @@ fn a_review_is_of_the_branch_or_the_pull_request_that_was_named() {
 }
 
 #[test]
+fn a_branch_that_was_only_fetched_is_reviewed_against_a_default_branch_of_any_name() {
+    let mut project = project();
+    let _forge = MockForge::github(&mut project);
+    project.sh("git checkout -qb topic; for n in a b; do echo x > $n; git add -A; git commit -qm $n; done");
+    project.sh("git update-ref refs/remotes/origin/topic HEAD; git checkout -q main; git branch -qD topic");
+    project.sh("git branch -m trunk; git update-ref -d refs/remotes/origin/main");
+    project.wave(&["run", "ops-pr-review", "topic", "--mock", "--steps", "target,change"]).exits(43);
+    assert_eq!(project.artifact("change", "diff").matches("diff --git").count(), 2);
+}
+
+#[test]
 fn every_everyday_pipeline_passes_its_scenarios_and_its_drills() {
     let project = project();
     for name in ["fix", "ops-pr-review", "audit", "tests", "docs", "research", "review-doc"] {

@@ -77,10 +77,17 @@ impl ContentCheck {
             content = format!("{read:#}\n").into();
         }
         match self.schema.as_ref().map(|schema| schema::validate(schema, &content)) {
+            Some(Err(_)) if let Some(message) = self.own_message() => Err(Verdict::Failed(message)),
             Some(Err(faults)) => Err(failed(&format!("does not fit its schema:\n{}", faults.join("\n")))),
             None if content.is_empty() => Err(failed("is empty")),
             _ => Ok(content),
         }
+    }
+
+    /// What the schema's author would have said in place of the faults.
+    fn own_message(&self) -> Option<String> {
+        let schema: serde_json::Value = serde_json::from_str(self.schema.as_ref()?).ok()?;
+        schema["errorMessage"].as_str().map(String::from)
     }
 
     pub(super) fn run(&self, workshop: &Workshop) -> Result<Judged> {

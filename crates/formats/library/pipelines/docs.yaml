@@ -37,7 +37,9 @@ steps:
       contracts:
         - {type: findings}
         # With nothing to correct, the run ends here.
-        - {type: json_schema, schema: '{"properties": {"findings": {"minItems": 1}}}', on_failure: rejected}
+        - type: json_schema
+          schema: '{"properties": {"findings": {"minItems": 1}}, "errorMessage": "nothing was found to correct"}'
+          on_failure: rejected
     retry: {max_attempts: 3}
 
   - id: write

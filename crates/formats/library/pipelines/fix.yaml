@@ -13,6 +13,7 @@ personas:
     permissions: *tools
     # Rust keeps tests beside the code.
     write: ["**/tests/", "**/test/", "**/spec/", "**/__tests__/", "**/testdata/", "**/tests.py",
+            "**/e2e/", "**/fixtures/", "**/__mocks__/", "**/__snapshots__/", "**/test.*", "*-test.*",
             "test_*.*", "*_test.*", "*.test.*", "*_spec.*", "*.spec.*", "*.rs"]
   mender:
     description: You remove a cause with the smallest change that fits the code around it.
@@ -30,7 +31,8 @@ steps:
       source: |
         Make the problem below happen, then follow it to the line that causes it. Do not fix it.
         Report the command that shows it, what that printed, what it should print, and the cause.
-        Under `files`, list each source file that the fix must change or add, and no tests.
+        Under `files`, list each source file that the fix must change or add, by its path from the project's root,
+        and no tests. The fix can change no other.
         If the code already does what is asked, set `reproduced` to false and list the files that you read.
 
         The problem:
@@ -40,7 +42,7 @@ steps:
     handover:
       contract: # With nothing to fix, the run ends here.
         type: json_schema
-        schema: '{"properties": {"reproduced": {"const": true}}}'
+        schema: '{"properties": {"reproduced": {"const": true}}, "errorMessage": "the problem did not show"}'
         on_failure: rejected
     retry: {max_attempts: 2}
 
@@ -51,7 +53,8 @@ steps:
       source: |
         Add one test that fails because of the problem below, and will pass once it is fixed.
         The diagnosis is in {{ artifacts.reproduce.diagnosis }}. Add one even if an old test fails too.
-        Run it and read why it fails. Change nothing but tests: someone else makes the fix.
+        Use only functions that exist now. Run it and read why it fails.
+        Change nothing but tests: someone else makes the fix.
 
         The problem:
         {{ input }}

@@ -51,7 +51,8 @@ steps:
         git checkout -q -B "review-$pull" FETCH_HEAD
       else
         bases=$(git for-each-ref --format='%(objectname)' refs/heads/main refs/heads/master refs/remotes/origin/main refs/remotes/origin/master)
-        [ "$bases" ] || { echo "there is no branch main or master to compare with" >&2; exit 1; }
+        [ "$bases" ] || bases=$(git fetch -q origin HEAD && git rev-parse FETCH_HEAD) ||
+          { echo "there is no branch main or master to compare with, and origin gives no default branch" >&2; exit 1; }
       fi
       base=$(git merge-base HEAD $bases)
       if [ "$base" = "$(git rev-parse HEAD)" ]; then

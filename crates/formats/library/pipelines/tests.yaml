@@ -13,6 +13,7 @@ personas:
     permissions: *tools
     # Rust keeps tests beside the code.
     write: ["**/tests/", "**/test/", "**/spec/", "**/__tests__/", "**/testdata/", "**/tests.py",
+            "**/e2e/", "**/fixtures/", "**/__mocks__/", "**/__snapshots__/", "**/test.*", "*-test.*",
             "test_*.*", "*_test.*", "*.test.*", "*_spec.*", "*.spec.*", "*.rs"]
   sceptic:
     description: You judge work by reading and running it, never by its author's account. Refuse for faults, not for taste.
@@ -36,7 +37,9 @@ steps:
       contracts:
         - {type: findings}
         # With no gap, the run ends here.
-        - {type: json_schema, schema: '{"properties": {"findings": {"minItems": 1}}}', on_failure: rejected}
+        - type: json_schema
+          schema: '{"properties": {"findings": {"minItems": 1}}, "errorMessage": "no gap was found"}'
+          on_failure: rejected
     retry: {max_attempts: 3}
 
   - id: write
