@@ -27,20 +27,21 @@ impl Record {
     }
 
     /// Whether this decision, or this answered question, settles `question`. A wrong answer is worse than
-    /// none, so sharing a file is not enough: they must share a word about it too.
+    /// none, so sharing a file is not enough: the decision must speak of most of what is asked.
     pub fn settles(&self, question: &Record) -> bool {
+        let (asked, said) = (words(&question.text()), words(&self.text()));
         if self.is_question() {
-            return words(&self.text()) == words(&question.text());
+            return said == asked;
         }
-        let (asked, decided) = (words(&question.text()), words(&self.summary));
-        let refs = words(&self.artifact_refs.join(" "));
-        let is_telling = |word: &&String| {
-            word.len() > 3 && !refs.contains(word) && !FILLERS.split(' ').any(|filler| filler == *word)
-        };
-        question.depends_on.contains(&self.id)
+        let (decided, refs) = (words(&self.summary), words(&self.artifact_refs.join(" ")));
+        let is_linked = question.depends_on.contains(&self.id)
             || decided.len() > 1 && has_phrase(&asked, &decided)
-            || refs.iter().any(|name| asked.contains(name))
-                && decided.iter().filter(is_telling).any(|word| asked.contains(word))
+            || refs.iter().any(|name| asked.contains(name));
+        let mut subject = words(&question.summary);
+        subject.retain(|word| {
+            word.len() > 3 && !refs.contains(word) && !FILLERS.split(' ').any(|filler| filler == word)
+        });
+        is_linked && 2 * subject.iter().filter(|word| said.contains(word)).count() > subject.len()
     }
 }
 
@@ -92,6 +93,9 @@ mod tests {
         assert!(settles("What timeout?", "api/client.rs"));
         assert!(!settles("Should this retry?", "api/client.rs"));
         assert!(!settles("What timeout?", "db/pool.rs"));
+        assert!(!settles("Is a timeout logged?", "api/client.rs"));
+        assert!(settles("Is it true that the timeout is 30 seconds?", ""));
+        assert!(!settles("The timeout is 30 seconds, but does the caller retry afterwards?", ""));
     }
 
     #[test]

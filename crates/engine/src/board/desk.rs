@@ -46,7 +46,8 @@ cannot finish without its work: end your turn, and you are run again on top of t
 by an earlier decision, by the owner of what it names, or by a person: if it stays open, end your turn.
 - `wave coord inbox` shows what is for you; read it before you finish. Once you have dealt with an item, close it with \
 `wave coord act resolve --id ID --response TEXT`. Nothing closes while a request, blocker or question is open.
-- `wave feedback ask --question TEXT [--wait]` asks a person. Use it only for what nobody else can decide.";
+- `wave feedback ask --question TEXT [--wait]` asks a person. Use it only for what nobody else can decide, \
+or when the answer that you were given does not fit.";
 
 /// A refusal's message and hint.
 type Answer = Result<Vec<Record>, (String, String)>;
