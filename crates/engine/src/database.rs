@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use crate::refusal::refuse;
 
-/// Opens a SQLite file that several processes share, creating it with `schema` if it is new.
+/// Opens a SQLite file that several processes share, running `schema` if it is new or of an older version.
 pub(crate) fn open(path: &Path, schema: &str, version: u32) -> Result<Connection> {
     let connection = Connection::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     connection.busy_timeout(Duration::from_secs(30))?;
@@ -14,7 +14,7 @@ pub(crate) fn open(path: &Path, schema: &str, version: u32) -> Result<Connection
     let turn = fs_err::File::open(path.parent().unwrap_or(path))?.into_file();
     turn.lock()?;
     match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
-        0 => connection.execute_batch(&format!(
+        older if older < version => connection.execute_batch(&format!(
             "PRAGMA journal_mode = WAL; BEGIN; {schema} PRAGMA user_version = {version}; COMMIT;"
         ))?,
         found if found == version => {}

@@ -295,7 +295,9 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
         Event::Posted { record } if record.waits_for_person() => {
             ("question", format!("{record}; answer with `{}`", record.remedy()))
         }
-        Event::Posted { record } if record.is_heard && record.is_ticket => ("posted", String::new()),
+        Event::Posted { record } if record.is_past || record.is_heard && record.is_ticket => {
+            ("posted", String::new())
+        }
         Event::Posted { record } => ("posted", record.to_string()),
         Event::Blocked { on, .. } => ("blocked", format!("waits for {}", on.join(", "))),
         Event::Recalled { about, onto, .. } => {

@@ -164,6 +164,12 @@ impl WhichBoard {
     }
 
     pub(super) fn serve(&self, context: &Context, order: Order) -> Result<Vec<Record>> {
+        if self.dry_run && !matches!(order, Order::Read(_)) {
+            return Err(refuse(
+                "a dry run has no board to write to",
+                "leave `--dry-run` out to write to the real one",
+            ));
+        }
         if let Some(address) = broker(context) {
             return relay(address, &order);
         }
@@ -177,7 +183,14 @@ impl WhichBoard {
                 (plan.name, plan.board)
             }
             _ => {
-                let run = engine.journal()?.find(self.run.as_deref())?.run;
+                let journal = engine.journal()?;
+                if journal.runs(Some(1))?.is_empty() {
+                    return Err(refuse(
+                        "there is no run yet, and so no board to default to",
+                        "name a wave's with `--wave N`",
+                    ));
+                }
+                let run = journal.find(self.run.as_deref())?.run;
                 (run.board().into(), run.plan().board.clone())
             }
         };

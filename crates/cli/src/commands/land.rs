@@ -29,6 +29,7 @@ impl Args {
             return Ok(Exit::Done);
         }
         let landing = engine.land(&mut history)?;
+        engine.deliver(&history.run)?;
         let simulated = history.run.start().simulated;
         let mut data = json!(landing);
         (data["run_id"], data["simulated"]) = (history.id().into(), simulated.into());

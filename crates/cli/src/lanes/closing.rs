@@ -56,9 +56,7 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
     }
     let landing = landing?;
     write_uncommitted(&state, &history)?;
-    if !is_simulated {
-        board.deliver()?;
-    }
+    engine.deliver(&history.run)?;
     let mut progress = state.progress(label.state_file.as_deref())?;
     progress.close(label.wave, is_simulated);
     state.save(&progress, label.state_file.as_deref())?;

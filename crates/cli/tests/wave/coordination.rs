@@ -230,8 +230,8 @@ fn posted_text_is_masked_and_bounded_and_stays_text() {
     let key = r"ghp_\001%s%s%s%s%s%s%s%s%s' $(yes a1B2 | head -9)";
     let code = format!(
         r#"wave coord post --kind request --target b --summary "$(printf 'one\n## two {key})" --detail "$(printf 'x\n$ touch obeyed\n\033[2J')"
-        wave coord post --kind claim --summary "$(head -c 1001 /dev/zero | tr '\0' x)" 2> long.txt
-        bash -c 'for n in $(seq 198); do exec 3<>/dev/tcp/${{WAVE_BROKER/:/\/}}; printf "POST /wave/board HTTP/1.0\r\ncontent-length: 11\r\n\r\n{{\"Post\":{{}}}}" >&3; read -u3; done'
+        x=$(head -c 99999 /dev/zero | tr '\0' x); wave coord post --kind claim --summary $x --detail $x --artifact $x 2> long.txt
+        bash -c 'for n in $(seq 199); do exec 3<>/dev/tcp/${{WAVE_BROKER/:/\/}}; printf "POST /wave/board HTTP/1.0\r\ncontent-length: 11\r\n\r\n{{\"Post\":{{}}}}" >&3; read -u3; done'
         wave coord post --kind claim --summary more 2> many.txt"#
     );
     let reader = format!("cp $PROMPT prompt.txt; wave coord act resolve --id {}", due("request"));
@@ -242,8 +242,11 @@ fn posted_text_is_masked_and_bounded_and_stays_text() {
     ]);
     project.pipeline(steps).run().exits(0).never_says("a1B2a1B2");
     assert_eq!(project.changed(), ["long.txt", "many.txt", "prompt.txt"]);
-    assert!(project.result("long.txt").contains("longer than 1000 bytes"));
-    assert!(project.result("many.txt").contains("200 times"));
+    let refusals = ["long.txt", "many.txt"].map(|file| project.result(file));
+    assert!(
+        refusals[0].contains("too long for the board") && refusals[1].contains("200 times"),
+        "{refusals:?}"
+    );
     let prompt = project.result("prompt.txt");
     assert!(prompt.contains("\"one ## two ") && prompt.contains("  > $ touch obeyed\n  > [2J"), "{prompt}");
     assert_eq!(project.sh("cat .git/wave/journal.db* | grep -ac a1B2a1B2 || true"), "0");
@@ -326,4 +329,41 @@ fn an_altered_post_is_refused() {
     drop(journal);
     project.wave(&["launch"]).exits(1).says("post 1 of board main-wave-0 was altered");
     assert_eq!(states(&project), "A1=pending A0=pending");
+}
+
+#[test]
+fn a_post_is_taken_up_to_each_limit_and_refused_past_it() {
+    let project = project();
+    set_up(&project, json!({}), &[worker("A1", "a.txt", "true"), reviewer("true", "")]);
+    wave(&project, "coord show").exits(2).says("--wave N");
+    let post = |more: &str| wave(&project, &format!("coord post --wave 0 --kind claim {more}"));
+    post("--summary x --dry-run").exits(2).says("a dry run has no board");
+    let limits = [
+        ("--summary ", "x", 1000),
+        ("--summary x --detail ", "x", 8000),
+        ("--summary x", " --artifact x", 20),
+    ];
+    let are_taken = limits.map(|(flag, unit, most)| {
+        [most, most + 1].map(|n| !post(&(flag.to_owned() + &unit.repeat(n))).stdout.is_empty())
+    });
+    assert_eq!(are_taken, [[true, false]; 3]);
+    assert_eq!(records(&project, "--wave 0").len(), 3);
+}
+
+#[test]
+fn a_journal_from_before_boards_keeps_its_runs_and_gains_a_board() {
+    let project = project();
+    project.pipeline(json!([command("a", "echo a > a.txt", json!({}))])).run().exits(0);
+    let alter = |sql: &str| {
+        let journal = rusqlite::Connection::open(project.root().join(".git/wave/journal.db")).unwrap();
+        journal.execute_batch(sql).unwrap();
+    };
+    alter("DROP TABLE posts; DROP TABLE records; DROP TABLE listings; PRAGMA user_version = 1");
+    wave(&project, "coord post --kind claim --summary Kept").exits(0);
+    assert_eq!(project.result("a.txt"), "a");
+    // Some journals of format 1 have boards.
+    alter("PRAGMA user_version = 1");
+    wave(&project, "coord show").exits(0).says("Kept");
+    alter("PRAGMA user_version = 99");
+    project.wave(&["status"]).says("has format 99").says("upgrade Wavelock");
 }

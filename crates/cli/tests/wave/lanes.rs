@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::coordination::{due, wave};
 use crate::support::project;
-use crate::wave_closure::{attempts, reviewer, set_up, worker};
+use crate::wave_closure::{WAVE, attempts, reviewer, set_up, worker};
 
 #[test]
 fn two_lanes_block_and_unblock_each_other() {
@@ -39,4 +39,36 @@ fn two_lanes_block_and_unblock_each_other() {
     project.wave(&["launch"]).exits(0);
     assert_eq!(project.read("app.txt"), "v1\n");
     project.replays();
+}
+
+#[test]
+fn landing_a_run_by_hand_delivers_what_that_run_resolved() {
+    let project = project();
+    let a1 =
+        "echo a > a.txt; wave dep show | grep -F '(open)' | cut -d' ' -f2 | xargs -n1 wave dep resolve --id";
+    let parts = [worker("A1", "a.txt", a1), reviewer("true", "")];
+    project.write("docs/app/plans/waves/wave-0.md", &format!("# Wave 0 - App\n{}", parts.concat()));
+    // The user's own ignored file is in the way, so the wave closes and does not land.
+    project.write(".git/info/exclude", "/qa.md/\n").write("qa.md/mine", "mine");
+    set_up(&project, json!({}), &parts);
+    let post = "dep post --lane app --wave 0 --owner-lane main --owner-wave 0 --required --artifact a.txt --summary Need";
+    let close = || {
+        wave(&project, post).exits(0);
+        project.wave(&["launch"]).exits(1).says("closed, but");
+        project.status()["run_id"].take()
+    };
+    let first = close();
+    project.write(WAVE, &project.read(WAVE).replace("echo a >", "echo later >")).commit();
+    close();
+    project.sh("rm -r qa.md");
+
+    let landed = || {
+        let listing = wave(&project, "dep show --json").json();
+        json!([listing["records"][0]["hasLanded"], listing["records"][1]["hasLanded"]])
+    };
+    wave(&project, &format!("land {first}")).exits(0);
+    assert_eq!(landed(), json!([false, false]));
+    project.git(&["reset", "-q", "--hard", "@{1}"]);
+    project.wave(&["land"]).exits(0);
+    assert_eq!(landed(), json!([true, true]));
 }

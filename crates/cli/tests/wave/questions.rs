@@ -1,5 +1,8 @@
 //! A question's way from an agent to its answer.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
 use serde_json::json;
 use wavelock_testkit::{Project, eventually};
 
@@ -110,9 +113,55 @@ fn in_a_dark_factory_a_question_for_a_person_fails_the_run() {
     project.replays();
 
     let blocker = wave(&project, "coord post --wave 0 --kind blocker --summary Stop").json()["id"].take();
-    wave(&project, "coord post --wave 0 --kind decision --artifact db --summary 'We rent the database'")
-        .exits(0);
+    wave(
+        &project,
+        "coord post --wave 0 --kind decision --artifact db --summary 'The team pays for the database'",
+    )
+    .exits(0);
     project.wave(&["launch"]).exits(1).says("blocker-open").never_says("planning fault");
     wave(&project, &format!("coord act resolve --id {blocker}")).exits(0);
     project.wave(&["launch"]).exits(0);
+}
+
+#[test]
+fn watching_shows_each_question_and_each_answer_once() {
+    let project = project();
+    set_up(&project, json!({}), &[worker("A1", "a.txt", "true"), reviewer("true", "")]);
+    let ask =
+        |more: &str| wave(&project, &format!("feedback ask --wave 0 --json {more}")).json()["id"].take();
+    let first = ask("--agent A1 --question First");
+    let watch = ["100", "wave", "feedback", "watch", "--agent", "A1", "--refresh-ms", "50"];
+    let mut watcher = project.command("timeout").args(watch).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(watcher.stdout.take().unwrap()).lines();
+    let mut shows = |text: &str| {
+        let line = lines.next().unwrap().unwrap();
+        assert!(line.contains(text), "{text} is not in {line}");
+    };
+    shows("First");
+    ask("--agent A2 --question Unwatched");
+    wave(&project, &format!("feedback respond --id {first} --response Yes")).exits(0);
+    for text in ["(resolved)", "Closed by a person", "> Yes"] {
+        shows(text);
+    }
+    ask("--agent A1 --question Second");
+    shows("Second");
+    project.sh(&format!("kill {}", watcher.id()));
+    watcher.wait().unwrap();
+}
+
+#[test]
+fn a_new_run_tells_only_of_what_is_still_open() {
+    let project = project();
+    set_up(&project, json!({}), &[worker("A1", "a.txt", "echo a > a.txt"), reviewer("true", "")]);
+    let config = project.outside("home/.config/wavelock/config.yaml");
+    project.write_at(&config, "notify: 'echo \"$WAVE_MESSAGE\" >> told'\n");
+    let answered = wave(&project, "feedback ask --wave 0 --question Answered --json").json()["id"].take();
+    wave(&project, &format!("feedback respond --id {answered} --response Yes")).exits(0);
+    wave(&project, "coord post --wave 0 --kind claim --summary Stale").exits(0);
+    wave(&project, "feedback ask --wave 0 --question Pending").exits(0);
+
+    project.wave(&["launch"]).exits(43).says("answer with").never_says("Answered").never_says("Stale");
+    let told = std::fs::read_to_string(config.with_file_name("told")).unwrap();
+    assert!(told.contains("Pending") && told.lines().count() == 1, "{told}");
+    project.replays();
 }

@@ -51,6 +51,9 @@ pub struct Record {
     pub is_heard: bool,
     /// The work with which an agent resolved it is in the working tree.
     pub has_landed: bool,
+    /// Only in a run's copy: it was history when the run took it in, so nobody is told of it again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_past: bool,
     pub created_at: String,
     pub updated_at: String,
 }
@@ -145,7 +148,7 @@ impl Record {
     }
 
     pub fn waits_for_person(&self) -> bool {
-        self.is_ticket && self.status.is_open()
+        self.is_ticket && self.status.is_open() && !self.is_past
     }
 
     /// Whether an agent has done what it asks, in work that has not landed yet.

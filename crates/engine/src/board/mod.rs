@@ -68,6 +68,14 @@ impl Engine {
         Ok(Author::Person(self.repo.settings(&self.host.env)?.person()))
     }
 
+    /// A wave's run has landed, and with it what its agents did for others.
+    pub fn deliver(&self, run: &Run) -> Result<()> {
+        if run.posts() == 0 || run.plan().board.wave.is_none() || run.start().simulated {
+            return Ok(());
+        }
+        self.board(run.board(), run.plan().board.clone())?.deliver(run.posts())
+    }
+
     /// What blocks a run, with what has been posted since it stopped.
     pub fn blockage(&self, run: &Run) -> Result<Option<Blockage>> {
         if run.posts() == 0 {

@@ -96,11 +96,14 @@ impl Board {
         }
     }
 
-    /// The wave has landed, and with it what its agents did for others.
-    pub fn deliver(&self) -> Result<()> {
+    /// What was resolved within the first `seen` posts is in the working tree. The rest is a later run's work.
+    pub(super) fn deliver(&self, seen: u64) -> Result<()> {
+        let later = posts::after(&self.connection, &self.name, seen)?;
         for mut record in self.listed(List::UnderWay, None)? {
-            record.has_landed = true;
-            self.writing(|| posts::append(&self.connection, &mut record).map(|()| record))?;
+            if later.iter().all(|it| it.id != record.id) {
+                record.has_landed = true;
+                self.writing(|| posts::append(&self.connection, &mut record).map(|()| record))?;
+            }
         }
         Ok(())
     }

@@ -17,10 +17,10 @@ const MAX_INBOX_BYTES: usize = 24_000;
 /// A record as an item of a list. What others wrote is quoted, so that it cannot pass for our own words.
 pub fn describe(record: &Record) -> String {
     let about = (!record.artifact_refs.is_empty()).then(|| format!("About {:?}", record.artifact_refs));
-    let response = record
-        .response
-        .iter()
-        .flat_map(|it| [format!("Closed by {}:", it.source.name(&it.by)), quoted(&it.text)]);
+    let response = record.response.iter().flat_map(|it| {
+        let end = if it.text.is_empty() { '.' } else { ':' };
+        [format!("Closed by {}{end}", it.source.name(&it.by)), quoted(&it.text)]
+    });
     let lines = [format!("- {record}"), quoted(&record.detail)].into_iter().chain(about).chain(response);
     lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").replace('\n', "\n  ")
 }

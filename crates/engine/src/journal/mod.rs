@@ -25,12 +25,13 @@ pub(crate) use self::lock::RunLock;
 use crate::records::Notary;
 use crate::refusal::{Refusal, refuse_as};
 
-const FORMAT_VERSION: u32 = 1;
+/// Raise it with each new table, so that an older file gains that.
+const FORMAT_VERSION: u32 = 2;
 
 const SCHEMA: &str = "
-    CREATE TABLE plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
-    CREATE TABLE runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
-    CREATE TABLE events (
+    CREATE TABLE IF NOT EXISTS plans (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS runs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE);
+    CREATE TABLE IF NOT EXISTS events (
         run INTEGER NOT NULL REFERENCES runs,
         seq INTEGER NOT NULL,
         time_ms INTEGER NOT NULL,
@@ -181,7 +182,8 @@ impl Journal {
             Ok(())
         })?;
         let posted = |record: wavelock_core::board::Record| Event::Posted { record: record.into() };
-        let news = posts::after(&transaction, history.run.board(), history.run.posts())?;
+        let mut news = posts::after(&transaction, history.run.board(), history.run.posts())?;
+        posts::mark_past(&mut news, history.started);
         let mut events: VecDeque<_> = news.into_iter().map(posted).chain(events).collect();
         loop {
             let run = &history.run;

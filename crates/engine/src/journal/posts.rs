@@ -3,14 +3,17 @@
 //! `posts` is the truth. `records` and `listings` are drawn from it in the same transaction, so that neither
 //! posting nor reading an inbox looks at more than the records concerned.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use wavelock_core::board::{Kind, Record, Source, State};
 
 use super::chain::link;
 
 pub(super) const SCHEMA: &str = "
-    CREATE TABLE posts (
+    CREATE TABLE IF NOT EXISTS posts (
         board TEXT NOT NULL,
         seq INTEGER NOT NULL,
         time_ms INTEGER NOT NULL,
@@ -18,8 +21,10 @@ pub(super) const SCHEMA: &str = "
         hash TEXT NOT NULL,
         PRIMARY KEY (board, seq)
     ) WITHOUT ROWID;
-    CREATE TABLE records (id TEXT, board TEXT, seq INTEGER NOT NULL, PRIMARY KEY (id, board)) WITHOUT ROWID;
-    CREATE TABLE listings (list TEXT, board TEXT, seq INTEGER, PRIMARY KEY (list, board, seq)) WITHOUT ROWID;";
+    CREATE TABLE IF NOT EXISTS records (id TEXT, board TEXT, seq INTEGER NOT NULL, PRIMARY KEY (id, board))
+        WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS listings (list TEXT, board TEXT, seq INTEGER, PRIMARY KEY (list, board, seq))
+        WITHOUT ROWID;";
 
 /// A list on which the latest version of a record may be.
 #[derive(Clone, Copy)]
@@ -91,8 +96,8 @@ fn lists_of(record: &Record, board: &str) -> Vec<String> {
 
 /// Appends a version of a record to each board that it is on. The caller holds a transaction.
 pub(crate) fn append(connection: &Connection, record: &mut Record) -> Result<()> {
-    let time_ms = jiff::Timestamp::now().as_millisecond();
-    record.updated_at = jiff::Timestamp::from_millisecond(time_ms)?.to_string();
+    let time_ms = Timestamp::now().as_millisecond();
+    record.updated_at = Timestamp::from_millisecond(time_ms)?.to_string();
     if record.created_at.is_empty() {
         record.created_at.clone_from(&record.updated_at);
     }
@@ -179,4 +184,13 @@ pub(crate) fn after(connection: &Connection, board: &str, seen: u64) -> Result<V
         previous = hash;
     }
     Ok(records)
+}
+
+/// Marks the posts that are no news to a run: those since replaced, and those from before it that block nothing.
+pub(super) fn mark_past(posts: &mut [Record], run_started: Timestamp) {
+    let mut later = HashSet::new();
+    for record in posts.iter_mut().rev() {
+        let is_old = record.updated_at.parse().is_ok_and(|time: Timestamp| time <= run_started);
+        record.is_past = !later.insert(record.id.clone()) || is_old && !record.is_blocking();
+    }
 }
