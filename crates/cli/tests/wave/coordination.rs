@@ -358,6 +358,7 @@ fn a_journal_from_before_boards_keeps_its_runs_and_gains_a_board() {
         let journal = rusqlite::Connection::open(project.root().join(".git/wave/journal.db")).unwrap();
         journal.execute_batch(sql).unwrap();
     };
+    alter("UPDATE plans SET body = json_remove(body, '$.board', '$.mode')");
     alter("DROP TABLE posts; DROP TABLE records; DROP TABLE listings; PRAGMA user_version = 1");
     wave(&project, "coord post --kind claim --summary Kept").exits(0);
     assert_eq!(project.result("a.txt"), "a");

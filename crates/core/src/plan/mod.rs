@@ -69,7 +69,9 @@ pub struct Plan {
     pub label: serde_json::Value,
     /// The results that the pipeline names.
     pub outputs: Vec<(String, Value)>,
+    #[serde(default)]
     pub board: crate::board::Charter,
+    #[serde(default)]
     pub mode: crate::mode::Mode,
 }
 
