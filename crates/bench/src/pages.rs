@@ -21,14 +21,12 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(project: &Project) -> Result<Self> {
         let mut process =
-            project.wave("serve --port 0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let url = BufReader::new(process.stdout.take().context("no output")?)
-            .lines()
-            .next()
-            .context("no address")??;
-        let (address, token) =
-            url.trim_start_matches("http://").split_once("/?token=").context(url.clone())?;
-        Ok(Self { process, address: address.into(), token: token.into() })
+            project.wave("serve --port 0 --json").stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let line = BufReader::new(process.stdout.take().context("no output")?).lines().next();
+        let said: Value = serde_json::from_str(&line.context("no address")??)?;
+        let text = |key| said[key].as_str().unwrap_or_default();
+        let address = text("api").trim_start_matches("http://").trim_end_matches("/api").into();
+        Ok(Self { process, address, token: text("token").into() })
     }
 
     pub(crate) fn time(&self, path: &str) -> Result<f64> {

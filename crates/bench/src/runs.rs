@@ -75,6 +75,8 @@ fn peer() -> Option<PathBuf> {
 
 /// It has no network, and whatever it starts ends with it.
 fn launch_with(project: &Project, peer: PathBuf) -> Result<f64> {
+    // It starts agents from a login shell.
+    project.sh("echo \"PATH='$PATH'\" > ~/.profile")?;
     let mut command = project.command("unshare");
     command.args([
         "--map-root-user",

@@ -41,7 +41,11 @@ pub(crate) struct Shell {
 impl Keeper {
     pub(crate) fn get(executable: &Path) -> Result<&'static Self, LaunchError> {
         let keeper = KEEPER.get_or_init(|| Self::start(executable).map_err(|error| error.to_string()));
-        keeper.as_ref().map_err(|reason| LaunchError::Unavailable(reason.clone()))
+        let keeper = keeper.as_ref().map_err(|reason| LaunchError::Unavailable(reason.clone()))?;
+        match keeper.reach(MEMORY).exists() {
+            true => Ok(keeper),
+            false => Err(io::Error::other("the sandbox was killed from outside").into()),
+        }
     }
 
     fn start(executable: &Path) -> io::Result<Self> {

@@ -74,13 +74,13 @@ pub(crate) enum Command {
     /// Consent to what this project asks of your machine: an address, a service, a registry or an MCP server
     Allow(allow::Args),
     /// Run a pipeline
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Run a task with the built-in pipeline
     Do(do_task::Args),
     /// Set up or show the project's mode and deploy environments
     Project(project::Args),
     /// Write a wave from a template, or have an agent propose some
-    Draft(draft::Args),
+    Draft(Box<draft::Args>),
     /// Plan and run a one-off wave from sentences
     Adhoc(adhoc::Args),
     /// Run Markdown waves, and land each that closes

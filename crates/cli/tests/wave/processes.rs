@@ -176,3 +176,20 @@ fn runs_that_start_together_do_not_mix() {
         assert_eq!(notes, format!("one\n{}", run["input"].as_str().unwrap()));
     }
 }
+
+#[test]
+fn if_the_keeper_is_killed_the_step_fails_and_resume_does_it_again() {
+    let (project, nap) = (project(), unique_nap());
+    let go = project.outside("bin/go");
+    let script = format!(
+        "touch made; git add made; git commit -qm Mine; sleep {nap} & until test -e {}; do sleep 0.05; done",
+        go.display()
+    );
+    let child = project.pipeline(json!([{"id": "a", "script": script}])).spawn(&["run", "p"]);
+    eventually("the step works", || is_running(&nap));
+    project.sh(&format!("for id in $(cat /proc/{}/task/*/children); do ! grep -q __keep /proc/$id/cmdline || kill -9 $id; done", child.id()));
+    project.write_at(&go, "");
+    Outcome::from(child.wait_with_output().unwrap()).exits(1).says("killed from outside");
+    project.wave(&["resume"]).exits(0);
+    assert!(project.git(&["log", "--format=%s", &project.branch()]).contains("Mine"));
+}

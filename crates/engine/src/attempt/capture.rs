@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use wavelock_core::approval::Hold;
 use wavelock_core::setup::is_lockfile;
 use wavelock_core::{Breach, Violation, Work, WriteRules, flows};
@@ -28,6 +28,8 @@ pub(super) fn capture(
     chamber: &mut Chamber,
     footing: &Footing,
 ) -> Result<(Work, Vec<Violation>, Vec<Hold>)> {
+    // No step can remove it. It goes only with the process that holds it in memory.
+    ensure!(chamber.git_dir.root().exists(), "the sandbox was killed from outside");
     let (mut changes, start) = (chamber.workspace.changes()?, &attempt.setting.work);
     // With mounts, the step's repository has a history of its own, which means nothing to the project.
     let head = agent_commits::read_head(&chamber.git_dir).filter(|_| attempt.setting.mounts.is_empty());

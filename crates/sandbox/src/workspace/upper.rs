@@ -53,9 +53,7 @@ impl Views<'_> {
                 }
                 let place = match origin {
                     // A submodule that is not filled is an empty directory, and a checkout has no other kind.
-                    _ if was_dir == Some(true) && fs_err::read_dir(&old)?.next().is_none() => {
-                        Origin::Submodule
-                    }
+                    _ if was_dir == Some(true) && self.was_empty(&path)? => Origin::Submodule,
                     Origin::Tracked if was_dir != Some(true) => Origin::New,
                     origin => origin,
                 };
@@ -74,6 +72,14 @@ impl Views<'_> {
         }
         changes.sort();
         Ok(changes)
+    }
+
+    /// An overlay lists a whole directory for its first entry, so the names that were written are tried first.
+    fn was_empty(&self, dir: &Path) -> io::Result<bool> {
+        let (old, mut written) =
+            (self.tracked.join(dir), std::fs::read_dir(self.upper.join(dir)).into_iter().flatten().flatten());
+        let had_one = written.any(|entry| old.join(entry.file_name()).symlink_metadata().is_ok());
+        Ok(!had_one && fs_err::read_dir(old)?.next().is_none())
     }
 
     fn deleted(&self, path: PathBuf, kind: FileType, changes: &mut Vec<Change>) -> io::Result<()> {
