@@ -1,5 +1,6 @@
 //! A workspace made ready for one process, and the mounts that show it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -202,17 +203,16 @@ impl Chamber {
 
     /// Mounts the protected paths within `source` read-only. That is early notice; the diff test is the wall.
     fn guard(&mut self, protected: &[Pattern], source: &RelPath, place: &Path) {
-        let paths: Vec<_> = protected.iter().filter_map(Pattern::as_path).collect();
-        let is_outermost =
-            |path: &&RelPath| !paths.iter().any(|other| other != *path && path.below(other).is_some());
-        for path in paths.iter().filter(is_outermost) {
-            let inner = if source.below(path).is_some() { source } else { path };
-            if let Some(rest) =
-                inner.below(source).filter(|_| self.project_files().find(inner.as_ref()).is_some())
-            {
+        let within = |path: RelPath| {
+            let inner = if source.below(&path).is_some() { source.clone() } else { path };
+            Some((inner.below(source)?, self.project_files().find(inner.as_ref()).map(|_| inner)?))
+        };
+        let present: BTreeSet<_> = protected.iter().filter_map(Pattern::as_path).filter_map(within).collect();
+        for (rest, path) in &present {
+            if !present.iter().any(|(_, other)| other != path && path.below(other).is_some()) {
                 self.mounts.push(Mount::bind(
-                    below(self.workspace.root(), inner),
-                    below(place, &rest),
+                    below(self.workspace.root(), path),
+                    below(place, rest),
                     Access::ReadOnly,
                 ));
             }

@@ -116,6 +116,13 @@ impl Root {
     /// Walks to the directory that holds `target`, creating what is missing and following no link.
     fn parent_of<'a>(&self, target: &'a Path) -> io::Result<(OwnedFd, &'a Path)> {
         let name = target.file_name().ok_or(io::ErrorKind::InvalidInput)?;
+        let parent = Path::new(".").join(
+            target.parent().and_then(|dir| dir.strip_prefix("/").ok()).ok_or(io::ErrorKind::InvalidInput)?,
+        );
+        let strictly = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
+        if let Ok(found) = openat2(&self.0, parent, LOCATE | OFlags::DIRECTORY, Mode::empty(), strictly) {
+            return Ok((found, name.as_ref()));
+        }
         let mut current = self.0.try_clone()?;
         for component in target.parent().into_iter().flat_map(Path::components) {
             match component {
