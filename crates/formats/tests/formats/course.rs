@@ -55,13 +55,15 @@ fn rigor_sets_models_reviews_and_mutation_and_nothing_else() {
             );
         }
         let last = plan.steps.iter().find(|step| step.id == "refactor").unwrap();
-        format!("{rigor:?}: {}; {}", models(last), last.checks.last().unwrap().kind.name())
+        let kinds = last.checks.iter().map(|check| check.kind.name());
+        let varying: Vec<_> = kinds.filter(|kind| matches!(*kind, "review" | "mutation")).collect();
+        format!("{rigor:?}: {}; {}", models(last), varying.join(" "))
     });
     assert_snapshot!(shown.join("\n"), @r"
     Lean: haiku haiku; review
     Standard: default haiku; review
-    Thorough: opus default default; review
-    Exhaustive: opus opus opus; mutation
+    Thorough: opus default default; review review
+    Exhaustive: opus opus opus; mutation review review
     ");
 }
 

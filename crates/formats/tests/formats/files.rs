@@ -105,7 +105,7 @@ fn listings_tolerate_broken_files() {
         .with(".agents/contracts/deep/a.json", "")
         .with("wave.yaml", "personas: {scout: {permissions: {allowed_tools: [Read]}}, planner: {model: x}}");
     let project = scratch.project();
-    assert_snapshot!(serde_json::to_string(&project.pipelines()).unwrap(), @r#"[{"name":"broken","description":"","path":".agents/pipelines/broken.yml","steps":[]},{"name":"p","description":"Fine","path":".wave/pipelines/p.yaml","steps":["a"]}]"#);
+    assert_snapshot!(serde_json::to_string(&project.pipelines()).unwrap(), @r#"[{"name":"broken","description":"","path":".agents/pipelines/broken.yml","steps":[],"built_in":false},{"name":"p","description":"Fine","path":".wave/pipelines/p.yaml","steps":["a"],"built_in":false}]"#);
     assert_eq!(project.contracts(), [".agents/contracts/deep/a.json"]);
     let personas = project.personas().into_iter();
     let personas =

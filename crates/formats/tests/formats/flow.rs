@@ -41,7 +41,7 @@ fn flow_that_cannot_work_is_refused() {
 "#,
     );
     assert_snapshot!(brief(&scratch.errors()), @r#"
-    p.yaml:2 <absent> there is no pipeline `absent` / use `p`
+    p.yaml:2 <absent> there is no pipeline `absent` / use `audit`, `docs`, `feature`, `fix`, `ops-pr-review`, `p`, `research`, `review-doc` or `tests`
     p.yaml:2 <x> a step that runs a pipeline does not use `script` / remove it, or move it to a step of its own
     p.yaml:3 <"a, b"> this is not a JSON array / write one in quotes, such as '["a", "b"]', or use `{{ STEP.out.NAME.PATH }}`
     p.yaml:3 <2> this step has both `iterate` and `concurrency` / keep one of them
