@@ -28,6 +28,10 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
         compare(bench, page, |which| servers[which].time(path))?;
     }
 
+    Ok(())
+}
+
+pub(crate) fn measure_board(bench: &Bench) -> Result<()> {
     let with_records = |count| {
         let project = Kind::Wave.usual().generate(bench)?;
         repeat(&project, POST, count).map(|()| project)

@@ -34,7 +34,7 @@ struct Bench {
     /// For `runs`: take the files of this repository's last commit, in place of generated ones
     #[arg(long)]
     repository: Option<PathBuf>,
-    /// For `history`: how many past runs and board records make a long one
+    /// For `history` and `board`: how many past runs and board records make a long one
     #[arg(long, default_value_t = 10_000)]
     many: usize,
     /// Times requests to this URL. The benchmark calls itself so, in a step and outside
@@ -52,8 +52,10 @@ enum Part {
     Commands,
     /// The pages of `wave serve`
     Pages,
-    /// What a long history of runs and records adds
+    /// What a long history of runs adds
     History,
+    /// What many records on a board add
+    Board,
     /// What the broker adds to a call
     Broker,
     /// A project's own tests, in a step and in the checkout
@@ -73,6 +75,7 @@ fn main() -> Result<()> {
             Part::Commands => commands::measure(&bench),
             Part::Pages => pages::measure(&bench),
             Part::History => history::measure(&bench),
+            Part::Board => history::measure_board(&bench),
             Part::Broker => broker::measure(&bench),
             Part::Suites => suites::measure(&bench),
         }?;
