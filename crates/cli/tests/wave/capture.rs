@@ -121,6 +121,12 @@ fn a_file_that_the_user_stores_through_a_filter_is_never_committed_without_it() 
         .says("through a git filter");
     assert_eq!(project.changed(), [""; 0]);
     project.pipeline(only("echo plain > a.txt")).run().exits(0);
+
+    project.sh("mkdir -p ~/.config/git .git/info; echo '*.own filter=rot' > ~/.config/git/attributes; echo 'keys/** filter=rot' > .git/info/attributes");
+    for code in ["echo plain > a.own", "mkdir keys; echo plain > keys/a"] {
+        project.pipeline(only(code)).run().exits(1).says("through a git filter");
+    }
+    project.pipeline(only("echo plain > a.txt")).run().exits(0);
 }
 
 #[test]

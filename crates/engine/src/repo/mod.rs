@@ -60,6 +60,8 @@ pub(crate) struct Settings {
     /// Where git looks for hooks.
     pub(crate) hooks_dir: PathBuf,
     pub(crate) has_filters: bool,
+    /// Attributes from outside the working tree.
+    pub(crate) attributes: Vec<u8>,
     /// If the user's git stores files through LFS.
     pub(crate) lfs: Option<Store>,
 }
@@ -118,7 +120,7 @@ impl Repo {
     }
 
     pub(crate) fn settings(&self, env: &BTreeMap<String, String>) -> Result<Settings> {
-        let wanted = r"^(user\.(name|email)|core\.(excludesfile|hookspath)|filter\..*\.(clean|process)|lfs\.(storage|extension\..*))$";
+        let wanted = r"^(user\.(name|email)|core\.(excludesfile|attributesfile|hookspath)|filter\..*\.(clean|process)|lfs\.(storage|extension\..*))$";
         let found = self
             .git
             .run(["config", "-z", "--type=path", "--get-regexp", wanted])
@@ -134,13 +136,13 @@ impl Repo {
 
         let config_home =
             env.get("XDG_CONFIG_HOME").cloned().or_else(|| Some(format!("{}/.config", env.get("HOME")?)));
-        let global = config.get("core.excludesfile").map(|path| self.root.join(path));
-        let global = global.or(config_home.map(|dir| Path::new(&dir).join("git/ignore")));
-        let mut excludes = Vec::new();
-        for file in global.into_iter().chain([self.common_dir.join("info/exclude")]) {
-            excludes.extend(std::fs::read(file).unwrap_or_default());
-            excludes.push(b'\n');
-        }
+        let outside = |key: &str, usual: &str, local: &str| {
+            let global = config.get(&*format!("core.{key}")).map(|path| self.root.join(path));
+            let global = global.or(config_home.as_ref().map(|dir| Path::new(dir).join("git").join(usual)));
+            let files = global.into_iter().chain([self.common_dir.join("info").join(local)]);
+            files.flat_map(std::fs::read).flat_map(|rules| [rules, b"\n".into()].concat()).collect::<Vec<_>>()
+        };
+        let mut excludes = outside("excludesfile", "ignore", "exclude");
         let leftovers =
             wavelock_core::LAYOUT_DIRS.iter().flat_map(|dir| LEFTOVERS.map(|name| format!("{dir}/{name}")));
         let ours = RelPath::flowing().map(String::from).chain(leftovers);
@@ -159,6 +161,7 @@ impl Repo {
             name: identity("GIT_AUTHOR_NAME", "user.name", "Wavelock"),
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "wavelock@localhost"),
             excludes,
+            attributes: outside("attributesfile", "attributes", "attributes"),
             hooks: hooks.filter(|dir| !dir.is_root()),
             hooks_dir: hooks_dir.unwrap_or_else(|| self.common_dir.join("hooks")),
             has_filters: has("filter."),

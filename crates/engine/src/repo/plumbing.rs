@@ -27,6 +27,8 @@ pub(crate) struct Plumbing {
     hasher: Arc<Standing>,
     person: String,
     user_has_filters: bool,
+    /// A directory whose `.gitattributes` holds the user's attributes from outside the working tree.
+    outside: Option<PathBuf>,
     pub(crate) lfs: Option<Store>,
     pub(super) submodules: Arc<[Submodule]>,
     /// By commit.
@@ -78,7 +80,13 @@ impl Plumbing {
             .with("GIT_OBJECT_DIRECTORY", repo.objects())
             .with("GIT_CONFIG_NOSYSTEM", "1")
             .with("GIT_ATTR_NOSYSTEM", "1");
+        let outside = (settings.has_filters && !settings.attributes.is_empty()).then(|| dir.join("outside"));
+        if let Some(outside) = &outside {
+            fs_err::create_dir(outside)?;
+            fs_err::write(outside.join(".gitattributes"), &settings.attributes)?;
+        }
         Ok(Self {
+            outside,
             objects: Objects::new(&git, repo),
             hasher: Arc::default(),
             git: settings.sign(&git),
@@ -107,7 +115,21 @@ impl Plumbing {
         root: &Path,
         paths: impl Iterator<Item = &'a Path>,
     ) -> Result<BTreeMap<PathBuf, Filter>> {
-        let paths = paths.filter(|path| self.user_has_filters && has_attributes(root, path));
+        let paths: Vec<_> = paths.collect();
+        let mut found = self.filtered_by(root, &paths)?;
+        for (path, filter) in
+            self.outside.as_ref().map(|dir| self.filtered_by(dir, &paths)).transpose()?.unwrap_or_default()
+        {
+            // We run LFS only where the working tree asks for it.
+            if filter != Filter::Lfs || !found.contains_key(&path) {
+                found.insert(path, Filter::Other);
+            }
+        }
+        Ok(found)
+    }
+
+    fn filtered_by(&self, root: &Path, paths: &[&Path]) -> Result<BTreeMap<PathBuf, Filter>> {
+        let paths = paths.iter().filter(|path| self.user_has_filters && has_attributes(root, path));
         let input: Vec<u8> =
             paths.flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
         if input.is_empty() {
