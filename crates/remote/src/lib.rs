@@ -1,0 +1,1 @@
+//! Carries attempts and checks to workers, as Temporal activities.
