@@ -8,6 +8,7 @@ mod artifacts;
 mod autonomous;
 mod cancel;
 mod clean;
+mod completions;
 mod coord;
 mod decisions;
 mod demo;
@@ -26,6 +27,7 @@ mod land;
 mod launch;
 mod list;
 mod logs;
+mod man;
 mod project;
 mod reject;
 mod replay;
@@ -150,6 +152,10 @@ pub(crate) enum Command {
     Trust(trust::Args),
     /// Report what in a project of waves needs attention; it edits nothing
     Upgrade(upgrade::Args),
+    /// Print a shell's script for completing commands and flags
+    Completions(completions::Args),
+    /// Write the manual pages into a directory
+    Man(man::Args),
 }
 
 impl Command {
@@ -200,6 +206,8 @@ impl Command {
             Self::Adhoc(args) => args.run(context),
             Self::Trace(args) => args.run(context),
             Self::Replay(args) => args.run(context),
+            Self::Completions(args) => args.run(context),
+            Self::Man(args) => args.run(context),
             Self::Do(args) => args.run(&context.configured()?),
         }
     }

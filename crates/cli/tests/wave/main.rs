@@ -27,6 +27,7 @@ mod forge_pushes;
 mod gates;
 mod graph;
 mod hooks;
+mod install;
 mod landing;
 mod lanes;
 mod library;
