@@ -71,7 +71,7 @@ fn the_ci_example_passes_a_recorded_change_and_fails_an_altered_one_or_a_broken_
         git switch -q main; echo later > later.txt; git add -A; git commit -qm 'The base moves on'",
         project.branch()
     ));
-    in_ci(&project, "honest").exits(0).says("1 record.").says("1 passed");
+    in_ci(&project, "honest").exits(0).says("1 record.").says("passed: 1");
     in_ci(&project, "altered").exits(1).says("does not verify");
-    in_ci(&project, "broken").exits(1).says("1 failed");
+    in_ci(&project, "broken").exits(1).says("failed: 1");
 }
