@@ -11,13 +11,14 @@ use crate::budget::{Limit, Usage};
 use crate::evidence::Evidence;
 use crate::forge::Deed;
 use crate::plan::{Account, Item};
+use crate::remote::Dispatch;
 use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     RunStarted(Start),
-    /// Whatever was under way starts again, and failed steps get a new set of attempts.
+    /// Whatever was under way on this machine starts again, and failed steps get a new set of attempts.
     RunResumed,
     CancelRequested,
     /// A person set a limit for this run, in place of the plan's. A step's limit names the step.
@@ -302,6 +303,7 @@ pub enum Activity {
     Spent(Usage),
     Notice(String),
     Forge(Deed),
+    Remote(Dispatch),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

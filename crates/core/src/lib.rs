@@ -18,6 +18,7 @@ pub mod mode;
 pub mod plan;
 mod policy;
 mod rel_path;
+pub mod remote;
 mod run;
 pub mod secrets;
 pub mod service;

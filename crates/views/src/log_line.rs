@@ -5,6 +5,7 @@ use wavelock_core::approval::{Answer, Question};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Event, Outcome, Status, Verdict};
 use wavelock_core::plan::{Action, Expansion, OnCheckFailure};
+use wavelock_core::remote::{Dispatch, Worker};
 use wavelock_core::{Cause, Failure, Run};
 use wavelock_engine::Entry;
 
@@ -45,6 +46,7 @@ impl Kind {
                 Activity::Permission { .. } => Self::Permission,
                 Activity::Network { .. } => Self::Network,
                 Activity::Forge(_) => Self::Forge,
+                Activity::Remote(_) => Self::State,
                 Activity::ModelCall { .. } | Activity::Spent(_) => Self::Cost,
             },
             Event::AttemptEnded { failure: None, usage, .. } if usage.microdollars > 0 => Self::Cost,
@@ -117,6 +119,7 @@ impl LogLine {
     pub fn is_progress(&self) -> bool {
         let is_routine = match &self.event {
             Event::Activity { activity: Activity::ModelCall { status, .. }, .. } => *status == 200,
+            Event::Activity { activity: Activity::Remote(Dispatch::Sent { .. }), .. } => true,
             _ => matches!(self.kind, Kind::Permission | Kind::Network | Kind::Cost) && !self.is_refusal(),
         };
         !is_routine
@@ -241,6 +244,11 @@ fn describe(run: &Run, event: &Event) -> (String, String) {
                 Activity::Spent(usage) => format!("the reviewer reported a further {}", cost(usage)),
                 Activity::Notice(text) => text.clone(),
                 Activity::Forge(deed) => deed.to_string(),
+                Activity::Remote(Dispatch::Sent { queue, .. }) => format!("queued on {queue}"),
+                Activity::Remote(Dispatch::Taken(Worker { name, sandbox })) => {
+                    format!("on worker {name} ({sandbox})")
+                }
+                Activity::Remote(Dispatch::Heard(_)) => String::new(),
             },
         ),
         Event::AttemptEnded { failure: Some(failure), .. } if failure.cause == Cause::Stopped => {

@@ -73,7 +73,11 @@ impl Run {
         if node.at() != *at {
             return None;
         }
+        if matches!(event, Event::AttemptEnded { .. } | Event::CheckEnded { .. }) {
+            node.errand = None;
+        }
         match (event, &node.phase) {
+            (Event::Activity { activity: Activity::Remote(dispatch), .. }, _) => node.note_dispatch(dispatch),
             (Event::Activity { activity: Activity::ModelCall { usage, .. }, .. }, _) => {
                 node.usage += *usage;
                 node.metered += *usage;

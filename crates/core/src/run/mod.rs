@@ -8,6 +8,7 @@ mod agenda;
 mod answers;
 mod apply;
 mod decide;
+mod errands;
 mod expansion;
 mod failure;
 mod inputs;

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::agenda::Seat;
@@ -7,6 +7,7 @@ use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
 use crate::evidence::Evidence;
 use crate::plan::{Action, Executor, Expansion, Item, Routine, Step};
+use crate::remote::{Errand, Worker};
 use crate::{AttemptKey, Failure, Files, Line, Output, StepKey, Work};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +85,9 @@ pub struct Node {
     pub answer: Option<(Answer, Witness)>,
     /// The run that did its work, if this one did not.
     pub carried_from: Option<String>,
+    pub errand: Option<Errand>,
+    /// All that have taken one of its attempts or checks.
+    pub workers: BTreeSet<Worker>,
     /// The line that its workspace names.
     pub(super) line: Option<Line>,
     /// Its place among the items, and the one that it is a copy for.
@@ -150,6 +154,8 @@ impl Node {
             repeats: (0, String::new()),
             answer: None,
             carried_from: None,
+            errand: None,
+            workers: BTreeSet::new(),
             line: None,
             item: None,
             parent: None,

@@ -15,7 +15,7 @@ impl Run {
         {
             self.nodes
                 .iter_mut()
-                .filter(|node| node.is_in_flight())
+                .filter(|node| node.is_in_flight() && node.errand.is_none())
                 .for_each(|node| node.phase = Phase::Ready);
             return;
         }
@@ -26,6 +26,7 @@ impl Run {
         for node in &mut self.nodes {
             node.waits = 0;
             node.phase = match node.phase {
+                _ if node.errand.is_some() => continue,
                 Phase::Working | Phase::Parked(Question::Budget(_) | Question::Quota(_)) => node.take_up(),
                 Phase::Pausing | Phase::Failing if node.setback.is_some() => node.take_up(),
                 Phase::Checking { next, .. } => Phase::Checking { next, running: false },

@@ -89,7 +89,7 @@ impl Session {
             Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
                 vec![text]
             }
-            Activity::Spent(_) | Activity::Forge(_) => Vec::new(),
+            Activity::Spent(_) | Activity::Forge(_) | Activity::Remote(_) => Vec::new(),
             Activity::Tool { name, target } => vec![name, target],
             Activity::Permission { tool, target, refusal } => {
                 [tool, target].into_iter().chain(refusal).collect()
