@@ -140,7 +140,7 @@ impl Engine {
         let work = node.work().context("a parked step has no work")?.clone();
         let gate = if let Action::Gate(gate) = &node.step.action { Some(gate) } else { None };
         let message = gate
-            .and_then(|gate| gate.question.render(|value| self.value_at(run, node, value)).ok())
+            .and_then(|gate| gate.question.render(|value| self.value_at(run, node, value).map(listed)).ok())
             .unwrap_or_default();
         let message = message.trim();
         let asked = match question {
@@ -232,4 +232,13 @@ fn checks_of(node: &Node) -> impl Iterator<Item = String> {
 /// Marks each line, so that no text from an agent can pass for a part of the dossier.
 fn set_off(text: &str) -> String {
     text.lines().map(|line| format!("  | {line}")).collect::<Vec<_>>().join("\n")
+}
+
+/// A person reads a list of texts as lines, not as JSON.
+fn listed(value: String) -> String {
+    match serde_json::from_str::<Vec<String>>(&value) {
+        Ok(items) if items.is_empty() => "none".into(),
+        Ok(items) => items.iter().flat_map(|item| ["\n- ", item]).collect(),
+        Err(_) => value,
+    }
 }

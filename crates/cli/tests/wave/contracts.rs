@@ -17,7 +17,7 @@ fn tests_may_move_but_not_go_whether_or_not_the_step_commits() {
     let delete = "sed -i /TestB/d pkg/a_test.go";
     let both =
         json!({"contracts": [{"type": "test_diff"}, {"type": "test_count_baseline", "base_ref": "HEAD~1"}]});
-    change(&project, &both, "git mv pkg/a_test.go b_test.go").exits(0).says("had 2 tests, and have 2");
+    change(&project, &both, "git mv pkg/a_test.go b_test.go").exits(0).says("2 before, 2 now");
     change(&project, &both, &format!("{delete}; git commit -qam one; git commit -q --allow-empty -m two"))
         .exits(1)
         .says("pkg/a_test.go: func TestB");

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use wavelock_testkit::{Outcome, Project};
 
-use crate::support::{BROKER, agent, http, project, tested_by};
+use crate::support::{BROKER, agent, giving, http, project, tested_by};
 
 const MAKE: &str =
     "if grep -q '^> use capitals' $PROMPT; then echo TWO > notes.txt; else echo two > notes.txt; fi";
@@ -237,4 +237,15 @@ fn the_record_of_each_branch_has_its_reviews_and_exceptions_and_verifies() {
     for branch in ["first", "second"] {
         project.wave(&["verify", &format!("main..{branch}")]).exits(0);
     }
+}
+
+#[test]
+fn a_gate_shows_a_list_of_texts_as_lines() {
+    let project = project();
+    let found = giving("look", json!({"risks": [], "questions": ["Which region?", "By when?"]}));
+    let message = "Risks: {{ look.output.risks }}. Questions: {{ look.output.questions }}";
+    let ship =
+        json!({"id": "ship", "dependencies": ["look"], "gate": {"type": "approval", "message": message}});
+    let asked = project.pipeline(json!([found, ship])).run().exits(43);
+    asked.says("Risks: none.").says("- Which region?\n").says("- By when?\n");
 }

@@ -50,9 +50,10 @@ impl ChangeCheck {
     fn judge_sources(&self, git: &Git, rule: &SourceDiff) -> Result<Judged> {
         let SourceDiff { min_files, files, exclude, is_append_only, pending_mark } = rule;
         let paths = changed(git, [&self.from, &self.to], std::slice::from_ref(files), exclude)?;
-        let found = format!("{} changed files match `{}`", paths.len(), files.as_str());
+        let agreeing = if paths.len() == 1 { "file matches" } else { "files match" };
+        let found = format!("{} changed {agreeing} `{}`", paths.len(), files.as_str());
         if paths.len() < *min_files {
-            return Ok(Verdict::Failed(format!("{found} and are not excluded, but {min_files} must")).into());
+            return Ok(Verdict::Failed(format!("{found}, exclusions aside, but {min_files} must")).into());
         }
         if !is_append_only && pending_mark.is_none() {
             return Ok(Judged::passed(found));
@@ -95,7 +96,7 @@ impl ChangeCheck {
             anyhow::Ok(tests)
         };
         let (mut gone, now) = (tests_in(&from)?, tests_in(&self.to)?);
-        let counts = format!("the changed files had {} tests, and have {}", gone.len(), now.len());
+        let counts = format!("tests in the changed files: {} before, {} now", gone.len(), now.len());
         if gone.len() <= now.len() + rule.max_deletions {
             return Ok(Judged::passed(counts));
         }
