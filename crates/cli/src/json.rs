@@ -14,7 +14,7 @@ use wavelock_views::{LogLine, RunView};
 
 pub(crate) fn run_status(engine: &Engine, history: &History) -> Value {
     let mut status = json!(RunView::new(engine, history));
-    status["tokens_str"] = match tokens(history.run.usage()) {
+    status["tokens_str"] = match history.run.usage().tokens() {
         few @ ..1000 => few.to_string(),
         more @ ..999_950 => format!("{:.1}k", more as f64 / 1e3),
         many => format!("{:.1}M", many as f64 / 1e6),
@@ -48,7 +48,7 @@ impl EventLines {
         let Usage { tokens_in, tokens_out, .. } = usage;
         add(
             &mut line,
-            json!({"duration_ms": took, "tokens_used": tokens(usage), "tokens_in": tokens_in, "tokens_out": tokens_out}),
+            json!({"duration_ms": took, "tokens_used": usage.tokens(), "tokens_in": tokens_in, "tokens_out": tokens_out}),
         );
         line
     }
@@ -121,10 +121,6 @@ fn recovery_hints(id: &str, status: Status) -> Option<Value> {
     let hint = |label, command, kind| json!({"label": label, "command": format!("wave {command} {id}"), "type": kind});
     matches!(status, Status::Failed | Status::Cancelled)
         .then(|| json!([hint("Go on", "resume", "resume"), hint("See what happened", "logs", "debug")]))
-}
-
-fn tokens(usage: Usage) -> u64 {
-    usage.tokens_in.saturating_add(usage.tokens_out)
 }
 
 /// A field with no value is left out.

@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod detach;
 mod exit;
+mod files;
 mod follow;
 mod gate;
 mod json;

@@ -65,7 +65,7 @@ impl<'a> Notifier<'a> {
             "step": text(step),
             "request": text(&start.input),
             "branch": run.results().last().map_or("", |work| work.branch()),
-            "cost_usd": run.usage().microdollars as f64 / 1e6,
+            "cost_usd": run.usage().dollars(),
             "dir": self.context.dir.to_string_lossy(),
         });
         // Not in the project, where a relative path would name a file that a repository supplies.

@@ -30,6 +30,14 @@ impl Usage {
         }
     }
 
+    pub fn dollars(&self) -> f64 {
+        self.microdollars as f64 / 1e6
+    }
+
+    pub fn tokens(&self) -> u64 {
+        self.tokens_in.saturating_add(self.tokens_out)
+    }
+
     pub fn of(&self, unit: Unit) -> u64 {
         match unit {
             Unit::Microdollars => self.microdollars,

@@ -19,6 +19,11 @@ impl StepKey {
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '#']))
     }
 
+    /// One of the plan's own steps, which no other step runs.
+    pub fn top(step: impl Into<String>) -> Self {
+        Self { path: Vec::new(), step: step.into() }
+    }
+
     pub fn sibling(&self, step: impl Into<String>) -> Self {
         Self { path: self.path.clone(), step: step.into() }
     }

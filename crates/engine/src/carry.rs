@@ -30,7 +30,7 @@ impl Engine {
             plan.steps.iter().filter(|step| carry.steps.contains(&step.id) && !step.holds(Step::is_gate))
         {
             let needed = needed_by(plan, step);
-            let node = earlier.node(&StepKey { path: Vec::new(), step: step.id.clone() });
+            let node = earlier.node(&StepKey::top(&step.id));
             let Some(carried) = node.and_then(|node| carried(&earlier, node, step, start, &needed)) else {
                 continue;
             };

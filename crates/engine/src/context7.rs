@@ -14,7 +14,9 @@ use wavelock_core::plan::Plan;
 
 use crate::attempt::quoted;
 use crate::broker::Dialler;
+use crate::disk::{read, recall, remember};
 use crate::text::head;
+use crate::threads::block_on;
 use crate::{Engine, private_dir};
 
 const ADDRESS: &str = "https://context7.com/api";
@@ -66,8 +68,7 @@ impl Engine {
         let cache = private_dir(self.host.cache.join("context7"))?;
         let file = cache
             .join(format!("{}.json", Digest::of(json!([address, docs.query, docs.libraries]).to_string())));
-        let cached =
-            std::fs::read(&file).ok().and_then(|bytes| serde_json::from_slice::<Cached>(&bytes).ok());
+        let cached = recall::<Cached>(&file);
         if let Some(cached) = cached.filter(|it| Timestamp::now().duration_since(it.created_at) < FRESH_FOR) {
             return Ok(cached.text);
         }
@@ -78,7 +79,7 @@ impl Engine {
         let key = key.with_context(|| format!("{name} is not set"))?;
         let service = Service { dialler: Dialler::new(env), address, key: &key };
         let query = self.host.secrets().mask_text(&docs.query);
-        let text = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let text = block_on(async {
             let mut sections = Vec::new();
             for library in &docs.libraries {
                 // An even share, so that a long first answer cannot crowd out the other libraries.
@@ -88,19 +89,16 @@ impl Engine {
                 );
             }
             anyhow::Ok(sections.join("\n\n"))
-        })?;
+        })??;
         ensure!(!text.is_empty(), "Context7 has nothing on it");
-        fs_err::write(
-            file,
-            serde_json::to_vec(&Cached { created_at: Timestamp::now(), text: text.clone() })?,
-        )?;
+        remember(&file, &Cached { created_at: Timestamp::now(), text: text.clone() })?;
         Ok(text)
     }
 }
 
 fn key_in(file: &Path, name: &str) -> Option<String> {
-    let text = file.is_file().then(|| std::fs::read_to_string(file).ok())??;
-    let mut pairs = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once('='));
+    let text = read(file);
+    let mut pairs = text.lines().filter_map(|line| line.split_once('='));
     let (_, value) = pairs.rfind(|(key, _)| key.trim().trim_start_matches("export ").trim() == name)?;
     Some(value.split_whitespace().next()?.trim_matches(['"', '\'']).to_owned()).filter(|key| !key.is_empty())
 }

@@ -4,7 +4,7 @@ mod call;
 mod post;
 
 use std::fs::File;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use wavelock_core::event::{Activity, Event, Outcome, Status, Verdict};
@@ -17,6 +17,7 @@ use crate::attempt::Resolver;
 use crate::broker::Reporter;
 use crate::checks::Preparation;
 use crate::contact::Contact;
+use crate::threads::locked;
 use crate::workshop::Workshop;
 
 /// The hooks that come before an attempt, each with what it runs once for: the run, a called pipeline or a visit.
@@ -84,8 +85,7 @@ pub(crate) fn notified(workshop: &Workshop, run: &Run, event: &Event, _: &Contac
     vec![Box::new(move |workshop| {
         let said = Arc::new(Mutex::new(Vec::new()));
         let noted = said.clone();
-        let reporter: Reporter =
-            Arc::new(move |activity| noted.lock().unwrap_or_else(PoisonError::into_inner).push(activity));
+        let reporter: Reporter = Arc::new(move |activity| locked(&noted).push(activity));
         for call in calls {
             // The run may be over by now, and its own stop raised.
             let verdict = call.and_then(|call| Ok(call.heed(workshop, &reporter, &Stop::new()?)));
@@ -95,7 +95,7 @@ pub(crate) fn notified(workshop: &Workshop, run: &Run, event: &Event, _: &Contac
                 Ok(_) => {}
             }
         }
-        let said = std::mem::take(&mut *said.lock().unwrap_or_else(PoisonError::into_inner));
+        let said = std::mem::take(&mut *locked(&said));
         append(
             workshop,
             said.into_iter().map(|activity| Event::Activity { at: at.clone(), activity }).collect(),

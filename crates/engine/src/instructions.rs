@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 
 use crate::repo::git::Git;
+use crate::threads::locked;
 
 const FILES: [&str; 4] = ["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", "GEMINI.md"];
 const RULES_DIR: &str = ".claude/rules/";
@@ -66,7 +67,7 @@ impl Guide {
 
     pub(crate) fn news_for(&self, paths: impl Iterator<Item = PathBuf>) -> Result<String> {
         let Nested { git, commit, by_dir } = &*self.nested;
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut told = locked(&self.told);
         let mut new = BTreeMap::new();
         for path in paths {
             let dirs = path.ancestors().filter_map(|dir| by_dir.get_key_value(dir));

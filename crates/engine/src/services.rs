@@ -3,7 +3,7 @@
 mod instance;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use wavelock_core::service::Service;
@@ -13,6 +13,7 @@ use wavelock_sandbox::Stop;
 use self::instance::Instance;
 use crate::Wish;
 use crate::broker::Session;
+use crate::threads::locked;
 
 pub(crate) fn wish(service: &Service) -> Wish {
     let mut description = "these commands run as you, outside the sandbox, for steps and checks".to_string();
@@ -39,7 +40,7 @@ pub(crate) struct Booking {
 impl Booking {
     /// The host's port behind each of the service's. The first call starts it; a failure ends the session.
     pub(crate) fn open(&self, session: &Session) -> Option<Vec<u16>> {
-        let mut instance = self.instance.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut instance = locked(&self.instance);
         let is_over = || self.cancelled.is_raised() || self.closed.is_raised();
         if instance.is_none() && !is_over() && session.fault().is_none() {
             match Instance::start(&self.service, &self.env, &is_over) {
@@ -95,7 +96,7 @@ impl Drop for Bookings {
     fn drop(&mut self) {
         for booking in &self.0 {
             booking.closed.raise();
-            booking.instance.lock().unwrap_or_else(PoisonError::into_inner).take();
+            locked(&booking.instance).take();
         }
     }
 }

@@ -20,3 +20,10 @@ pub(crate) fn slug(text: &str) -> String {
     slug.truncate(60);
     if slug.is_empty() { "run".into() } else { slug }
 }
+
+pub(crate) fn one_line(text: &str) -> String {
+    let spelled = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
+    };
+    text.chars().map(spelled).collect()
+}

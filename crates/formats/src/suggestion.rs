@@ -20,11 +20,8 @@ pub(crate) fn is_one_edit_from(word: &str, name: &str) -> bool {
 /// The closest name, else the choices if they are few, else `otherwise`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    match closest(word, known.iter().copied()) {
-        Some(name) => format!("did you mean `{name}`?"),
-        None if (1..=MAX_LISTED).contains(&known.len()) => format!("use {}", one_of(&known)),
-        None => otherwise.into(),
-    }
+    let listed = (1..=MAX_LISTED).contains(&known.len()).then(|| format!("use {}", one_of(&known)));
+    correction(word, known, listed.as_deref().unwrap_or(otherwise))
 }
 
 pub(crate) fn one_of(names: &[&str]) -> String {
@@ -32,4 +29,13 @@ pub(crate) fn one_of(names: &[&str]) -> String {
         [first @ .., last] if !first.is_empty() => format!("`{}` or `{last}`", first.join("`, `")),
         _ => format!("`{}`", names.concat()),
     }
+}
+
+/// As [`suggest`], where a list of all the names would not help.
+pub(crate) fn correction<'a>(
+    word: &str,
+    known: impl IntoIterator<Item = &'a str>,
+    otherwise: &str,
+) -> String {
+    closest(word, known).map_or(otherwise.into(), |name| format!("did you mean `{name}`?"))
 }

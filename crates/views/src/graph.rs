@@ -67,10 +67,7 @@ impl Graph {
         let results: BTreeSet<_> =
             results.filter_map(|node| Some(node.key.step.rsplit_once('+')?.0)).collect();
         for result in results {
-            graph.chain(
-                merges(run, &StepKey { path: Vec::new(), step: result.into() }, is_live),
-                last.clone(),
-            );
+            graph.chain(merges(run, &StepKey::top(result), is_live), last.clone());
         }
         graph
     }

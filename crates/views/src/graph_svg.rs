@@ -14,7 +14,12 @@ const MARGIN: usize = 4;
 /// Makes text safe in markup, between tags or in quotes.
 pub fn escape(text: &str) -> String {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
-    text.replace(|letter: char| letter.is_control() && !letter.is_ascii_whitespace(), "\u{fffd}")
+    text.replace(
+        |letter: char| {
+            letter.is_control() && !letter.is_ascii_whitespace() || matches!(letter, '\u{fffe}' | '\u{ffff}')
+        },
+        "\u{fffd}",
+    )
 }
 
 /// How a state is coloured: `good`, `bad`, `busy`, `asks` or `idle`.

@@ -29,7 +29,7 @@ impl fmt::Display for Millis {
 
 impl From<Usage> for Dollars {
     fn from(usage: Usage) -> Self {
-        Self(usage.microdollars as f64 / 1e6)
+        Self(usage.dollars())
     }
 }
 

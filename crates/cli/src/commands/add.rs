@@ -1,14 +1,11 @@
-use std::io::Write;
-use std::path::Path;
-
 use anyhow::Result;
 use serde_json::json;
 use wavelock_core::RelPath;
-use wavelock_engine::refuse;
 use wavelock_formats::{reference, starter};
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::files::{create, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -48,27 +45,4 @@ impl Args {
         })?;
         Ok(Exit::Done)
     }
-}
-
-/// Writes new files, unless a link would take one of them out of the project.
-pub(super) fn create(root: &Path, files: Vec<(RelPath, String)>) -> Result<Vec<RelPath>> {
-    let top = root.canonicalize()?;
-    for (path, _) in &files {
-        let nearest = root.join(path).ancestors().find_map(|dir| dir.canonicalize().ok());
-        if !nearest.is_some_and(|dir| dir.starts_with(&top) && dir.is_dir()) {
-            let message = format!("`{path}` would not lie in a directory of the project");
-            return Err(refuse(message, "move the link or the file that is in its way"));
-        }
-    }
-    for (path, text) in &files {
-        let file = root.join(path);
-        fs_err::create_dir_all(file.parent().unwrap_or(root))?;
-        fs_err::File::create_new(file)?.write_all(text.as_bytes())?;
-    }
-    Ok(files.into_iter().map(|(path, _)| path).collect())
-}
-
-pub(super) fn report(created: &[RelPath], kept: &[RelPath]) -> String {
-    let created = created.iter().map(|path| format!("Created {path}\n"));
-    created.chain(kept.iter().map(|path| format!("Kept {path} as it is\n"))).collect()
 }

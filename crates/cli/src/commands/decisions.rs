@@ -16,7 +16,7 @@ use super::{WhichRun, check_step};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::terminal::{shorten, table};
-use wavelock_views::LogLine;
+use wavelock_views::{LogLine, name_of};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -79,7 +79,7 @@ impl Args {
             [
                 one.timestamp.to_zoned(TimeZone::system()).strftime("%H:%M:%S").to_string(),
                 one.step_id.clone().unwrap_or("-".into()),
-                json!(one.category).as_str().unwrap_or_default().into(),
+                name_of(one.category),
                 shorten(&one.decision, 160) + &why.map(|why| format!(": {why}")).unwrap_or_default(),
             ]
         };
@@ -103,8 +103,8 @@ impl Reader {
         use Activity::{Network, Permission};
         let line = LogLine::new(run, entry);
         let node = entry.event.at().and_then(|at| run.node(&at.key));
-        let words = || json!(line)["message"].as_str().unwrap_or_default().to_string();
-        let failure = || Some(node?.setback.as_ref().or(node?.failure.as_ref())?.message.clone());
+        let words = || line.message().to_string();
+        let failure = || Some(node?.trouble()?.message.clone());
         // The log gives a reason after a colon, or on further lines.
         let as_logged = |category| {
             let words = words();

@@ -145,7 +145,7 @@ fn rules_of(
         false => passed,
     }));
     rules.extend(stated(Topic::Spending, "spend"));
-    if let Some(first) = executors.first().filter(|executor| !matches!(executor.runtime, Runtime::Local(_))) {
+    if let Some(first) = executors.first().filter(|executor| !executor.is_local()) {
         let is_metered = engine.payers_for(first).map_or(true, |(_, is_metered)| is_metered);
         let shared = limits_on(plan, &step.policy, &context.host.config.limits, is_metered)
             .into_iter()

@@ -7,9 +7,9 @@ use wavelock_engine::refuse_as;
 use wavelock_formats::reference::{self, SCHEMA_DIR};
 use wavelock_formats::starter;
 
-use super::add::{create, report};
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::files::{create, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

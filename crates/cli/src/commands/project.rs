@@ -7,8 +7,9 @@ use wavelock_formats::profile::{Environment, Profile, SURFACES, TEMPLATES};
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::files::save;
 use crate::lanes::WhichLane;
-use crate::planning::{interview, save};
+use crate::planning::interview;
 use crate::terminal::{can_ask, table};
 
 #[derive(clap::Args)]

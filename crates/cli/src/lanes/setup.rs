@@ -1,15 +1,14 @@
 //! `wave init --waves`.
 
-use std::io::Write;
-
 use anyhow::Result;
 use serde_json::json;
+use wavelock_core::RelPath;
 use wavelock_engine::refuse;
 use wavelock_formats::waves::starter;
 
-use super::state::replace;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::files::{create, report};
 
 const INSTALL_STATE: &str = ".wave/install-state.json";
 
@@ -18,34 +17,33 @@ pub(crate) fn init(context: &Context, adopts: bool) -> Result<Exit> {
     let engine = context.engine()?;
     let root = engine.root();
     let files = starter::files(wavelock_formats::starter::detect(root).test_command.as_deref());
-    let names = files.iter().map(|(path, _)| *path);
-    let (kept, mut created): (Vec<_>, Vec<_>) =
-        names.partition(|path| root.join(path).symlink_metadata().is_ok());
-    if adopts {
-        created.clear();
-    } else if !kept.is_empty() {
+    let (mut new, mut kept) = (Vec::new(), Vec::new());
+    for (name, content) in files {
+        let path = RelPath::new(name)?;
+        if root.join(&path).symlink_metadata().is_ok() {
+            kept.push(path)
+        } else if !adopts {
+            new.push((path, content))
+        }
+    }
+    if !adopts && !kept.is_empty() {
         let hint = "keep your own files with `wave init --waves --adopt-existing`, or move them away first";
-        return Err(refuse(format!("this project already has {}", kept.join(", ")), hint));
+        let names = Vec::from_iter(kept.iter().map(RelPath::as_str)).join(", ");
+        return Err(refuse(format!("this project already has {names}"), hint));
     }
-    for (path, content) in files.iter().filter(|_| !adopts) {
-        let file = root.join(path);
-        fs_err::create_dir_all(file.parent().unwrap_or(root))?;
-        fs_err::File::create_new(file)?.write_all(content.as_bytes())?;
-    }
+    let created = create(root, new)?;
     if !root.join(INSTALL_STATE).exists() {
         let state = json!({"schemaVersion": 1, "installedVersion": env!("CARGO_PKG_VERSION"),
             "seededFiles": created, "adoptedFiles": kept});
-        replace(&root.join(INSTALL_STATE), format!("{state:#}\n").as_bytes())?;
+        create(root, vec![(RelPath::new(INSTALL_STATE)?, format!("{state:#}\n"))])?;
     }
     context.answer(json!({"created": created, "kept": kept}), || {
-        let lines = created.iter().map(|path| format!("Created {path}\n"));
-        let lines = lines.chain(kept.iter().map(|path| format!("Kept {path} as it is\n")));
         let next = if adopts {
             "wave upgrade"
         } else {
             "edit docs/plans/waves/wave-0.md, then `wave launch --dry-run`"
         };
-        format!("{}Next: {next}", lines.collect::<String>())
+        format!("{}Next: {next}", report(&created, &kept))
     })?;
     Ok(Exit::Done)
 }

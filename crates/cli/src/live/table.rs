@@ -180,7 +180,7 @@ impl Row<'_> {
         let quiet = if self.is_over() { Tone::Faint } else { Tone::Normal };
         let attempt = (node.attempt > 1).then(|| format!("attempt {}", node.attempt));
         let detail: Vec<_> = attempt.into_iter().chain([self.detail()]).filter(|it| !it.is_empty()).collect();
-        let held = match node.holds.len() > node.released {
+        let held = match !node.open_holds().is_empty() {
             true if detail.is_empty() => "held",
             true => "held · ",
             false => "",
@@ -196,7 +196,7 @@ impl Row<'_> {
 
     fn detail(&self) -> String {
         let node = self.node;
-        let failure = node.setback.as_ref().or(node.failure.as_ref());
+        let failure = node.trouble();
         match self.state.as_str() {
             "done" => {
                 let checks = node.check_results().map(|(kind, result, _)| format!("{kind} {result}"));

@@ -9,7 +9,7 @@ use wavelock_formats::waves::Wave;
 use wavelock_formats::waves::draft::{Drafts, adhoc};
 use wavelock_views::RunView;
 
-use super::save;
+use crate::files::save;
 use crate::lanes::WhichLane;
 
 #[derive(Serialize, Deserialize)]

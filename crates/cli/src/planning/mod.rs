@@ -4,45 +4,18 @@ pub(crate) mod adhoc;
 pub(crate) mod agentic;
 pub(crate) mod interview;
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use wavelock_core::RelPath;
-use wavelock_engine::refuse;
 use wavelock_formats::waves::draft::Drafts;
 use wavelock_formats::waves::{AgentLabel, Lane, Wave};
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::files::save;
 use crate::terminal::table;
-
-/// Writes files of the project: none of them unless all have a place, and each all at once.
-pub(crate) fn save<'a>(
-    root: &Path,
-    files: impl IntoIterator<Item = (&'a RelPath, &'a String)>,
-) -> Result<()> {
-    let (top, mut ready) = (fs_err::canonicalize(root)?, Vec::new());
-    for (path, text) in files {
-        let file = top.join(path);
-        let existing = file.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(&top);
-        let Some(real) = existing.canonicalize().ok().filter(|real| real.starts_with(&top)) else {
-            let message = format!("{} is a link that leads out of the project", existing.display());
-            return Err(refuse(message, "remove the link"));
-        };
-        let file = if existing == file { real } else { file };
-        let dir = file.parent().unwrap_or(&top);
-        fs_err::create_dir_all(dir)?;
-        let mode = file.metadata().map_or(PermissionsExt::from_mode(0o666), |found| found.permissions());
-        let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;
-        new.write_all(text.as_bytes())?;
-        ready.push((new, file));
-    }
-    ready.into_iter().try_for_each(|(new, file)| new.persist(file).map(drop))?;
-    Ok(())
-}
 
 /// Each wave's title, and who may write what and deploy where in it.
 pub(crate) fn outline(waves: &[Wave]) -> String {

@@ -8,7 +8,8 @@ use wavelock_core::plan::Step;
 use wavelock_core::{Pattern, Topic};
 use wavelock_engine::stage::{Drill, Misdeed};
 
-use super::play::{Played, Player};
+use super::play::Player;
+use super::played::Played;
 use super::report::Closing;
 
 const INLINE_TESTS: &str =

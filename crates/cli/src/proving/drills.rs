@@ -15,7 +15,8 @@ use wavelock_engine::stage::{Drill, Misdeed, Tried};
 use wavelock_formats::scenario::{Expected, Scenario, edit_steps};
 
 use super::expect::{ending, excerpt};
-use super::play::{Played, Player, heed_interrupt, name_of};
+use super::play::{Player, heed_interrupt};
+use super::played::{Played, name_of};
 use super::report::{Closing, explain};
 use super::{Case, Report, Standing, closing};
 use crate::context::Context;

@@ -8,7 +8,8 @@ use wavelock_core::plan::names;
 use wavelock_core::{Node, Phase, Run};
 use wavelock_formats::scenario::{Content, Expectation, Expected};
 
-use super::play::{Played, Player, name_of};
+use super::play::Player;
+use super::played::{Played, name_of};
 use crate::terminal::count;
 
 const MAX_LINES: usize = 20;

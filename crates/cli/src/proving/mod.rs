@@ -4,6 +4,7 @@ mod closing;
 mod drills;
 mod expect;
 mod play;
+mod played;
 mod report;
 
 use anyhow::Result;

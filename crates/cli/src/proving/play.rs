@@ -6,17 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Parser;
+use wavelock_core::Run;
 use wavelock_core::approval::{Answer, Leads, Question};
-use wavelock_core::event::{Event, Status, Verdict};
 use wavelock_core::plan::{Plan, names};
-use wavelock_core::{Node, Run, StepKey, Work};
 use wavelock_engine::stage::Stage;
-use wavelock_engine::{Dossier, Engine, Entry, Request};
+use wavelock_engine::{Dossier, Engine, Request};
 use wavelock_formats::Options;
 use wavelock_formats::scenario::{HOLDS, Reply, Scenario};
 use wavelock_formats::waves::{self, Lane};
 use wavelock_views::LogLine;
 
+use super::played::Played;
 use crate::commands::selection::{Casting, Selection};
 use crate::context::Context;
 use crate::follow::interrupt_flag;
@@ -44,18 +44,6 @@ pub(super) struct Player<'a> {
     pub(super) commands: BTreeSet<String>,
     input: String,
     auto_approve: bool,
-}
-
-pub(super) struct Played {
-    pub(super) run: Run,
-    /// The name of each step that started, each time.
-    pub(super) route: Vec<String>,
-    /// Each attempt's and each check's ending, with its step's name.
-    pub(super) endings: Vec<(String, Event)>,
-    /// How many answers were given, by their key.
-    pub(super) answered: BTreeMap<String, usize>,
-    /// The first start of each agent's step, by its place in the plan's outline.
-    pub(super) starts: BTreeMap<usize, (Run, StepKey, Work)>,
 }
 
 impl<'a> Player<'a> {
@@ -195,73 +183,6 @@ impl<'a> Player<'a> {
         let given = answered.entry(key.clone()).or_default();
         let next = replies.get(*given);
         Some((given, next.is_none(), next.or(replies.last())?))
-    }
-}
-
-impl Played {
-    fn note(&mut self, run: &Run, Entry { event, .. }: &Entry) {
-        let Some(node) = event.at().and_then(|at| run.node(&at.key)) else { return };
-        match event {
-            Event::AttemptStarted { from, .. } if node.expansion().is_none() => {
-                self.route.push(name_of(node));
-                let place =
-                    run.plan().all_steps().into_iter().position(|step| std::ptr::eq(step, &*node.step));
-                if let Some(place) = place.filter(|_| node.step.agent().is_some()) {
-                    self.starts.entry(place).or_insert_with(|| (run.clone(), node.key.clone(), from.clone()));
-                }
-            }
-            Event::Expanded { .. } | Event::Parked { question: Question::Gate, .. } => {
-                self.route.push(name_of(node))
-            }
-            Event::AttemptEnded { .. } | Event::CheckEnded { .. } => {
-                self.endings.push((name_of(node), event.clone()))
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn result(&self) -> &'static str {
-        match self.run.status() {
-            _ if self.run.declined().is_some() => "declined",
-            Some(Status::Completed) => "completed",
-            Some(Status::Rejected) => "rejected",
-            Some(Status::Waiting) => "waiting",
-            Some(Status::Failed | Status::Cancelled) | None => "failed",
-        }
-    }
-
-    /// What each failed attempt and check said, with its step's name.
-    pub(super) fn failures(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.endings.iter().filter_map(|(name, event)| match event {
-            Event::AttemptEnded { failure: Some(failure), .. } => Some((&**name, &*failure.message)),
-            Event::CheckEnded {
-                verdict: Verdict::Failed(why) | Verdict::Refused(why) | Verdict::Undecided(why),
-                ..
-            } => Some((name, why)),
-            _ => None,
-        })
-    }
-
-    /// A line for the checks that were waived, so that nobody takes them for passed.
-    pub(super) fn unchecked(&self) -> Vec<String> {
-        let waived = self.run.steps().flat_map(|node| {
-            let waived = node.check_results().filter(|(_, result, _)| *result == "waived");
-            waived.map(move |(kind, ..)| format!("{kind} of {}", node.key))
-        });
-        let waived = waived.collect::<Vec<_>>().join(", ");
-        (!waived.is_empty())
-            .then(|| format!("waived, since no scene plays it: {waived}"))
-            .into_iter()
-            .collect()
-    }
-}
-
-/// A rework goes by its own id.
-pub(super) fn name_of(node: &Node) -> String {
-    if node.step.id == node.planned.id {
-        node.key.to_string()
-    } else {
-        node.key.sibling(&node.step.id).to_string()
     }
 }
 

@@ -10,7 +10,7 @@ use wavelock_engine::Refusal;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::terminal::print;
+use crate::terminal::{plain, print};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -156,8 +156,7 @@ impl<'a> Report<'a> {
 
 /// `print` spells out the control characters, which XML cannot hold.
 fn escaped(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    wavelock_views::escape(&plain(text))
 }
 
 pub(super) fn explain(error: &anyhow::Error) -> String {

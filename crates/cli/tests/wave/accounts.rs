@@ -193,6 +193,19 @@ fn a_provider_that_cannot_be_brokered_is_refused_by_name() {
         project.unset(switch);
     }
     project.run().exits(0);
+    project.install("codex", "");
+    project.pipeline(json!([{"id": "a", "persona": "craftsman", "adapter": "codex"}]));
+    // Each as an editor on Windows saves it.
+    for (content, complaint) in [
+        ("model_provider = \"azure\"\r\n", "Codex's provider `azure` cannot be brokered"),
+        ("model_provider = azure\r\n", "config.toml is not valid TOML"),
+    ] {
+        project.write_at(&project.outside("home/.codex/config.toml"), &format!("\u{feff}{content}"));
+        project.run().exits(2).says(complaint);
+    }
+    let settings = json!({"env": {"CLAUDE_CODE_USE_VERTEX": "1"}});
+    project.write_at(&project.outside("home/.claude/settings.json"), &format!("\u{feff}{settings}"));
+    project.pipeline(only("true")).run().exits(2).says("Google Vertex AI cannot be brokered");
     project.install("opencode", "");
     project.pipeline(
         json!([{"id": "a", "persona": "craftsman", "adapter": "opencode", "model": "elsewhere/m"}]),

@@ -216,7 +216,9 @@ fn git_alone_works_with_a_remote_that_is_no_forge() {
 #[test]
 fn land_pr_proposes_the_result_with_its_request_and_evidence() {
     let (project, forge) = hosted();
-    project.pipeline(json!([agent("a", "echo two > notes.txt", json!({"handover": tested_by("true")}))]));
+    let steps = [agent("a", "echo two > notes.txt", json!({"handover": tested_by("true")}))];
+    let hook = json!({"name": "lint", "event": "step_completed", "type": "script", "script": "exit 2", "fail_open": true});
+    project.write(".wave/pipelines/p.yaml", &json!({"hooks": [hook], "steps": steps}).to_string()).commit();
     project.write("draft.txt", "mine").wave(&["run", "p", "Count to two\n```\n@everyone"]).exits(0);
     let before = project.sh("git rev-parse HEAD; git status --porcelain");
     crash(&project, &forge, &["land", "--pr"], Stall::AfterWriting);
@@ -229,6 +231,7 @@ fn land_pr_proposes_the_result_with_its_request_and_evidence() {
         pull.body.contains("````text\nCount to two\n```\n@everyone")
             && pull.body.contains("a: test_suite passed")
     );
+    assert!(pull.body.contains("a: hook waived"), "{}", pull.body);
     let files = forge.git(&["ls-tree", "-r", "--name-only", &pull.head.unwrap()]);
     assert!(files.contains(".wave/records/") && !files.contains("draft.txt"), "{files}");
     assert_eq!(project.sh("git rev-parse HEAD; git status --porcelain"), before);

@@ -22,6 +22,9 @@ fn state(project: &Project, file: &str) -> Value {
 fn the_starter_validates_dry_runs_and_closes_under_local() {
     let project = project();
     project.wave(&["launch"]).exits(2).says("wave init --waves");
+    project.sh("mkdir ../elsewhere; ln -s ../elsewhere docs");
+    project.wave(&["init", "--waves"]).exits(2).says("would not lie in a directory of the project");
+    assert_eq!(project.sh("ls ../elsewhere; rm docs"), "");
     project.wave(&["init", "--waves"]).exits(0);
     project.commit().wave(&["init", "--waves"]).exits(2).says("--adopt-existing");
     project.wave(&["init", "--waves", "--adopt-existing"]).exits(0).says("Kept wave.config.json");

@@ -15,6 +15,16 @@ pub struct Executor {
 }
 
 impl Executor {
+    /// Whether no model is behind it.
+    pub fn is_local(&self) -> bool {
+        matches!(self.runtime, Runtime::Local(_))
+    }
+
+    /// Whether it is local and has no scene to play.
+    pub fn writes_placeholders(&self) -> bool {
+        self.runtime == Runtime::Local(Vec::new())
+    }
+
     /// What is run, for all but the local runtime.
     pub fn program(&self) -> &str {
         self.tuning.command.first().map_or(self.runtime.name(), String::as_str)

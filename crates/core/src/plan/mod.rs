@@ -119,7 +119,7 @@ impl Plan {
 
     /// Whether any agent's work may be played by the local runtime instead of a model.
     pub fn is_simulated(&self) -> bool {
-        self.executors().any(|executor| matches!(executor.runtime, Runtime::Local(_)))
+        self.executors().any(Executor::is_local)
     }
 }
 

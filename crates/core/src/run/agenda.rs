@@ -326,8 +326,7 @@ impl Run {
     fn nodes_of(&self, members: &[String]) -> impl Iterator<Item = usize> {
         members.iter().filter_map(|id| {
             let keys = self.plan.board.member(id)?.steps.iter();
-            let steps =
-                keys.filter_map(|step| self.index.get(&StepKey { path: Vec::new(), step: step.clone() }));
+            let steps = keys.filter_map(|step| self.index.get(&StepKey::top(step)));
             steps
                 .clone()
                 .find(|&&index| !self.nodes[index].is_completed())

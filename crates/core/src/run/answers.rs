@@ -184,7 +184,7 @@ impl Node {
 
     /// An attempt's holds add up over attempts and visits, since each builds on the last one's commit.
     pub(super) fn hold(&mut self, hold: &Hold) {
-        if !self.holds[self.released..].contains(hold) {
+        if !self.open_holds().contains(hold) {
             self.holds.push(hold.clone());
         }
     }

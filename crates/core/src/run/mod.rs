@@ -217,6 +217,11 @@ impl Run {
         &self.deeds
     }
 
+    /// Whether it is at work or waits, so that an answer can still reach it.
+    pub fn is_open(&self) -> bool {
+        matches!(self.status(), None | Some(Status::Waiting)) && !self.is_cleaned()
+    }
+
     pub fn is_cleaned(&self) -> bool {
         self.cleaned
     }

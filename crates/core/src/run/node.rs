@@ -209,6 +209,16 @@ impl Node {
         })
     }
 
+    /// Those that no person has released.
+    pub fn open_holds(&self) -> &[Hold] {
+        &self.holds[self.released..]
+    }
+
+    /// What last put it off, or else what last made it fail.
+    pub fn trouble(&self) -> Option<&Failure> {
+        self.setback.as_ref().or(self.failure.as_ref())
+    }
+
     pub fn is_merge(&self) -> bool {
         self.merge.is_some()
     }

@@ -112,7 +112,7 @@ impl Run {
     pub(super) fn take_further(&mut self, more: &Continuation) -> Option<()> {
         let Stage::Published(first) = self.stage else { return None };
         let id = format!("+continue{}", self.continuations.len() + 1);
-        let key = StepKey { path: Vec::new(), step: id.clone() };
+        let key = StepKey::top(&id);
         let target = *self.index.get(&key.sibling(&more.to))?;
         let gatherer = self.last_result()?;
         let node = Node {

@@ -73,7 +73,7 @@ impl Run {
         let step = &node.key;
         match question {
             Question::Holds => {
-                let holds = self.held().flat_map(|node| &node.holds[node.released..]);
+                let holds = self.held().flat_map(|node| node.open_holds());
                 let holds = holds.map(|hold| format!("{}: {}", hold.kind.title(), hold.details.join(", ")));
                 let places =
                     self.held_branches().into_iter().map(|(name, _)| format!(" It stays on {name}."));

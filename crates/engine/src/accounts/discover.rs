@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use reqwest::Url;
 use serde_json::Value;
 
@@ -97,10 +97,7 @@ impl<'a> Discovery<'a> {
             };
         }
         let key = self.key(provider)?;
-        let codex_config = || {
-            std::fs::read_to_string(config_dir(self.host, "CODEX_HOME", ".codex").join("config.toml"))
-                .unwrap_or_default()
-        };
+
         match (provider, &key.credential) {
             (ANTHROPIC, Credential::Missing(hint)) if self.claude_settings["apiKeyHelper"].is_string() => {
                 unbrokered("Claude Code's `apiKeyHelper`", hint.clone())
@@ -111,7 +108,12 @@ impl<'a> Discovery<'a> {
                 unbrokered("Gemini's Google login", hint.clone())
             }
             (OPENAI, _) if !key.is_custom => {
-                match codex_provider(&codex_config()).filter(|name| *name != OPENAI) {
+                let config = codex_config(self.host, "config.toml")?.unwrap_or_default();
+                match config
+                    .get("model_provider")
+                    .and_then(toml::Value::as_str)
+                    .filter(|name| *name != OPENAI)
+                {
                     Some(name) => unbrokered(
                         &format!("Codex's provider `{name}`"),
                         format!(
@@ -290,15 +292,16 @@ fn keyless(upstream: Upstream) -> Upstream {
     Upstream { credential: Credential::Headers(Vec::new()), source, ..upstream }
 }
 
-pub(crate) fn config_dir(host: &Host, variable: &str, default: &str) -> PathBuf {
+fn config_dir(host: &Host, variable: &str, default: &str) -> PathBuf {
     host.env.get(variable).map_or_else(|| host.home().join(default), PathBuf::from)
 }
 
-/// The top-level `model_provider` of Codex's own configuration.
-fn codex_provider(config: &str) -> Option<&str> {
-    let mut settings = config
-        .lines()
-        .take_while(|line| !line.trim_start().starts_with('['))
-        .filter_map(|line| line.split_once('='));
-    settings.find(|(key, _)| key.trim() == "model_provider")?.1.split(['"', '\'']).nth(1)
+/// One of the user's files in Codex's directory, if it is there.
+pub(crate) fn codex_config(host: &Host, file: &str) -> Result<Option<toml::Table>> {
+    let path = config_dir(host, "CODEX_HOME", ".codex").join(file);
+    // The parser's own message would quote a line, which may hold a credential.
+    let table = || {
+        crate::disk::read(&path).parse().ok().with_context(|| format!("{} is not valid TOML", path.display()))
+    };
+    path.is_file().then(table).transpose()
 }

@@ -62,7 +62,7 @@ impl Tokens {
 
 /// `null` if the file is missing or is not JSON.
 pub(super) fn read_json(file: &Path) -> Value {
-    serde_json::from_slice(&std::fs::read(file).unwrap_or_default()).unwrap_or_default()
+    crate::disk::recall(file).unwrap_or_default()
 }
 
 impl Login {

@@ -11,7 +11,7 @@ use anyhow::Result;
 use wavelock_core::event::Payer;
 use wavelock_core::plan::{Account, Executor, Runtime};
 
-pub(crate) use self::discover::config_dir;
+pub(crate) use self::discover::codex_config;
 use self::discover::{ANTHROPIC, CREDENTIAL_VARIABLES, Discovery, GOOGLE, OPENAI};
 pub(crate) use self::upstream::{Credential, Protocol, Upstream};
 use crate::refusal::refuse;
@@ -48,7 +48,7 @@ impl Accounts {
     ) -> Result<Self> {
         let discovery = Discovery::new(&engine.host);
         let mut seats: Vec<(Executor, Seat)> = Vec::new();
-        for executor in executors.filter(|executor| !matches!(executor.runtime, Runtime::Local(_))) {
+        for executor in executors.filter(|executor| !executor.is_local()) {
             if !seats.iter().any(|(known, _)| known == executor) {
                 seats.push((executor.clone(), seat(engine, &discovery, executor, earlier)?));
             }

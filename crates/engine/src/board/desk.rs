@@ -1,14 +1,11 @@
 //! The board as a step has it: a `wave` that asks the broker, and the views as files.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
-use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Request, StatusCode};
 use tokio::sync::Mutex;
@@ -22,7 +19,7 @@ use wavelock_sandbox::{Access, Mount};
 
 use super::{Author, Board, Order, views};
 use crate::attempt::{Attempt, Job};
-use crate::broker::{Broker, Desk, PROGRAMS, Reply, Session, plain_response};
+use crate::broker::{Broker, Desk, PROGRAMS, Reply, Session, plain_response, post, whole};
 use crate::contact::Contact;
 use crate::journal::{self, Entry};
 use crate::refusal::{Refusal, refuse};
@@ -54,19 +51,14 @@ type Answer = Result<Vec<Record>, (String, String)>;
 
 /// Inside a step: has the broker at `address` serve an order.
 pub fn relay(address: &str, order: &Order) -> Result<Vec<Record>> {
-    let (mut stream, body) = (TcpStream::connect(address)?, serde_json::to_string(order)?);
+    let body = serde_json::to_vec(order)?;
     if body.len() > MAX_ORDER_BYTES {
         return Err(refuse(
             "that is too long for the board",
             "shorten it, and name a file with `--artifact`",
         ));
     }
-    stream.write_all(
-        format!("POST {PATH} HTTP/1.0\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
-    )?;
-    let response = io::read_to_string(stream)?;
-    let answer =
-        response.split_once("\r\n\r\n").and_then(|(_, body)| serde_json::from_str::<Answer>(body).ok());
+    let answer = serde_json::from_slice::<Answer>(&post(address, PATH, &body, None)?.1).ok();
     answer
         .context("only a step has a board; a check has none")?
         .map_err(|(message, hint)| refuse(message, hint))
@@ -138,8 +130,8 @@ impl Desk for Arc<Clerk> {
             // An agent that waits for an answer has not stalled.
             session.note_life();
             let (mut board, clerk) = (self.board.lock().await, self.clone());
-            let order = Limited::new(request.into_body(), MAX_ORDER_BYTES).collect().await;
-            let (order, mut lent) = (order.map_err(anyhow::Error::from_boxed)?.to_bytes(), board.take());
+            let order = whole(request.into_body(), MAX_ORDER_BYTES).await?;
+            let mut lent = board.take();
             let answer;
             (answer, *board) =
                 tokio::task::spawn_blocking(move || (clerk.answer(&mut lent, &order), lent)).await?;

@@ -23,8 +23,7 @@ struct Wave<'a> {
 
 pub(super) fn all(charter: &Charter, sheet: &Sheet, run: Option<&Run>, stem: &str) -> Vec<(String, String)> {
     let agents = charter.members.iter().map(|member| {
-        let node =
-            member.steps.last().and_then(|step| run?.node(&StepKey { path: Vec::new(), step: step.clone() }));
+        let node = member.steps.last().and_then(|step| run?.node(&StepKey::top(step)));
         let output = node.and_then(|node| node.output.as_ref());
         Agent { member, node, markers: Markers::read(output.map_or("", |output| &output.message)) }
     });

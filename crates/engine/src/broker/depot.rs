@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Result;
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 use wavelock_core::event::Activity;
 
 use super::proxy::{self, Way};
-use super::{DUMMY_KEY, Session, plain_response};
+use super::{DUMMY_KEY, Session, plain_response, whole};
 use crate::registries::{Catalog, place_of};
 
 /// How the notice begins that a registry did not answer.
@@ -206,11 +206,7 @@ impl Depot {
         let Some(registry) = listing.filter(|_| parts.status.is_success()) else {
             return Ok(Response::from_parts(parts, Body::wrap(body)));
         };
-        let page = Limited::new(body, MAX_LISTING_BYTES)
-            .collect()
-            .await
-            .map_err(anyhow::Error::from_boxed)?
-            .to_bytes();
+        let page = whole(body, MAX_LISTING_BYTES).await?;
         self.catalog.note_listing(registry, &String::from_utf8_lossy(&page));
         Ok(Response::from_parts(parts, page.into()))
     }

@@ -3,7 +3,6 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
 use reqwest::Body;
@@ -13,7 +12,7 @@ use wavelock_core::{Pattern, Policy, RelPath, Violation, WriteRules, flows};
 use wavelock_formats::tools::{self, Denial};
 
 use super::hook::{REFUSAL, is_after_the_call};
-use super::{Session, plain_response};
+use super::{Session, plain_response, whole};
 use crate::attempt::{Exceptions, PlacedMount};
 use crate::instructions::Guide;
 use crate::runtimes::{ToolCall, mcp_tool, tool_calls};
@@ -39,7 +38,7 @@ pub(crate) struct Gate {
 }
 
 pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Response<Body> {
-    let body = Limited::new(request.into_body(), MAX_CALL_BYTES).collect().await.map(|body| body.to_bytes());
+    let body = whole(request.into_body(), MAX_CALL_BYTES).await;
     let question = serde_json::from_slice::<Value>(&body.unwrap_or_default()).unwrap_or_default();
     let Some((gate, name)) = session.gate.as_ref().zip(question["tool_name"].as_str()) else {
         return plain_response(StatusCode::BAD_REQUEST, "text/plain", "");

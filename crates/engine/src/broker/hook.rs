@@ -1,7 +1,6 @@
 //! The program that an agent CLI runs, inside the step, around each tool call.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -11,6 +10,7 @@ use serde_json::{Value, json};
 use wavelock_core::kit::ToolHook;
 use wavelock_formats::tools;
 
+use super::post;
 use crate::kit::Outfit;
 use crate::runtimes::{ToolCall, mcp_tool, tool_calls};
 use crate::text::tail;
@@ -60,17 +60,11 @@ pub fn ask(address: &str) -> io::Result<u8> {
 
 /// The broker's answer, or its refusal.
 fn put(address: &str, call: &[u8]) -> io::Result<Result<String, String>> {
-    let mut stream = TcpStream::connect_timeout(&address.parse().map_err(io::Error::other)?, TIMEOUT)?;
-    stream.set_read_timeout(Some(TIMEOUT))?;
-    stream.set_write_timeout(Some(TIMEOUT))?;
-    stream.write_all(
-        &[format!("POST {PATH} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", call.len()).as_bytes(), call]
-            .concat(),
-    )?;
-    let answer = io::read_to_string(stream)?;
-    match (answer.split(' ').nth(1), answer.split_once("\r\n\r\n")) {
-        (Some("200"), Some((_, answer))) => Ok(Ok(answer.into())),
-        (Some("403"), Some((_, reason))) => Ok(Err(reason.into())),
+    let (status, answer) = post(address, PATH, call, Some(TIMEOUT))?;
+    let answer = String::from_utf8_lossy(&answer).into();
+    match status {
+        200 => Ok(Ok(answer)),
+        403 => Ok(Err(answer)),
         _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }

@@ -15,18 +15,18 @@ mod request;
 mod session;
 mod supply;
 mod trouble;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
+use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
-use reqwest::Body;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, watch};
@@ -40,6 +40,7 @@ use self::outlets::Outlet;
 pub(crate) use self::outlets::Outlets;
 pub(crate) use self::session::{Reporter, Session};
 pub(crate) use self::supply::{Desk, PROGRAMS, Reply, Supply};
+pub(crate) use self::wire::{plain_response, post, whole};
 use crate::Host;
 
 pub(crate) const PORT: u16 = 47_913;
@@ -161,15 +162,4 @@ async fn converse(stream: TcpStream, session: &Arc<Session>, tasks: &Tasks) {
     if let Some(tunnel) = tunnel.into_inner().ok().flatten() {
         proxy::Tunnel::run(tunnel, session).await;
     }
-}
-
-pub(crate) fn plain_response(
-    status: StatusCode,
-    kind: &'static str,
-    body: impl Into<Body>,
-) -> Response<Body> {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(kind));
-    response
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
@@ -20,7 +19,7 @@ use wavelock_core::{Cause, Failure};
 use super::metered::{Metered, Tab};
 use super::request::{self, ModelPath};
 use super::trouble::{self, LONGEST_WAIT_IN_PLACE, Trouble, classify};
-use super::{Session, plain_response};
+use super::{Session, plain_response, whole};
 use crate::accounts::Upstream;
 use crate::text::head;
 
@@ -71,8 +70,7 @@ pub(super) async fn serve(session: &Arc<Session>, request: Request<Incoming>) ->
     let Ok(place) = session.model_calls.clone().acquire_owned().await else {
         return refuse("the step is over".into());
     };
-    let body =
-        Limited::new(body, MAX_REQUEST_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+    let body = whole(body, MAX_REQUEST_BYTES).await.unwrap_or_default();
     let model = match serde_json::from_slice::<Value>(&body) {
         Ok(content) => {
             match request::overreach(&content, session.gate.as_ref().is_some_and(|gate| gate.may_search())) {
@@ -223,11 +221,7 @@ impl Call<'_> {
         credential: &[(&'static str, String)],
     ) -> (Trouble, String, Option<Response<Body>>) {
         let (parts, body) = response.into_parts();
-        let body = Limited::new(body, MAX_ERROR_BYTES)
-            .collect()
-            .await
-            .map(|body| body.to_bytes())
-            .unwrap_or_default();
+        let body = whole(body, MAX_ERROR_BYTES).await.unwrap_or_default();
         let sent = credential
             .iter()
             .map(|(_, value)| ("credential".into(), value.trim_start_matches("Bearer ").into()));

@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
@@ -10,6 +10,7 @@ use super::{Broker, Depot, Gate, Outlet, Outlets, Supply};
 use crate::accounts::Upstream;
 use crate::spending::Purse;
 use crate::text::head;
+use crate::threads::locked;
 
 /// A limit is checked before each call, so this many calls are the most by which a step can pass it.
 const MAX_MODEL_CALLS_AT_ONCE: usize = 8;
@@ -66,17 +67,17 @@ impl Session {
     }
 
     pub(crate) fn connect(&self, outlets: Outlets) {
-        *self.outlets.lock().unwrap_or_else(PoisonError::into_inner) = outlets;
+        *locked(&self.outlets) = outlets;
     }
 
     /// The ports that appear on the step's loopback, besides the broker's.
     pub(crate) fn local_ports(&self) -> Vec<(Outlet, u16)> {
-        let outlets = self.outlets.lock().unwrap_or_else(PoisonError::into_inner).by_port(&self.network);
+        let outlets = locked(&self.outlets).by_port(&self.network);
         outlets.into_iter().map(|(port, outlet)| (outlet, port)).collect()
     }
 
     pub(super) fn depot(&self) -> Option<Arc<Depot>> {
-        self.outlets.lock().unwrap_or_else(PoisonError::into_inner).depot.clone()
+        locked(&self.outlets).depot.clone()
     }
 
     pub(super) fn permits(&self, host: &str, port: u16) -> bool {
@@ -112,11 +113,11 @@ impl Session {
     }
 
     pub(crate) fn note_life(&self) {
-        *self.last_sign_of_life.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        *locked(&self.last_sign_of_life) = Instant::now();
     }
 
     pub(crate) fn silence(&self) -> Duration {
-        self.last_sign_of_life.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+        locked(&self.last_sign_of_life).elapsed()
     }
 
     pub(crate) fn is_calling_model(&self) -> bool {

@@ -8,7 +8,6 @@ use wavelock_core::approval::{Hold, HoldKind};
 use wavelock_core::claims::{Claims, Consequence, Facts, File, Measure, Objection};
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::Evidence;
-use wavelock_core::plan::Runtime;
 use wavelock_core::{AttemptKey, Cause, Commit, Failure, Files, Output, Pattern, RelPath};
 
 use super::Judged;
@@ -44,7 +43,7 @@ impl ClaimsCheck {
         // Work that was sent back may need nothing more from an agent that made a change before.
         let has_worked = node.visit > 1 && node.holds.iter().all(|hold| hold.kind != HoldKind::Unproven);
         let start = if has_worked { &input.line.origin } else { &input.commit };
-        let is_real = node.executor().is_some_and(|executor| !matches!(executor.runtime, Runtime::Local(_)));
+        let is_real = node.executor().is_some_and(|executor| !executor.is_local());
         let prompt = node.step.agent().map(|agent| resolver.text(&agent.prompt)).transpose()?;
         Ok(Self {
             at: node.at(),

@@ -10,6 +10,7 @@ use wavelock_core::Digest;
 use wavelock_sandbox::workspace::Layer;
 
 use super::inputs;
+use crate::disk::recall;
 use crate::workshop::Workshop;
 
 /// Commands that only warm a compiler's cache, and the sources whose changes that compiler notices itself.
@@ -25,8 +26,7 @@ pub(super) struct Basis {
 
 impl Basis {
     pub(super) fn of(layer: &Layer) -> Self {
-        let notes = std::fs::read(layer.notes()).unwrap_or_default();
-        serde_json::from_slice(&notes).unwrap_or_default()
+        recall(&layer.notes()).unwrap_or_default()
     }
 
     /// The files of a commit that would be sources if the install read them.

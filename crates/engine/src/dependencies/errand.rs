@@ -1,11 +1,10 @@
 //! Runs one of the project's commands in a chamber, outside any step, and notes what it was refused.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Destination, RelPath, Work};
 
 use super::Obstacle;
@@ -46,12 +45,7 @@ pub(super) struct Outcome {
 impl Errand<'_> {
     pub(super) fn run(&self, code: &str, reporter: &Reporter) -> Result<Outcome> {
         let Self { workshop, setting, chamber, is_install } = *self;
-        let refusals = Arc::new(Mutex::new(BTreeSet::new()));
-        let (noted, reporter) = (refusals.clone(), reporter.clone());
-        let note = Arc::new(move |activity: Activity| {
-            noted.lock().unwrap_or_else(PoisonError::into_inner).extend(Obstacle::of(&activity));
-            reporter(activity);
-        });
+        let (note, refusals) = Obstacle::noting(reporter.clone());
         let mut session = Session::new(workshop.broker.clone(), setting.network.clone(), note);
         session.may_need_no_service = is_install;
         let session = &Arc::new(session);
@@ -63,7 +57,7 @@ impl Errand<'_> {
         if failure.as_ref().is_some_and(|failure| failure.cause == Cause::Stopped) {
             bail!("stopped");
         }
-        let refusals = refusals.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        Ok(Outcome { failure: failure.map(|failure| failure.message), refusals })
+
+        Ok(Outcome { failure: failure.map(|failure| failure.message), refusals: refusals() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -15,6 +15,7 @@ use super::errand::{self, Errand};
 use super::{Obstacle, inputs};
 use crate::attempt::Chamber;
 use crate::broker::Reporter;
+use crate::threads::locked;
 use crate::workshop::Workshop;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -48,7 +49,7 @@ impl Installer<'_> {
 
     fn starting(&self) -> Result<Arc<Layer>> {
         let Workshop { dependencies, plumbing, origin, plan, workspaces, .. } = self.workshop;
-        let known = || dependencies.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = || locked(&dependencies.starting);
         if let Some(layer) = known().clone() {
             return Ok(layer);
         }
@@ -123,7 +124,7 @@ impl Installer<'_> {
             ensure!(!self.workshop.stop.is_raised(), "stopped");
             std::thread::sleep(Duration::from_millis(20));
         }
-        let failures = || dependencies.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let failures = || locked(&dependencies.failures);
         if let Some(layer) = cached() {
             return Ok(layer);
         } else if let Some(failure) = failures().get(&key) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -19,6 +19,7 @@ use crate::Engine;
 use crate::attempt::Chamber;
 use crate::broker::{Reporter, UNREACHABLE};
 use crate::scratch::Scratch;
+use crate::threads::locked;
 use crate::workshop::{Occasion, Workshop};
 
 const PIPELINE: &str = "steps:\n  - id: tests\n    script: \"{{ project.test_command }}\"\n";
@@ -38,7 +39,18 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
-    pub(super) fn of(activity: &Activity) -> Option<Self> {
+    /// A reporter that passes everything on to `next`, and a way to ask what stood in the way so far.
+    pub(super) fn noting(next: Reporter) -> (Reporter, impl Fn() -> BTreeSet<Self>) {
+        let all = Arc::new(Mutex::new(BTreeSet::new()));
+        let noted = all.clone();
+        let reporter = Arc::new(move |activity: Activity| {
+            locked(&noted).extend(Self::of(&activity));
+            next(activity);
+        });
+        (reporter, move || locked(&all).clone())
+    }
+
+    fn of(activity: &Activity) -> Option<Self> {
         let (destination, reason) = match activity {
             Activity::Network { destination, refusal: Some(reason) } => (destination, reason),
             Activity::Notice(what) if what.starts_with(UNREACHABLE) => {
@@ -92,11 +104,7 @@ impl Engine {
 }
 
 fn rehearse(workshop: &Workshop, plan: &Plan) -> Result<Rehearsal> {
-    let obstacles = Arc::new(Mutex::new(BTreeSet::new()));
-    let noted = obstacles.clone();
-    let reporter: Reporter = Arc::new(move |activity| {
-        noted.lock().unwrap_or_else(PoisonError::into_inner).extend(Obstacle::of(&activity));
-    });
+    let (reporter, obstacles) = Obstacle::noting(Arc::new(drop));
     let install = plan.setup.command.as_deref().map(|command| {
         Installer { workshop, reporter: reporter.clone(), command }.provide(&workshop.origin, false).map(drop)
     });
@@ -110,7 +118,7 @@ fn rehearse(workshop: &Workshop, plan: &Plan) -> Result<Rehearsal> {
         let errand = Errand { workshop, setting: &setting, chamber, is_install: false };
         errand.run(&script.code, &reporter)?.failure.map_or(Ok(()), |failure| bail!(failure))
     });
-    let mut obstacles = obstacles.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let mut obstacles = obstacles();
     if let Some(Err(error)) = tests.as_ref().or(install.as_ref()) {
         obstacles.extend(suspects(workshop, &format!("{error:#}"))?);
     }

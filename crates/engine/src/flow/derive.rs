@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value as Json;
 use wavelock_core::plan::Derive;
 use wavelock_core::{Output, RelPath, StoredArtifact, Work, flows};
-use wavelock_formats::schema::json_in;
+use wavelock_formats::schema::value_in;
 
 use crate::attempt::Resolver;
 
@@ -24,9 +24,7 @@ pub(crate) fn derive(resolver: &Resolver, how: &Derive, work: Work) -> Result<Ou
 
 /// An item that gave nothing adds nothing.
 fn flatten(text: &str, key: Option<&str>) -> Result<Json> {
-    let Some(Json::Array(elements)) = json_in(text).and_then(|json| serde_json::from_str(json).ok()) else {
-        bail!("`merge_arrays` needs a JSON array")
-    };
+    let Some(Json::Array(elements)) = value_in(text) else { bail!("`merge_arrays` needs a JSON array") };
     let mut joined = Vec::new();
     for (mut element, number) in elements.into_iter().zip(1..).filter(|(element, _)| !element.is_null()) {
         match (key, &mut element) {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
 use wavelock_core::plan::{Each, Item, Order};
-use wavelock_formats::schema::json_in;
+use wavelock_formats::schema::value_in;
 
 use super::values::bare;
 use crate::attempt::Resolver;
@@ -15,8 +15,7 @@ const MAX_ITEMS: usize = 1000;
 
 pub(super) fn items(resolver: &Resolver, each: &Each) -> Result<Vec<Item>> {
     let text = resolver.workshop.broker.secrets.mask_text(&resolver.text(&each.over)?);
-    let mut json =
-        json_in(&text).and_then(|json| serde_json::from_str::<Json>(json).ok()).unwrap_or_default();
+    let mut json = value_in::<Json>(&text).unwrap_or_default();
     let pointer = each.pointer.as_deref().unwrap_or_default();
     let Some(Json::Array(elements)) = json.pointer_mut(pointer).map(Json::take) else {
         let place = if pointer.is_empty() { String::new() } else { format!(" at `{pointer}`") };

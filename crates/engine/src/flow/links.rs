@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use wavelock_core::event::Activity;
 use wavelock_core::plan::LinkSource;
 use wavelock_core::{Link, Output, RelPath};
-use wavelock_formats::schema::json_in;
+use wavelock_formats::schema::value_in;
 
 use super::values::bare;
 use crate::attempt::Resolver;
@@ -46,8 +46,7 @@ fn read(source: &LinkSource, path: &RelPath, output: &Output, files: &RunFiles) 
     let Some(target_at) = &source.target_at else { return Ok(vec![link(&source.label, path.as_str())]) };
 
     let content = files.read(digest)?;
-    let json =
-        json_in(&String::from_utf8_lossy(&content)).and_then(|json| serde_json::from_str::<Json>(json).ok());
+    let json = value_in::<Json>(&String::from_utf8_lossy(&content));
     let json = json.with_context(|| format!("`{path}` is not JSON"))?;
     let at = |pointer: &str, place: usize| {
         json.pointer(&pointer.replacen("/*", &format!("/{place}"), 1))

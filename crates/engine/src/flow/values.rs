@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use wavelock_core::approval::{Answer, Leads};
-use wavelock_core::plan::{Action, Artifact, Expansion, Runtime};
+use wavelock_core::plan::{Action, Artifact, Executor, Expansion};
 use wavelock_core::{AnswerPart, Digest, Node, RelPath, Run, Value};
 use wavelock_formats::schema::json_in;
 
@@ -109,8 +109,7 @@ impl Values<'_> {
             (pointer.is_none() && self.producers(reader, step).iter().any(said_nothing))
                 .then(|| Ok(String::new()))
         });
-        let is_made_up =
-            || self.run.plan().executors().all(|executor| executor.runtime == Runtime::Local(Vec::new()));
+        let is_made_up = || self.run.plan().executors().all(Executor::writes_placeholders);
         match found.with_context(|| format!("{described} was not produced"))? {
             Err(_) if self.run.start().simulated && is_made_up() => Ok(MADE_UP.into()),
             found => found,

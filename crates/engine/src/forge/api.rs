@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode, Url};
 use serde_json::{Value, json};
 use wavelock_core::forge::{Forge, Kind, Resource};
@@ -10,6 +11,7 @@ use wavelock_core::forge::{Forge, Kind, Resource};
 use super::token;
 use crate::broker::Dialler;
 use crate::text::head;
+use crate::threads::block_on;
 use crate::{Host, refuse};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -63,11 +65,8 @@ impl Item {
 }
 
 pub(super) fn escaped(text: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    text.bytes().map(escape).collect()
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }
 
 impl Api {
@@ -113,10 +112,10 @@ impl Api {
             let response = request.send().await?;
             reqwest::Result::Ok((response.status(), response.text().await?))
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+
         let unreached =
             |error| Hiccup(format!("cannot reach {}: {:#}", forge.host, anyhow::Error::from(error)));
-        let (status, text) = runtime.block_on(exchange).map_err(unreached)?;
+        let (status, text) = block_on(exchange)?.map_err(unreached)?;
         let complaint =
             || format!("{} answered {status} for {}: {}", forge.host, url.path(), head(&text, 300));
         let is_limited = status == StatusCode::TOO_MANY_REQUESTS || text.contains("rate limit");

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
-use wavelock_core::event::{Activity, Event, Status, Verdict};
+use wavelock_core::event::{Activity, Event, Status};
 use wavelock_core::forge::{Addition, Deed, Write};
 use wavelock_core::{Commit, Run, Work};
 
@@ -116,12 +116,10 @@ fn title(run: &Run) -> String {
 fn description(run: &Run) -> String {
     let mut evidence = Vec::new();
     for node in run.steps() {
-        for (index, (check, verdict)) in node.step.checks.iter().zip(&node.verdicts).enumerate() {
-            let has_passed = matches!(verdict, Verdict::Passed | Verdict::Doubtful(_));
-            let learned =
-                node.evidence.get(&index).map(|found| format!(": {}", found.summary)).unwrap_or_default();
-            let outcome = if has_passed { "passed" } else { "DID NOT PASS" };
-            evidence.push(format!("{}: {} {outcome}{learned}", node.key, check.kind.name()));
+        for (kind, result, found) in node.check_results() {
+            let learned = found.map(|found| format!(": {}", found.summary)).unwrap_or_default();
+            let outcome = if result == "failed" { "DID NOT PASS" } else { result };
+            evidence.push(format!("{}: {kind} {outcome}{learned}", node.key));
         }
     }
     if evidence.is_empty() {

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -13,6 +12,7 @@ use super::git_helper;
 use super::wire::{self, Answer, Ask, GIT_HELPER, MAX_ORDER_BYTES, Order};
 use super::words::Words;
 use crate::broker::hook::ADDRESS_VARIABLE;
+use crate::broker::post;
 use crate::repo::git::Git;
 
 /// If this process was started as a stand-in inside a step, plays that part.
@@ -34,15 +34,8 @@ pub fn stand_in(args: &[OsString]) -> Option<ExitCode> {
 
 /// Prints what the engine has to say, and returns the rest.
 pub(super) fn ask(ask: &Ask, bytes: &[u8]) -> Result<Answer> {
-    let body = wire::frame(ask, bytes)?;
-    let mut stream = TcpStream::connect(std::env::var(ADDRESS_VARIABLE)?)?;
-    write!(stream, "POST {} HTTP/1.0\r\ncontent-length: {}\r\n\r\n", wire::PATH, body.len())?;
-    stream.write_all(&body)?;
-    let mut response = Vec::new();
-    stream.read_to_end(&mut response)?;
-    let start =
-        response.windows(4).position(|four| four == b"\r\n\r\n").context("the engine did not answer")?;
-    let (answer, stdout) = wire::unframe::<Answer>(&response[start + 4..])?;
+    let (_, response) = post(&std::env::var(ADDRESS_VARIABLE)?, wire::PATH, &wire::frame(ask, bytes)?, None)?;
+    let (answer, stdout) = wire::unframe::<Answer>(&response)?;
     eprint!("{}", answer.stderr);
     Ok(Answer { stdout: stdout.into(), ..answer })
 }

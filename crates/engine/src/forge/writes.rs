@@ -11,6 +11,7 @@ use super::tool::Tool;
 use super::wire::{Answer, Order};
 use super::words::Words;
 use crate::contact::Contact;
+use crate::text::one_line;
 use crate::workshop::Workshop;
 
 /// The writes of one visit to a step, over all of its attempts.
@@ -59,10 +60,8 @@ impl Writes<'_> {
         details.push(format!("  on the branch {:?}", order.branch));
         for (name, content) in &order.files {
             details.push(format!("  where {name:?} holds:"));
-            let visible = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-            details.extend(
-                content.lines().map(|line| format!("    {}", line.chars().map(visible).collect::<String>())),
-            );
+
+            details.extend(content.lines().map(|line| format!("    {}", one_line(line))));
         }
         Ok(Hold { kind: HoldKind::Forge, details })
     }

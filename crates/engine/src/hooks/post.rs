@@ -14,6 +14,7 @@ use crate::attempt::Setting;
 use crate::broker::Session;
 use crate::checks::{Bench, Stopped};
 use crate::text::head;
+use crate::threads::block_on;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
@@ -65,10 +66,10 @@ pub(super) fn post(bench: &Bench, url: &str, setting: &Setting, event: &Value) -
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    block_on(async {
         tokio::select! {
             answer = exchange => answer,
             () = stopped => Err(Stopped.into()),
         }
-    })
+    })?
 }

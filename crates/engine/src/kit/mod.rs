@@ -9,7 +9,7 @@ pub(crate) mod skills;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
 use wavelock_core::Policy;
@@ -23,6 +23,7 @@ pub(crate) use self::requires::Additions;
 use crate::attempt::Setting;
 use crate::broker::Session;
 use crate::instructions::Nested;
+use crate::threads::locked;
 use crate::workshop::Workshop;
 use crate::{Engine, Probe, Wish, refuse, runtimes};
 
@@ -83,7 +84,7 @@ impl Outfitter {
 
     /// Only the first agent to start has anything to say.
     pub(crate) fn say_what_is_left_out(&self, session: &Session) {
-        let left_out = std::mem::take(&mut *self.left_out.lock().unwrap_or_else(PoisonError::into_inner));
+        let left_out = std::mem::take(&mut *locked(&self.left_out));
         left_out.iter().for_each(|what| session.report(Activity::Notice(format!("left out: {what}"))));
     }
 
@@ -160,5 +161,5 @@ fn casts(plan: &Plan) -> impl Iterator<Item = (&Kit, &Executor)> {
         steps.flat_map(|step| step.agent().into_iter().chain(step.reviews().map(|review| &review.agent)));
     let agents = agents.chain(plan.judges().map(|judge| &judge.agent));
     let casts = agents.flat_map(|agent| agent.executors.iter().map(|executor| (&agent.kit, executor)));
-    casts.filter(|(_, executor)| !matches!(executor.runtime, Runtime::Local(_)))
+    casts.filter(|(_, executor)| !executor.is_local())
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use wavelock_core::Digest;
 
 use super::RECORDS;
-use super::document::one_line;
 use crate::repo::git::{Git, fields};
+use crate::text::one_line;
 
 /// One line of context ties each edit to its place. More would not survive a clean rebase, which may change
 /// any line but an edit's neighbours. The rest keeps attributes and configuration from having a say.

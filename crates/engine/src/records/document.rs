@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::text::one_line;
+
 const BEGIN: &str = "-----BEGIN SSH SIGNATURE-----\n";
 const END: &str = "-----END SSH SIGNATURE-----\n";
 
@@ -79,13 +81,6 @@ impl Signed {
     pub(super) fn text(&self) -> String {
         self.document.text() + &self.signature
     }
-}
-
-pub(super) fn one_line(text: &str) -> String {
-    let spelled = |letter: char| {
-        if letter.is_control() { letter.escape_default().to_string() } else { letter.to_string() }
-    };
-    text.chars().map(spelled).collect()
 }
 
 /// The armour around a signature's base64.

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use regex::Regex;
 use reqwest::{Certificate, Url};
 
 use super::registry::{Kind, Registry, below, web_address};
-use super::survey::{recall, remember};
 use crate::broker::{Authority, Dialler};
+use crate::disk::{recall, remember};
+use crate::threads::locked;
 
 /// By kind of registry, the fields that it fills in itself. A package's author writes the others.
 static LINKS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
@@ -43,7 +44,7 @@ impl Catalog {
         dialler: Dialler,
         trusted: Vec<Certificate>,
     ) -> Self {
-        let stores = Mutex::new(recall(&memory));
+        let stores = Mutex::new(recall(&memory).unwrap_or_default());
         Self { registries, authority, dialler, trusted, hosts: Mutex::new(hosts), stores, memory }
     }
 
@@ -54,7 +55,7 @@ impl Catalog {
     }
 
     pub(crate) fn is_download_host(&self, url: &Url) -> bool {
-        lock(&self.hosts).contains(&url.origin().ascii_serialization())
+        locked(&self.hosts).contains(&url.origin().ascii_serialization())
             || self
                 .registries
                 .iter()
@@ -97,7 +98,7 @@ impl Catalog {
     pub(crate) fn note_listing(&self, registry: &Registry, page: &str) {
         let links = LINKS.get(registry.kind as usize).into_iter().flat_map(|link| link.captures_iter(page));
         let named: BTreeSet<_> = links.map(|link| link[1].to_string()).collect();
-        let mut stores = lock(&self.stores);
+        let mut stores = locked(&self.stores);
         let known = stores.entry(registry.url.to_string()).or_default();
         if !named.is_subset(known) {
             known.extend(named);
@@ -107,19 +108,15 @@ impl Catalog {
     }
 
     pub(crate) fn note_redirect(&self, target: &Url) {
-        lock(&self.hosts).insert(target.origin().ascii_serialization());
+        locked(&self.hosts).insert(target.origin().ascii_serialization());
     }
 
     fn stores_of(&self, registry: &Registry) -> Vec<Url> {
-        lock(&self.stores)
+        locked(&self.stores)
             .get(registry.url.as_str())
             .into_iter()
             .flatten()
             .filter_map(|store| web_address(store))
             .collect()
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

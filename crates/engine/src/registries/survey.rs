@@ -1,19 +1,17 @@
 //! Reads the user's and the project's package settings as data. Only a tool's defaults take running it, confined.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use regex::Regex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wavelock_sandbox::Mount;
 
 use super::registry::{Login, Registry, web_address};
 use crate::accounts::passable_env;
+use crate::disk::{read, recall, remember};
 use crate::{Engine, refuse};
 
 const LOCKFILES: [&str; 9] = [
@@ -175,7 +173,7 @@ impl<'a> Survey<'a> {
         let Some(path) = found else { return Ok(String::new()) };
         let question = format!("{} {} {arguments}", path.display(), path.metadata()?.mtime());
         let memory = self.engine.cache_dir()?.join("tool-defaults.json");
-        let mut answers: BTreeMap<String, String> = recall(&memory);
+        let mut answers: BTreeMap<String, String> = recall(&memory).unwrap_or_default();
         // A tool that has no answer is asked again another day.
         let for_today = format!("{question} {}", jiff::Timestamp::now().strftime("%F"));
         if let Some(answer) = answers.get(&question).or(answers.get(&for_today)) {
@@ -198,12 +196,6 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// Empty for what is missing or no regular file.
-pub(super) fn read(path: impl AsRef<Path>) -> String {
-    let bytes = path.as_ref().is_file().then(|| std::fs::read(&path).ok()).flatten().unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
-}
-
 /// The `key = value` lines of a file.
 pub(super) fn settings(text: &str) -> BTreeMap<String, String> {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';']));
@@ -213,15 +205,4 @@ pub(super) fn settings(text: &str) -> BTreeMap<String, String> {
 
 pub(super) fn first_address(text: &str) -> Option<&str> {
     text.split(|c: char| c.is_whitespace() || "`<>()".contains(c)).find(|word| web_address(word).is_some())
-}
-
-pub(super) fn recall<T: DeserializeOwned + Default>(memory: &Path) -> T {
-    serde_json::from_str(&read(memory)).unwrap_or_default()
-}
-
-pub(super) fn remember(memory: &Path, value: &impl Serialize) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(memory.parent().context("no directory")?)?;
-    file.write_all(&serde_json::to_vec(value)?)?;
-    file.persist(memory)?;
-    Ok(())
 }

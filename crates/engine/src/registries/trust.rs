@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use reqwest::Certificate;
 use wavelock_sandbox::Mount;
 
-use super::survey::{Findings, read};
+use super::survey::Findings;
 use crate::broker::Authority;
+use crate::disk::read;
 
 const SYSTEM_STORES: [&str; 3] =
     ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];

@@ -91,7 +91,7 @@ impl Engine {
 }
 
 fn node_of<'a>(run: &'a Run, step: &Step) -> Option<&'a Node> {
-    run.node(&StepKey { path: Vec::new(), step: step.id.clone() })
+    run.node(&StepKey::top(&step.id))
 }
 
 /// The step of the plan's own that a person gives a note to, or that runs the one which gets it.

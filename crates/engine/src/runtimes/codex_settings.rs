@@ -1,11 +1,11 @@
 //! What a step's Codex gets of the `config` entries and the profile that an executor names.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::json;
 use toml::{Table, Value};
 use wavelock_core::tuning::Codex;
 
-use crate::accounts::config_dir;
+use crate::accounts::codex_config;
 use crate::{Host, refuse};
 
 /// Our sandbox and hook stand in for these.
@@ -90,17 +90,9 @@ impl Settings {
 
 /// The user's own: a file of that name, or a table in their configuration.
 fn profile(name: &str, host: &Host) -> Result<Option<Table>> {
-    let dir = config_dir(host, "CODEX_HOME", ".codex");
-    let read = |file: &str| {
-        let path = dir.join(file);
-        let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
-        // The parser's own message would quote a line, which may hold a credential.
-        let table = text.trim_start_matches('\u{feff}').parse::<Table>().ok();
-        table.map(Some).with_context(|| format!("{} is not valid TOML", path.display()))
-    };
-    let file = format!("{name}.config.toml");
-    Ok(match read(&file)? {
-        None => read("config.toml")?.and_then(|all| all.get("profiles")?.get(name)?.as_table().cloned()),
+    Ok(match codex_config(host, &format!("{name}.config.toml"))? {
+        None => codex_config(host, "config.toml")?
+            .and_then(|all| all.get("profiles")?.get(name)?.as_table().cloned()),
         own_file => own_file,
     })
 }

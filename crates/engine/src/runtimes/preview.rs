@@ -9,6 +9,7 @@ use wavelock_core::Digest;
 use wavelock_core::kit::Skill;
 use wavelock_core::plan::{Plan, Runtime, Step};
 use wavelock_core::tuning::CodexSandbox;
+use wavelock_formats::argument;
 use wavelock_sandbox::Mount;
 
 use super::{KIT, real_agent, vet};
@@ -23,7 +24,7 @@ pub(crate) fn preview(
     step: &Step,
 ) -> Result<(Value, BTreeMap<String, String>)> {
     let executor = outfit.executor;
-    let (runtime, is_local) = (executor.runtime.name(), matches!(executor.runtime, Runtime::Local(_)));
+    let (runtime, is_local) = (executor.runtime.name(), executor.is_local());
     let mut notes: Vec<_> =
         vet(executor, outfit.host)?.iter().map(|what| format!("left out: {what}")).collect();
     if executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly) {
@@ -72,7 +73,7 @@ pub(crate) fn preview(
         Runtime::Opencode { .. } => Some((turns, "opencode.steps")),
         _ => None,
     });
-    let line = invocation.command.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+    let line = invocation.command.iter().map(|word| argument(word)).collect::<Vec<_>>().join(" ");
     let value = json!({
         "executorId": runtime,
         "command": executor.program(),
@@ -110,10 +111,4 @@ fn overlay_name(target: &Path, runtime: &str) -> Option<String> {
     let family = runtime.split('-').next()?;
     (name.starts_with(family) && (!name.contains('/') || name.ends_with("config.toml")))
         .then(|| name.replace('/', "-"))
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain =
-        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
-    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

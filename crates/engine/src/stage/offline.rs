@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use wavelock_core::hook::{Hook, Task};
-use wavelock_core::plan::{Action, Check, CheckKind, Plan, Runtime};
+use wavelock_core::plan::{Action, Check, CheckKind, Executor, Plan};
 use wavelock_formats::scenario::edit_steps;
 
 pub(super) fn cut_off(plan: &mut Plan) -> Result<()> {
-    let is_local = plan.executors().all(|executor| matches!(executor.runtime, Runtime::Local(_)));
+    let is_local = plan.executors().all(Executor::is_local);
     ensure!(is_local, "a test may have only simulated agents");
     plan.withhold_environments();
     plan.forge = None;

@@ -8,7 +8,7 @@ use super::executors;
 use super::owner::Owner;
 use super::personas::Persona;
 use super::templates::{Field, Scope};
-use crate::suggestion::closest;
+use crate::suggestion::correction;
 use crate::yaml::Node;
 
 const BROWSER: &str = "Carry out these actions in a headless browser, such as `chromium --headless`, and report what each showed.\n\n";
@@ -24,10 +24,11 @@ impl<'a> Compiler<'a> {
             None if [self.pipeline, self.manifest].iter().any(|file| file.get("personas").is_faulty()) => {}
             None => {
                 let known = [self.pipeline, self.manifest].into_iter().flat_map(Persona::names);
-                let suggestion = match closest(&name, known) {
-                    Some(known) => format!("did you mean `{known}`?"),
-                    None => "declare it under `personas` in wave.yaml, or see `wave list personas`".into(),
-                };
+                let suggestion = correction(
+                    &name,
+                    known,
+                    "declare it under `personas` in wave.yaml, or see `wave list personas`",
+                );
                 self.errors.add(&node.span, format!("there is no persona `{name}`"), suggestion);
             }
         }

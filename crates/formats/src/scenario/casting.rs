@@ -8,6 +8,7 @@ use wavelock_core::{RelPath, Script};
 
 use super::{HOLDS, Scenario, edit_steps, text, texts_by_path};
 use crate::diagnostics::Diagnostics;
+use crate::shell::quoted;
 use crate::suggestion::suggest;
 use crate::yaml::Node;
 
@@ -158,13 +159,8 @@ fn verdict(verdict: &str, summary: &str) -> String {
     json!({"verdict": verdict, "summary": summary}).to_string()
 }
 
-/// As one word of shell code.
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
 /// Shell code that writes a file, or with `>>` adds to it.
-pub fn write(path: &RelPath, how: &str, text: &str) -> String {
+pub(crate) fn write(path: &RelPath, how: &str, text: &str) -> String {
     let file = format!("./{path}");
     let dir = file.rsplit_once('/').map_or(".", |(dir, _)| dir);
     format!("mkdir -p {}; printf %s {} {how} {}", quoted(dir), quoted(text), quoted(&file))

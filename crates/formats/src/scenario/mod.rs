@@ -11,13 +11,14 @@ use std::sync::Arc;
 use wavelock_core::{LAYOUT_DIRS, RelPath};
 
 pub(crate) use self::casting::cast;
-pub use self::casting::{quoted, write};
+pub(crate) use self::casting::write;
 pub use self::expectation::{Content, Expectation, Expected};
 pub(crate) use self::keys::FILE;
 pub use self::walk::edit_steps;
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::{Files, files_under, relative};
 use crate::library;
+pub use crate::shell::quoted;
 use crate::source::Source;
 use crate::yaml::{Data, Node};
 

@@ -1,10 +1,15 @@
 //! Finds the JSON in a message.
 
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 /// The JSON text inside a message: all of it, its one fenced block, or the one value amid prose.
 pub fn json_in(text: &str) -> Option<&str> {
     locate(text).ok()
+}
+
+/// What [`json_in`] finds, if it is a `T`.
+pub fn value_in<T: DeserializeOwned>(text: &str) -> Option<T> {
+    serde_json::from_str(json_in(text)?).ok()
 }
 
 /// The error says what is wrong with the text that was most likely meant as JSON.

@@ -10,7 +10,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 pub(crate) use check::check;
-pub use extract::json_in;
+pub use extract::{json_in, value_in};
 pub use markdown::specification;
 pub use placeholder::placeholder;
 

@@ -41,3 +41,14 @@ pub(crate) fn script(template: &Template) -> Result<Script, Vec<Hazard>> {
     let hazards = hazards::find(&lexed);
     if hazards.is_empty() { Ok(Script { code: lexed.out, values }) } else { Err(hazards) }
 }
+
+/// As one word of shell code.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// As [`quoted`], for people to read: a plain argument stays as it is.
+pub fn argument(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "-_=./:,@".contains(c));
+    if is_plain { text.into() } else { quoted(text) }
+}

@@ -18,7 +18,7 @@ use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::files::{Files, files_under, names_in, relative};
 use crate::shape::Shape;
 use crate::source::Span;
-use crate::suggestion::closest;
+use crate::suggestion::correction;
 use crate::yaml::{Data, Node};
 
 /// Where a pipeline's skills are looked for, in order.
@@ -43,10 +43,9 @@ impl Loader<'_> {
         let name = node.text()?;
         let Some(dir) = dirs.iter().find(|dir| self.has_skill(dir, name)) else {
             let known: Vec<_> = dirs.iter().flat_map(|dir| self.names(dir)).collect();
-            let suggestion = match closest(name, known.iter().map(String::as_str)) {
-                Some(known) => format!("did you mean `{known}`?"),
-                None => format!("write `{}/{name}/{INSTRUCTIONS}`, or take the skill off this list", dirs[0]),
-            };
+            let otherwise =
+                format!("write `{}/{name}/{INSTRUCTIONS}`, or take the skill off this list", dirs[0]);
+            let suggestion = correction(name, known.iter().map(String::as_str), &otherwise);
             self.errors.add(at, format!("there is no skill `{name}`"), suggestion);
             return None;
         };

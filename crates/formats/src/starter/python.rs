@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::detect::{Detected, text_of};
 use crate::files::{files_under, names_in};
+use crate::shell::argument;
 
 const CONFIGURATION: &[&str] = &["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile"];
 const REQUIREMENTS: &[&str] = &[
@@ -120,20 +121,16 @@ fn unittest(root: &Path, tests: &[String]) -> Option<String> {
         dirs.find(|dir| !root.join(dir).join("__init__.py").is_file()).unwrap_or(".")
     }
     let start = start_of(root, tests.first()?);
-    let quoted = |path: &str| match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => path.into(),
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    };
     if tests.iter().any(|test| start_of(root, test) != start) {
         // No one discovery reaches them all, so each directory's tests are named.
         let glob = |test: &String| {
-            let dir = test.rsplit_once('/').map(|(dir, _)| quoted(dir) + "/").unwrap_or_default();
+            let dir = test.rsplit_once('/').map(|(dir, _)| argument(dir) + "/").unwrap_or_default();
             dir + if is_prefixed(test) { "test*.py" } else { "*_test.py" }
         };
         let globs: std::collections::BTreeSet<_> = tests.iter().map(glob).collect();
         return Some(format!("unittest {}", Vec::from_iter(globs).join(" ")));
     }
-    let from = if start == "." { String::new() } else { format!(" -s {}", quoted(start)) };
+    let from = if start == "." { String::new() } else { format!(" -s {}", argument(start)) };
     let pattern = if tests.iter().all(|test| is_prefixed(test)) { "" } else { " -p '*test*.py'" };
     Some(format!("unittest discover{from}{pattern}"))
 }

@@ -5,7 +5,8 @@ use wavelock_core::claims::{Claims, DIMENSIONS, SECURITY_SECTIONS, Target};
 use wavelock_core::plan::Scene;
 
 use super::member::Member;
-use crate::scenario::{quoted, write};
+use crate::scenario::write;
+use crate::shell::quoted;
 
 const NOTE: &str = "Simulated: no model did this.\n";
 

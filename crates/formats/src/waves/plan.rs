@@ -7,7 +7,7 @@ use wavelock_core::claims::Target as EvalTarget;
 use wavelock_core::evidence::TestRules;
 use wavelock_core::mode::{Mode, gate_before};
 use wavelock_core::plan::{
-    Action, Agent, Check, CheckKind, Injection, OnCheckFailure, Route, Runtime, Step, Target, When,
+    Action, Agent, Check, CheckKind, Injection, OnCheckFailure, Route, Step, Target, When,
 };
 use wavelock_core::{Policy, RelPath, Script, WriteRules};
 
@@ -219,8 +219,7 @@ impl<'a> Compiler<'a> {
 
     fn finish(self, file: &RelPath, text: &str) -> Result<Wave, Diagnostics> {
         // The local runtime only writes placeholders, so nobody need let it start.
-        let is_real =
-            |agent: &Agent| agent.executors.iter().any(|it| !matches!(it.runtime, Runtime::Local(_)));
+        let is_real = |agent: &Agent| agent.executors.iter().any(|it| !it.is_local());
         let is_watched = |step: &Step| {
             step.policy.environment.is_some()
                 && self.reader.plan.mode == Mode::Oversight

@@ -55,7 +55,7 @@ impl Page for RunPage {
         let mut agents = Label::of(run.plan()).map(|label| label.agents).unwrap_or_default();
         agents.sort_by_key(|agent| agent.role);
         let closure = agents.into_iter().filter_map(|agent| {
-            let node = run.node(&StepKey { path: Vec::new(), step: agent.step.clone() })?;
+            let node = run.node(&StepKey::top(&agent.step))?;
             let found =
                 || node.evidence.values().map(|it| it.summary.as_str()).collect::<Vec<_>>().join("\n");
             Some(Member {

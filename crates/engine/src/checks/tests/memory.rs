@@ -1,7 +1,7 @@
 //! Keeps a suite's results, so that a base is run once and a pass is not repeated.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,6 +9,7 @@ use wavelock_core::Digest;
 
 use super::suite::{Suite, Trial};
 use crate::checks::Bench;
+use crate::disk::{recall, remember};
 use crate::records::tree_hash;
 use crate::workshop::Workshop;
 
@@ -21,7 +22,7 @@ pub(super) fn base(suite: &Suite, bench: &Bench) -> Result<Trial> {
     let shelf = Shelf::of(suite, bench.workshop, commit)?;
     let _lock = shelf.lock()?;
     if let Some(trial) =
-        [&shelf.lasting, &shelf.for_this_run, &shelf.any_files].into_iter().find_map(|path| read(path))
+        [&shelf.lasting, &shelf.for_this_run, &shelf.any_files].into_iter().find_map(|path| recall(path))
     {
         return Ok(trial);
     }
@@ -29,7 +30,7 @@ pub(super) fn base(suite: &Suite, bench: &Bench) -> Result<Trial> {
     if !trial.timed_out {
         // A failure before any test may be the machine's, such as a missing tool.
         let is_telling = trial.passed() || trial.report.counts.ran() > 0;
-        write(bench.workshop, if is_telling { &shelf.lasting } else { &shelf.for_this_run }, &trial)?;
+        remember(if is_telling { &shelf.lasting } else { &shelf.for_this_run }, &trial)?;
     }
     Ok(trial)
 }
@@ -46,15 +47,13 @@ pub(super) fn trial(
     // A base that is under way may be this very tree.
     drop(shelf.lock()?);
     let age = shelf.lasting.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-    let known = read(&shelf.lasting).filter(|known| known.passed() && !known.passed_on_rerun);
+    let known = recall::<Trial>(&shelf.lasting).filter(|known| known.passed() && !known.passed_on_rerun);
     if let Some(known) = known.filter(|_| age.is_some_and(|age| age < PASS_LIFETIME)) {
         return Ok(Trial { is_reused: true, ..known });
     }
     let trial = suite.settle(bench, commit, label, expected)?;
     if trial.passed() {
-        [&shelf.lasting, &shelf.any_files]
-            .into_iter()
-            .try_for_each(|path| write(bench.workshop, path, &trial))?;
+        [&shelf.lasting, &shelf.any_files].into_iter().try_for_each(|path| remember(path, &trial))?;
     }
     Ok(trial)
 }
@@ -106,14 +105,4 @@ pub(super) fn shared_dir(workshop: &Workshop, name: &str) -> Result<PathBuf> {
     let dir = workshop.scratch.path().ancestors().nth(2).context("there is no cache directory")?.join(name);
     fs_err::create_dir_all(&dir)?;
     Ok(dir)
-}
-
-fn read(path: &Path) -> Option<Trial> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
-}
-
-fn write(workshop: &Workshop, path: &Path, trial: &Trial) -> Result<()> {
-    let file = tempfile::NamedTempFile::new_in(workshop.scratch.path())?;
-    fs_err::write(file.path(), serde_json::to_vec(trial)?)?;
-    Ok(file.persist(path).map(drop)?)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 use wavelock_core::kit::{Kit, McpServer};
-use wavelock_core::plan::{Executor, Runtime};
+use wavelock_core::plan::Executor;
 use wavelock_core::secrets::Secrets;
 use wavelock_formats::tools;
 
@@ -15,7 +15,7 @@ use crate::{Engine, Host, Wish, refuse};
 
 /// Each with the project's definition, if it has one. A simulated agent calls none.
 pub(crate) fn named_by<'a>(kit: &'a Kit, executor: &'a Executor) -> BTreeMap<&'a str, Option<&'a McpServer>> {
-    if matches!(executor.runtime, Runtime::Local(_)) {
+    if executor.is_local() {
         return BTreeMap::new();
     }
     let tuned = executor.tuning.claude.iter().flat_map(|claude| &claude.servers);

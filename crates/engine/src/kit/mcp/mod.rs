@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::{Method, Request, Response, StatusCode};
 use reqwest::Body;
@@ -27,7 +26,7 @@ pub(super) use self::definition::{Definition, named_by, of_user, require_no_secr
 use self::link::{Link, MAX_MESSAGE_BYTES, NO_SUCH_METHOD, error};
 use self::program::{Copy, Program};
 use self::remote::Remote;
-use crate::broker::{Desk, Reply, Session, URL, plain_response};
+use crate::broker::{Desk, Reply, Session, URL, plain_response, whole};
 use crate::workshop::Workshop;
 
 const PREFIX: &str = "/wave/mcp/";
@@ -136,9 +135,9 @@ impl Exchange {
         if request.method() != Method::POST {
             return bare(StatusCode::METHOD_NOT_ALLOWED);
         }
-        let body = Limited::new(request.into_body(), MAX_MESSAGE_BYTES).collect().await;
+        let body = whole(request.into_body(), MAX_MESSAGE_BYTES).await;
         // Only what is parsed here is passed on, so a server cannot read another call than was judged.
-        let message = body.ok().and_then(|body| serde_json::from_slice::<Value>(&body.to_bytes()).ok());
+        let message = body.ok().and_then(|body| serde_json::from_slice::<Value>(&body).ok());
         let Some(message) = message.filter(Value::is_object) else { return bare(StatusCode::BAD_REQUEST) };
         let Some(id) = message.get("id") else { return bare(StatusCode::ACCEPTED) };
         session.note_life();

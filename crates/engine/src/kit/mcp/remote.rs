@@ -1,7 +1,7 @@
 //! A server that speaks HTTP. The engine makes the requests, so its headers never enter the step.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -11,6 +11,7 @@ use tokio::sync::SetOnce;
 use tokio::task::JoinSet;
 
 use super::link::{FAILED, Link, MAX_MESSAGE_BYTES, Outgoing, error};
+use crate::threads::locked;
 use crate::workshop::Workshop;
 
 const SESSION: &str = "mcp-session-id";
@@ -59,7 +60,7 @@ impl Remote {
 
     /// Carries the link's messages from now until it is closed.
     pub(super) fn connect(self: &Arc<Self>) {
-        let Some(mut outgoing) = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner).take() else {
+        let Some(mut outgoing) = locked(&self.outgoing).take() else {
             return;
         };
         let (this, mut tasks) = (self.clone(), JoinSet::new());
