@@ -29,6 +29,12 @@ impl Driver {
     pub fn history(&self) -> &History {
         &self.history
     }
+    /// Takes the run up in the journal at once, so that whoever looks next finds it under way. `drive` then
+    /// reads those events as it reads any that others have appended.
+    pub fn announce(&mut self) -> Result<()> {
+        self.journal.advance(&mut self.history.clone(), std::mem::take(&mut self.opening)).map(drop)
+    }
+
     /// Drives the run until it ends or parks. Setting `interrupted` cancels it.
     pub fn drive(mut self, interrupted: &AtomicBool, show: &mut dyn FnMut(&Run, &Entry)) -> Result<History> {
         self.unshown.iter().for_each(|entry| show(&self.history.run, entry));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
@@ -18,6 +18,9 @@ use crate::scratch::Scratch;
 use crate::text::slug;
 use crate::workshop::Workshop;
 use crate::{Carry, Engine, continuation, lines, repair, spending};
+
+/// How long to wait for a process that has ended a run, and still holds its lock.
+const CLEARING_UP: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Request {
@@ -151,15 +154,24 @@ impl Engine {
         if is_over(&history) {
             return Err(refuse(format!("run {} has already ended", history.id()), "`wave status` shows how"));
         }
-        journal.record(&mut history, Event::CancelRequested)?;
+        let mut must_ask = true;
         loop {
-            let lock = RunLock::take(self.files(history.id()).dir())?;
-            journal.catch_up(&mut history, |_, _| Ok(()))?;
-            if is_over(&history) {
-                return Ok(history);
-            } else if lock.is_some() {
+            // Taken before asking, so that a waiting prompt does not mistake the request for an answer.
+            let dir = self.files(history.id());
+            let lock = if RunLock::is_held(dir.dir()) { None } else { RunLock::take(dir.dir())? };
+            // A resume that was already on its way wipes out the request.
+            journal.catch_up(&mut history, |_, entry| {
+                must_ask |= matches!(entry.event, Event::RunResumed);
+                Ok(())
+            })?;
+            if !is_over(&history) && std::mem::take(&mut must_ask) {
+                journal.record(&mut history, Event::CancelRequested)?;
+            }
+            if lock.is_some() {
                 // Nobody drives it, so nothing is left to stop.
-                journal.record(&mut history, Event::RunEnded { status: Status::Cancelled })?;
+                if !is_over(&history) {
+                    journal.record(&mut history, Event::RunEnded { status: Status::Cancelled })?;
+                }
                 return Ok(history);
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -177,12 +189,25 @@ impl Engine {
         Ok((head, origin))
     }
 
+    /// Whether some process drove the run when `history` was read. It may have ended it and gone since.
+    pub fn was_live(&self, history: &History) -> bool {
+        let latest = || self.journal()?.mark(Some(history.id()));
+        history.run.status().is_none()
+            && (self.is_live(history.id()) || latest().is_ok_and(|mark| mark > history.head().0))
+    }
+
     pub(crate) fn lock(&self, id: &str) -> Result<RunLock> {
-        RunLock::take(self.files(id).dir())?.ok_or_else(|| {
-            refuse(
-                format!("run {id} is still running"),
-                format!("`wave logs {id} --follow` shows it; `wave cancel {id}` stops it"),
-            )
-        })
+        let asked = Instant::now();
+        loop {
+            if let Some(lock) = RunLock::take(self.files(id).dir())? {
+                return Ok(lock);
+            }
+            if asked.elapsed() > CLEARING_UP || self.journal()?.load(Some(id))?.run.status().is_none() {
+                return Err(refuse(
+                    format!("run {id} is still running"),
+                    format!("`wave logs {id} --follow` shows it; `wave cancel {id}` stops it"),
+                ));
+            }
+        }
     }
 }

@@ -80,7 +80,7 @@ pub struct CheckView {
 impl RunView {
     pub fn new(engine: &Engine, history: &History) -> Self {
         let (run, start) = (&history.run, history.run.start());
-        let is_live = run.status().is_none() && engine.is_live(&start.run);
+        let is_live = engine.was_live(history);
         let until = if is_live { Timestamp::now() } else { history.ended.unwrap_or(history.last_event) };
         let elapsed_ms = until.as_millisecond() - history.started.as_millisecond();
         let branches: Vec<_> = run.results().iter().map(|work| work.branch().to_string()).collect();

@@ -65,8 +65,9 @@ impl Foreman<'_> {
                 {
                     let label = format!("[{}] ", shorten(&job.input, 40));
                     match self.take_up(job, &mut first) {
-                        Ok(driver) => {
+                        Ok(mut driver) => {
                             if let Some(worker) = worker.filter(|_| last_change.is_none()) {
+                                driver.iter_mut().try_for_each(Driver::announce)?;
                                 worker.leave_terminal(context, "batch_id", id, &self.engine.batch_dir(id))?;
                             }
                             working.extend(driver.map(|driver| {

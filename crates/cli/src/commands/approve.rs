@@ -54,8 +54,11 @@ pub(super) fn give(
     let id = history.id();
     let data = json!({"run_id": id, "step": dossier.at.key.to_string(), "commit": dossier.work.commit, "answer": answer, "evidence": dossier.evidence});
     context.answer(data, || {
-        let next =
-            if engine.is_live(id) { "The run goes on.".into() } else { format!("Next: `wave resume {id}`") };
+        let next = if history.run.status().is_none() && engine.is_live(id) {
+            "The run goes on.".into()
+        } else {
+            format!("Next: `wave resume {id}`")
+        };
         let outcome = match &answer {
             Answer::Refuse(_) => "Rejected. The run is over.".into(),
             Answer::SendBack { to, .. } => format!("Sent back to {to}. {next}"),

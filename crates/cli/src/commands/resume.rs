@@ -50,7 +50,8 @@ impl Args {
         let enlist = || Worker::enlist(&engine, &context.project(&engine)?, 1);
         let worker = self.detach.then(enlist).transpose()?;
         let history = match (engine.resume(&id, &self.budget)?, &worker) {
-            (Some(driver), Some(worker)) => {
+            (Some(mut driver), Some(worker)) => {
+                driver.announce()?;
                 worker.leave_terminal(context, "run_id", &id, engine.files(&id).dir())?;
                 drive(context, driver)?
             }

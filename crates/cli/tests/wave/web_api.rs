@@ -151,6 +151,7 @@ fn an_answer_counts_for_what_was_shown_and_the_run_goes_on() {
     answer(&first, "send_back", " ").is(400);
     answer(&first, "yes", "").is(400);
     answer(&first, "send_back", "use capitals").is(200);
+    assert_eq!(project.events("run_resumed").len(), 1);
     served.until(&run, "waiting");
 
     assert_eq!(answer(&first, "approve", "").is(409).json()["code"], "stale");
@@ -217,8 +218,9 @@ fn runs_are_cancelled_resumed_searched_and_charted() {
     assert_eq!(each(&served.get("/inbox")["running"], "/pipeline"), "slow");
     served.post(&format!("{slow}/resume"), json!({})).is(409);
     for (action, status) in [("cancel", "cancelled"), ("resume", "running"), ("cancel", "cancelled")] {
+        // Each is done by the time that it is answered.
         served.post(&format!("{slow}/{action}"), json!({})).is(200);
-        served.until(&slow, status);
+        assert_eq!([&served.get("/runs")["runs"][0]["status"], &served.get(&slow)["status"]], [status; 2]);
     }
 
     let found = |query: &str| each(&served.get(&format!("/runs?{query}"))["runs"], "/pipeline");

@@ -11,13 +11,16 @@ impl RunLock {
     pub(crate) fn take(run_dir: &Path) -> Result<Option<Self>> {
         fs_err::create_dir_all(run_dir)?;
         let dir = fs_err::File::open(run_dir)?.into_file();
-        // Someone who only asks whether it is held holds it for a moment.
-        for _ in 0..20 {
+        // A process that was just killed may take a moment to let go.
+        let mut turns = 20;
+        while turns > 0 {
             match dir.try_lock() {
                 Ok(()) => return Ok(Some(Self(dir))),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
                 Err(TryLockError::Error(error)) => return Err(error.into()),
             }
+            // Someone who only asks whether it is held shares it, however slowly, and is no reason to give up.
+            turns -= u32::from(Self::is_held(run_dir));
         }
         Ok(None)
     }
