@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
+use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -63,6 +64,8 @@ impl Instance {
             probe.args(["-s", "KILL", "10", "sh", "-ec", code]);
             probe
         });
+        // Open from here on, since the keeper removes the directory.
+        let mut output = std::fs::File::create_new(dir.path().join("output"))?;
         let keeper = outside("sh")
             .args(["-c", KEEPER, "wave-service", &service.start, service.stop.as_deref().unwrap_or(":")])
             .arg(dir.path())
@@ -80,12 +83,15 @@ impl Instance {
                 Err(error) => Some(error.to_string()),
             };
             ensure!(!is_over(), "stopped");
-            // Also lets its last words reach the file.
-            std::thread::sleep(POLL);
             if let Some(failure) = failure {
-                let output = tail(&instance.read("output"), MAX_OUTPUT_BYTES);
-                return Err(anyhow!("{}", format!("{failure}\n{output}").trim_end()));
+                // Its last words have reached the file only once the keeper has ended.
+                drop(instance);
+                let mut said = Vec::new();
+                output.read_to_end(&mut said)?;
+                let said = tail(&String::from_utf8_lossy(&said), MAX_OUTPUT_BYTES);
+                return Err(anyhow!("{}", format!("{failure}\n{said}").trim_end()));
             }
+            std::thread::sleep(POLL);
         }
     }
 

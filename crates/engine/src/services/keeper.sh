@@ -1,14 +1,16 @@
 #!/bin/sh
 # Runs a service until stdin closes, which it does however the engine ends. It leads a process group of its own.
 start=$1 stop=$2 dir=$3
-trap : TERM
+trap '' TERM
 
 # `cat` ends only when every process of the service has let go of its output.
 {
+    trap - TERM
     sh -ec "$start"
     echo $? > "$dir/status"
-} < /dev/null 2>&1 | (trap '' TERM && exec cat > "$dir/output") &
+} < /dev/null 2>&1 | cat > "$dir/output" &
 output=$!
+trap : TERM
 
 read -r _
 kill -s TERM 0
