@@ -66,12 +66,18 @@ impl Browser {
         let home = tempfile::tempdir().unwrap();
         let mut command = Command::new(on_path("chromedriver"));
         command.arg("--port=0").env_clear().env("PATH", "/usr/bin:/bin").env("HOME", home.path());
-        let driver = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut browser = Self { driver, port: 0, session: String::new(), _home: home };
-        let mut said = BufReader::new(browser.driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = said
-            .find_map(|line| line.split_once("successfully on port ")?.1.trim_end_matches('.').parse().ok());
-        browser.port = port.expect("chromedriver starts");
+        command.stdout(Stdio::piped()).stderr(Stdio::null());
+        // It takes a port that is free for IPv6, and gives up if that is in use for IPv4.
+        let start = |_| {
+            let mut driver = command.spawn().unwrap();
+            let mut said = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+            let port = said.find_map(|line| {
+                line.split_once("successfully on port ")?.1.trim_end_matches('.').parse().ok()
+            });
+            port.map(|port| (driver, port))
+        };
+        let (driver, port) = (0..5).find_map(start).expect("chromedriver starts");
+        let mut browser = Self { driver, port, session: String::new(), _home: home };
 
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
             --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server --hide-scrollbars";
@@ -124,7 +130,6 @@ impl Browser {
         let script = "return [...document.querySelectorAll(arguments[0])]
             .some(it => it.checkVisibility() && it.textContent.includes(arguments[1]))";
         crate::eventually(&format!("`{selector}` shows {text:?}"), || {
-            std::thread::sleep(std::time::Duration::from_millis(40));
             self.try_call("/execute/sync", json!({"script": script, "args": [selector, text]})).json()["value"]
                 == true
         });
@@ -133,9 +138,24 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, selector: &str) {
         self.sees(selector, "");
-        let found = self.call("/element", json!({"using": "css selector", "value": selector}));
-        let id = found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap();
-        self.call(&format!("/element/{id}/click"), json!({}));
+        // The page may be brought up to date under the pointer. After these errors nothing has been clicked.
+        let misses = [
+            "no such element",
+            "stale element reference",
+            "element not interactable",
+            "element click intercepted",
+        ];
+        let reached = |answer: Response| {
+            let is_miss = misses.iter().any(|miss| answer.json()["value"]["error"] == *miss);
+            (!is_miss).then(|| answer.is(200).json()["value"].take())
+        };
+        let click = || {
+            let found =
+                reached(self.try_call("/element", json!({"using": "css selector", "value": selector})))?;
+            let id = found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap();
+            reached(self.try_call(&format!("/element/{id}/click"), json!({})))
+        };
+        crate::eventually(&format!("`{selector}` can be clicked"), || click().is_some());
     }
 
     /// Presses each key in turn. `\t` is Tab and `\n` is Enter.

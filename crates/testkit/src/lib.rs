@@ -16,14 +16,22 @@ pub use offline::offline;
 pub use outcome::Outcome;
 pub use project::{KEY, Project, User};
 
-/// Waits for something that another process will do. The limit only keeps a broken test from hanging.
+/// How long anything is waited for. It only keeps a broken test from hanging.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits for something that another process will do.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !has_happened() {
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        pause(started);
     }
+}
+
+/// Ever longer, because each look may start a process, and so slow down what is waited for.
+fn pause(since: Instant) {
+    std::thread::sleep((since.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)));
 }
 
 /// Whether any process on this machine has exactly this argument.

@@ -1,9 +1,12 @@
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::UNIX_EPOCH;
 
 use rustix::process::geteuid;
 use serde_json::Value;
@@ -15,6 +18,14 @@ use crate::{MockModel, Outcome};
 pub const KEY: &str = "made-up-key-for-the-mock-model";
 
 const NOBODY: u32 = 65534;
+
+/// Maintenance would go on in the background after a commit, and change files that a test is looking at.
+const GIT_CONFIG: &str = "[user]
+name = Test User
+email = user@example.invalid
+[maintenance]
+auto = false
+";
 
 /// Who runs `wave`. Both are available to any caller, by dropping root or by mapping to it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,12 +39,13 @@ pub struct Project {
     scratch: TempDir,
     user: User,
     env: BTreeMap<String, String>,
+    copies: Vec<Arc<TempDir>>,
 }
 
 impl Project {
     pub fn new(wave: &str, user: User) -> Self {
         let scratch = tempfile::tempdir().unwrap();
-        let mut project = Self { scratch, user, env: BTreeMap::new() };
+        let mut project = Self { scratch, user, env: BTreeMap::new(), copies: Vec::new() };
         project.own(project.scratch.path());
         let (home, bin) = (project.outside("home"), project.outside("bin"));
         project.set("HOME", home.to_str().unwrap());
@@ -50,12 +62,8 @@ impl Project {
 
         project.write_at(&bin.join("claude"), include_str!("stand-in.sh"));
         fs::set_permissions(bin.join("claude"), PermissionsExt::from_mode(0o755)).unwrap();
-        // Another user may not be able to reach the build directory.
-        if fs::hard_link(wave, bin.join("wave")).is_err() {
-            assert!(Command::new("cp").arg(wave).arg(&bin).status().unwrap().success());
-        }
-        project
-            .write_at(&home.join(".gitconfig"), "[user]\nname = Test User\nemail = user@example.invalid\n");
+        project.link(wave.as_ref());
+        project.write_at(&home.join(".gitconfig"), GIT_CONFIG);
         project.write("notes.txt", "one\n");
         project.git(&["init", "-qb", "main"]);
         project.commit();
@@ -77,6 +85,23 @@ impl Project {
 
     pub fn put_on_path(&mut self, dir: &Path) {
         self.set("PATH", &format!("{}:{}", dir.display(), self.env["PATH"]));
+    }
+
+    /// Puts a program into `bin`, since another user may not be able to reach the build directory.
+    pub fn link(&mut self, program: &Path) {
+        let name = program.file_name().unwrap();
+        let link = self.outside("bin").join(name);
+        if fs::hard_link(program, &link).is_err() {
+            let copy = shared_copy(program);
+            fs::hard_link(copy.path().join(name), link).unwrap();
+            self.copies.push(copy);
+        }
+    }
+
+    /// Moves to a time zone in which it is about noon, so that the day does not change during the test.
+    pub fn make_it_noon(&mut self) {
+        let hour = UNIX_EPOCH.elapsed().unwrap().as_secs() / 3600 % 24;
+        self.set("TZ", &format!("NOON{}", hour as i64 - 12));
     }
 
     pub fn use_model(&mut self, model: &MockModel) {
@@ -125,7 +150,15 @@ impl Project {
 
     pub fn write_at(&self, path: &Path, content: &str) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, content).unwrap();
+        let mut file = File::create(path).unwrap();
+        file.write_all(content.as_bytes()).unwrap();
+        if content.starts_with("#!") {
+            // A child that another thread has just forked shares the open file, and until it lets go nobody can
+            // execute that. It shares this lock too.
+            file.lock().unwrap();
+            drop(file);
+            File::open(path).and_then(|file| file.lock_shared()).unwrap();
+        }
         path.ancestors()
             .take_while(|path| path.starts_with(self.outside("")))
             .for_each(|path| self.own(path));
@@ -248,4 +281,18 @@ impl Project {
             chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
         }
     }
+}
+
+/// A directory on the scratch file system that holds the program, for as long as any project uses it.
+fn shared_copy(program: &Path) -> Arc<TempDir> {
+    static COPIES: Mutex<BTreeMap<PathBuf, Weak<TempDir>>> = Mutex::new(BTreeMap::new());
+    let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
+    copies.get(program).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let dir = Arc::new(tempfile::tempdir().unwrap());
+        // By another process, so that no child of ours inherits the file while it is open for writing.
+        let copied = Command::new("cp").arg(program).arg(dir.path()).status().unwrap();
+        assert!(copied.success(), "{} is missing: run the tests with scripts/test", program.display());
+        copies.insert(program.into(), Arc::downgrade(&dir));
+        dir
+    })
 }

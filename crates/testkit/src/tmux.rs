@@ -1,9 +1,9 @@
 //! A real terminal: tmux, with a server of its own on a socket in the project's scratch directory.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crate::{Outcome, Project};
+use crate::{Outcome, PATIENCE, Project, pause};
 
 /// One window with an interactive shell in the project.
 pub struct Tmux<'a> {
@@ -60,20 +60,17 @@ impl<'a> Tmux<'a> {
         self.until(text, |screen| screen.contains(text))
     }
 
-    /// The limit only keeps a broken test from hanging.
     #[track_caller]
     pub fn until(&self, what: &str, is_there: impl Fn(&str) -> bool) -> String {
         let started = Instant::now();
         loop {
-            let screen = self.run(&["capture-pane", "-p"]);
-            if is_there(&screen) {
-                return screen;
+            // Wrapping is off while the live display is halfway through a frame.
+            let said = self.run(&["display-message", "-p", "#{wrap_flag}", ";", "capture-pane", "-p"]);
+            if let Some(screen) = said.strip_prefix("1\n").filter(|screen| is_there(screen)) {
+                return screen.into();
             }
-            assert!(
-                started.elapsed() < Duration::from_secs(60),
-                "gave up waiting for {what:?} in:\n{screen}"
-            );
-            std::thread::sleep(Duration::from_millis(50));
+            assert!(started.elapsed() < PATIENCE, "gave up waiting for {what:?} in:\n{said}");
+            pause(started);
         }
     }
 }

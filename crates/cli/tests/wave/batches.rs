@@ -173,7 +173,8 @@ fn items_work_side_by_side_and_from_one_commit_while_the_checkout_moves_on() {
 
 #[test]
 fn no_item_starts_once_the_days_budget_is_spent() {
-    let project = with_items("touch one\ntouch two\ntouch three\ntouch four");
+    let mut project = with_items("touch one\ntouch two\ntouch three\ntouch four");
+    project.make_it_noon();
     project.write("wave.yaml", "runtime: {budget: {day: {usd: 0.2}}}").commit();
     batch(&project, &[]).exits(43).says("a day for this project").says("2 not started");
     assert_eq!(of_items(&project, "status"), ["completed", "waiting"]);

@@ -1,5 +1,6 @@
 //! One suite for every agent CLI: the real binaries, against the mock model.
 
+use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
@@ -168,8 +169,13 @@ fn a_long_rate_limit_parks_the_step(cli: &str) {
         _ => request.next_of(&[Reply::bash("echo two > notes.txt")]),
     });
     let project = one_step(cli, &model, json!({}));
-    let mut run = project.spawn(&["run", "p", "x"]);
-    eventually("the step is parked", || !project.events("retry_scheduled").is_empty());
+    let progress = project.outside("progress");
+    let mut run = project.command("wave");
+    let mut run = run.args(["run", "p", "x"]).stderr(File::create(&progress).unwrap()).spawn().unwrap();
+    eventually("the user is told of the wait", || {
+        let said = std::fs::read_to_string(&progress).unwrap();
+        said.contains("rate or quota limit") && said.contains("3600 s")
+    });
     assert_eq!(project.events("retry_scheduled")[0]["delay_ms"], 3_600_000);
     assert_eq!(
         (project.status()["steps"][0]["state"].take(), model.requests().len()),
@@ -177,8 +183,7 @@ fn a_long_rate_limit_parks_the_step(cli: &str) {
     );
 
     // It has one attempt, so going on shows that none was used.
-    run.kill().unwrap();
-    Outcome::from(run.wait_with_output().unwrap()).says("rate or quota limit").says("3600 s");
+    run.kill().and_then(|()| run.wait()).unwrap();
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.result("notes.txt"), "two");
 }
@@ -203,13 +208,15 @@ fn an_overflow_is_named_and_not_retried(cli: &str) {
 
 fn a_stall_is_stopped(cli: &str) {
     let model = MockModel::start(|_| Reply::Stall);
-    let project = one_step(cli, &model, json!({}));
-    // Long enough for the slowest CLI to start on a busy machine.
-    project.write(
-        "wave.yaml",
-        if cli == "opencode" { "runtime: {stall_timeout: 25s}" } else { "runtime: {stall_timeout: 8s}" },
-    );
-    project.run().exits(1).says("stalled");
+    let mut project = one_step(cli, &model, json!({}));
+    // However long the CLI takes to start, the silence begins only once it has asked.
+    let (real, asked) = (project.use_real_agents().join(cli), project.outside("bin/asked"));
+    let chatter = format!("until [ -e {} ]; do echo starting >&2; sleep 0.2; done", asked.display());
+    project.install(cli, &format!("{chatter} & exec {} \"$@\"", real.display()));
+    let run = project.write("wave.yaml", "runtime: {stall_timeout: 5s}").spawn(&["run", "p", "x"]);
+    eventually("the model is asked", || !model.requests().is_empty());
+    project.write_at(&asked, "");
+    Outcome::from(run.wait_with_output().unwrap()).exits(1).says("stalled");
     assert_eq!(model.requests().len(), 1);
     assert!(project.status()["cost_usd"].as_f64() > Some(0.0), "a call that was cut short is not free");
 }

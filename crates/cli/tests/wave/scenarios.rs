@@ -1,6 +1,5 @@
 //! `wave test`.
 
-use std::io::ErrorKind;
 use std::net::TcpListener;
 
 use insta::assert_snapshot;
@@ -199,11 +198,14 @@ fn scenes_and_answers_reach_into_calls_items_and_loops() {
 #[test]
 fn a_test_reaches_nothing_outside_and_steps_cannot_edit_it() {
     let (project, outside) = (project(), TcpListener::bind("127.0.0.1:0").unwrap());
-    outside.set_nonblocking(true).unwrap();
+
     let port = outside.local_addr().unwrap().port();
+    // Each caller waits until it has been counted and hung up on.
+    let (called, calls) = std::sync::mpsc::channel();
+    std::thread::spawn(move || outside.incoming().try_for_each(|_stream| called.send(())));
     let call =
-        format!("bash -c 'echo > /dev/tcp/127.0.0.1/{port}'; git push origin HEAD:refs/heads/pushed; true");
-    let hook = json!({"name": "tell", "event": "run_completed", "type": "http", "url": format!("http://127.0.0.1:{port}/"), "timeout": "1s"});
+        format!("bash -c 'cat < /dev/tcp/127.0.0.1/{port}'; git push origin HEAD:refs/heads/pushed; true");
+    let hook = json!({"name": "tell", "event": "run_completed", "type": "http", "url": format!("http://127.0.0.1:{port}/")});
     let steps = json!([{"id": "call", "script": call, "sandbox": {"allowed_domains": [format!("localhost:{port}")]}},
         {"id": "edit", "dependencies": ["call"], "persona": "craftsman", "optional": true}]);
     add_pipeline(&project, "p", json!({"hooks": [hook], "steps": steps}));
@@ -219,11 +221,11 @@ fn a_test_reaches_nothing_outside_and_steps_cannot_edit_it() {
     }
     let log = project.wave(&["test", "-v"]).exits(0).stderr;
     assert!(!log.contains("hook `tell`"), "it was not even to be tried: {log}");
-    assert_eq!(outside.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+    assert_eq!(calls.try_iter().count(), 0);
     assert_eq!(project.sh("git -C ../remote for-each-ref"), "");
 
     project.wave(&["run", "p", "--mock"]).exits(0);
-    assert!(outside.accept().is_ok() && outside.accept().is_ok(), "a run that is no test reaches it twice");
+    assert_eq!(calls.try_iter().count(), 2, "a run that is no test reaches it twice");
 }
 
 #[test]

@@ -123,8 +123,7 @@ fn a_service_ends_with_a_cancel_and_with_the_engine() {
         let mut engine = project
             .pipeline(json!([{"id": "a", "script": format!("sleep {step}")}]))
             .spawn(&["run", "p", "x"]);
-        eventually("the step runs", || is_running(&step));
-        assert!(is_running(&server));
+        eventually("the step and the service run", || is_running(&step) && is_running(&server));
         if is_killed {
             engine.kill().unwrap()
         } else {

@@ -89,7 +89,10 @@ fn an_interactive_shell_has_job_control_on_a_terminal_that_is_not_the_users() {
         eventually("the job starts", || is_running(&nap));
         tmux.press("C-z").sees("Stopped");
         tmux.enter("kill -9 %1; wait; sh -c 'echo job-$0; exec cat' 2").sees("job-2");
-        tmux.press("C-c").sees("^C");
+        // Until `cat` has died, it could still read the next line.
+        tmux.press("C-c").until("the prompt", |screen| {
+            screen.split_once("^C").is_some_and(|(_, later)| later.contains("(wave shell) $"))
+        });
         tmux.enter("echo status-$?").sees("status-130");
 
         tmux.resize(90, 45);

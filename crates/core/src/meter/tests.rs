@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::{any, prop_assert_eq, proptest};
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::{Meter, Price};
@@ -113,6 +114,7 @@ fn a_model_is_priced_by_the_user_then_its_name_then_its_family() {
 }
 
 proptest! {
+    #![proptest_config(Config { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
     #[test]
     fn garbage_still_counts_as_a_turn(
         opening in proptest::sample::select(vec!["\0\0\0", "{", "data:[", r#"{"usage":{"output_tokens":99999999999999999999"#]),

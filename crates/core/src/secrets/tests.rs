@@ -3,6 +3,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use proptest::collection::vec;
 use proptest::prelude::{any, prop_assert, prop_assert_eq, proptest};
 use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::Secrets;
@@ -238,6 +239,7 @@ fn pieces() -> Vec<String> {
 }
 
 proptest! {
+    #![proptest_config(Config { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
     #[test]
     fn any_split_masks_like_the_whole(
         parts in vec(select(pieces()), 0..12), as_json: bool, cuts in vec(any::<Index>(), 0..8),

@@ -79,7 +79,8 @@ fn offers(request: &Request, any_of: &[&str]) -> bool {
 pub(super) fn shell_call(request: &Request, command: &str) -> Reply {
     match cli(request) {
         Cli::Claude => Reply::Tool("Bash", json!({"command": command})),
-        Cli::Codex => Reply::Tool("exec_command", json!({"cmd": command})),
+        // By default it gives a command ten seconds, and then goes on without the result.
+        Cli::Codex => Reply::Tool("exec_command", json!({"cmd": command, "yield_time_ms": 30_000})),
         Cli::Opencode => Reply::Tool("bash", json!({"command": command, "description": "Run a command"})),
         Cli::Gemini => Reply::Tool("run_shell_command", json!({"command": command})),
     }

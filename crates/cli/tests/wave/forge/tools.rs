@@ -12,7 +12,7 @@ use crate::support::project;
 fn hosted_on(kind: &str, tool: &str) -> (Project, MockForge) {
     let installed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/runners/forges/bin").join(tool);
     let mut project = project();
-    std::fs::copy(installed, project.outside("bin").join(tool)).expect("run the tests with scripts/test");
+    project.link(&installed);
     let forge = MockForge::hosted(&mut project, kind);
     forge.issue("It leaks", &[]);
     (project, forge)
