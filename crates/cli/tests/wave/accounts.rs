@@ -193,7 +193,7 @@ fn a_provider_that_cannot_be_brokered_is_refused_by_name() {
         project.unset(switch);
     }
     project.run().exits(0);
-    project.install("codex", "");
+    project.unset("OPENAI_BASE_URL");
     project.pipeline(json!([{"id": "a", "persona": "craftsman", "adapter": "codex"}]));
     // Each as an editor on Windows saves it.
     for (content, complaint) in [
@@ -201,7 +201,7 @@ fn a_provider_that_cannot_be_brokered_is_refused_by_name() {
         ("model_provider = azure\r\n", "config.toml is not valid TOML"),
     ] {
         project.write_at(&project.outside("home/.codex/config.toml"), &format!("\u{feff}{content}"));
-        project.run().exits(2).says(complaint);
+        project.wave(&["explain", "p"]).exits(0).says(complaint);
     }
     let settings = json!({"env": {"CLAUDE_CODE_USE_VERTEX": "1"}});
     project.write_at(&project.outside("home/.claude/settings.json"), &format!("\u{feff}{settings}"));
