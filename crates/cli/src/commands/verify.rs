@@ -51,6 +51,11 @@ fn of_range(found: &Verification) -> String {
     lines.extend(found.problems.iter().map(|problem| format!("failed: {problem}")));
     let (range, commits) = (&found.range, count(found.commits, "commit"));
     lines.push(match found.problems.len() {
+        0 if found.commits == 0 => {
+            format!(
+                "{range} has no commits, so nothing was verified. `wave verify BASE` starts further back."
+            )
+        }
         0 => format!("{range} verifies: {commits}, {}.", count(found.records.len(), "record")),
         problems => format!("{range} does not verify: {}.", count(problems, "problem")),
     });

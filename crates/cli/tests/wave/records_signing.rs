@@ -76,3 +76,15 @@ fn trust_add_takes_public_keys_once_and_commits_nothing() {
     project.sh("ln -sf ~/key.pub .wave/trusted-signers");
     project.wave(&["trust", "add"]).exits(2).says("behind a link");
 }
+
+#[test]
+fn verify_says_when_it_checked_nothing() {
+    let mut project = trusting(only("touch made"));
+    project.run().exits(0);
+    project.wave(&["land"]).exits(0);
+    project.wave(&["verify"]).exits(0).says("nothing was verified");
+    project.wave(&["verify", "base"]).exits(0).says("1 record");
+    // What the real one does under a uid that has no name, which only root could arrange.
+    project.install("ssh-keygen", "echo 'No user exists for uid 1001' >&2; exit 255");
+    project.wave(&["verify", "base"]).exits(2).says("No user exists").never_says("edited");
+}

@@ -88,16 +88,27 @@ impl Notary {
         let email = signer.rsplit('<').next().unwrap_or_default().trim_end_matches('>');
         let signature = file_of(&signed.signature)?;
         let (signature, signers) = (signature.path().to_string_lossy(), signers.to_string_lossy());
-        let accepts = |how: &[&str]| {
-            let args = [how, &["-n", NAMESPACE, "-s", &signature]].concat();
-            anyhow::Ok(self.ssh_keygen(&args, &text)?.status.success())
-        };
-        Ok(if accepts(&["-Y", "verify", "-f", &signers, "-I", email])? {
-            None
-        } else if accepts(&["-Y", "check-novalidate"])? {
-            Some(format!("has an unknown signer: the base's {TRUSTED_SIGNERS} lacks this key for {signer}"))
+        let ask =
+            |how: &[&str]| self.ssh_keygen(&[how, &["-n", NAMESPACE, "-s", &signature]].concat(), &text);
+        if ask(&["-Y", "verify", "-f", &signers, "-I", email])?.status.success() {
+            return Ok(None);
+        }
+        let answer = ask(&["-Y", "check-novalidate"])?;
+        if answer.status.success() {
+            Ok(Some(format!(
+                "has an unknown signer: the base's {TRUSTED_SIGNERS} lacks this key for {signer}"
+            )))
+        } else if answer.stdout.starts_with(b"Could not verify signature") {
+            Ok(Some("was edited after it was signed".into()))
         } else {
-            Some("was edited after it was signed".into())
-        })
+            // It exits with the same code when it never got as far as the signature.
+            Err(refuse(
+                format!(
+                    "ssh-keygen cannot check signatures: {}",
+                    String::from_utf8_lossy(&answer.stderr).trim()
+                ),
+                "it must be version 8.2 or later, and in a container it needs your uid in /etc/passwd",
+            ))
+        }
     }
 }
