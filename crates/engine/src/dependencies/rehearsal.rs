@@ -18,6 +18,7 @@ use super::{Installer, ignored};
 use crate::Engine;
 use crate::attempt::Chamber;
 use crate::broker::{Reporter, UNREACHABLE};
+use crate::refusal::refuse;
 use crate::scratch::Scratch;
 use crate::threads::locked;
 use crate::workshop::{Occasion, Workshop};
@@ -77,6 +78,12 @@ impl Obstacle {
 impl Engine {
     /// Works on the working tree as it stands. The install is kept for the next run, and nothing else is.
     pub fn rehearse(&self, project: &Project, interrupted: &AtomicBool) -> Result<Rehearsal> {
+        if !project.names_its_tests() && project.check().is_empty() {
+            return Err(refuse(
+                "`project.test_command` is not set",
+                "run `wave init`, or set it in wave.yaml",
+            ));
+        }
         let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
         let file = scratch.path().join("doctor.yaml");
         fs_err::write(&file, PIPELINE)?;
