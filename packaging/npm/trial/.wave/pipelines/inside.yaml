@@ -1,0 +1,2 @@
+steps:
+  - {id: make, persona: craftsman, exec: {source: Post a decision.}}
