@@ -6,6 +6,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -80,7 +81,8 @@ impl Pool {
             fs_err::write(slot.dir.join("supplies"), supplies)?;
         }
         self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
-        let manifest = match reusable {
+        // A Mac's disk finds a file under any spelling of its name, so only a listing tells which one it has.
+        let manifest = match reusable.filter(|_| !cfg!(target_os = "macos")) {
             Some((mut manifest, changed, missing)) => {
                 let changed = changed.iter().map(|path| path.as_os_str().as_encoded_bytes());
                 manifest.refresh(&slot.tree, changed.chain(missing.iter().map(Vec::as_slice)));
@@ -230,7 +232,14 @@ pub(super) struct Lease {
 }
 
 impl Lease {
+    /// Once the cache has been deleted, the same path may be another's slot.
+    pub(super) fn ensure_ours(&self) -> io::Result<()> {
+        let is_gone = self.slot.lock.metadata()?.nlink() == 0;
+        if is_gone { Err(io::Error::other("the cache was deleted")) } else { Ok(()) }
+    }
+
     fn tidy(&mut self) -> io::Result<()> {
+        self.ensure_ours()?;
         let now = self.scanned.take().map_or_else(|| Manifest::scan(&self.slot.tree), Ok)?;
         let missing = self.manifest.remove_strays(&now, &self.slot.tree)?;
         if missing.is_empty() {
@@ -251,6 +260,7 @@ impl Workspace for Lease {
     }
 
     fn changes(&mut self) -> io::Result<Vec<Change>> {
+        self.ensure_ours()?;
         Ok(self.manifest.changes(self.scanned.insert(Manifest::scan(&self.slot.tree)?)))
     }
 }
