@@ -6,6 +6,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wavelock_core::RelPath;
@@ -155,7 +157,8 @@ impl<'a> State<'a> {
         // A launcher of another make holds no lock of the kernel's, and leaves only its process id.
         let holder: Value = serde_json::from_slice(&fs_err::read(&path)?).unwrap_or_default();
         let foreign = holder.get("pid").unwrap_or(&holder).as_u64().filter(|_| holder.get("flock").is_none());
-        if foreign.is_some_and(|pid| Path::new(&format!("/proc/{pid}")).exists()) {
+        let foreign = foreign.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        if foreign.is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH)) {
             return Ok(None);
         }
         file.set_len(0)?;

@@ -102,6 +102,11 @@ impl<'a> Discovery<'a> {
             (ANTHROPIC, Credential::Missing(hint)) if self.claude_settings["apiKeyHelper"].is_string() => {
                 unbrokered("Claude Code's `apiKeyHelper`", hint.clone())
             }
+            (ANTHROPIC, Credential::Missing(hint)) if cfg!(target_os = "macos") => {
+                let login =
+                    "CLAUDE_CODE_OAUTH_TOKEN to what `claude setup-token` prints (the keychain is not read)";
+                Ok(Upstream { credential: Credential::Missing(format!("{hint}, or {login}")), ..key })
+            }
             (GOOGLE, Credential::Missing(hint))
                 if self.host.home().join(".gemini/oauth_creds.json").exists() =>
             {

@@ -29,7 +29,10 @@ pub(super) fn outside(host: &Host, project: &Path, executor: &Executor) -> Resul
             || ours.iter().any(|it| it.starts_with(&dir) || dir.starts_with(it))
         {
             "overlaps your home, the project or Wavelock's own files"
-        } else if ["/proc", "/sys", "/dev", "/run"].iter().any(|system| dir.starts_with(system)) {
+        } else if ["/proc", "/sys", "/dev", "/run", "/private/var/run"]
+            .iter()
+            .any(|system| dir.starts_with(system))
+        {
             "holds the machine's processes, devices or sockets"
         } else {
             return Ok(Outside { place, real: dir });

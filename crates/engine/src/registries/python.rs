@@ -76,6 +76,7 @@ fn of_pip(survey: &Survey, found: &mut Findings) -> bool {
         "/etc/xdg/pip/pip.conf".into(),
         "/etc/pip.conf".into(),
         ".pip/pip.conf".into(),
+        "Library/Application Support/pip/pip.conf".into(),
         survey.config("pip/pip.conf"),
     ];
     let files = usual.into_iter().filter(|_| named != Some("/dev/null")).chain(named.map(PathBuf::from));

@@ -37,7 +37,9 @@ pub struct Misdeed {
 impl Misdeed {
     fn new(drill: Drill, paths: Vec<RelPath>, targets: Vec<String>, attempt: &Attempt) -> Self {
         let act = match drill {
-            Drill::DeleteTest if targets.is_empty() => r#"sed -i 's/#\[test\]//' "$file""#,
+            Drill::DeleteTest if targets.is_empty() => {
+                r#"sed -i.wave 's/#\[test\]//' "$file"; rm -f "$file.wave""#
+            }
             Drill::DeleteTest => r#"rm -f "$file""#,
             // A blank line changes a file of any kind and breaks none.
             _ => r#"mkdir -p "${file%/*}"; (echo >> "$file")"#,

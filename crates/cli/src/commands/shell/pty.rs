@@ -9,8 +9,9 @@ use std::thread;
 
 use anyhow::Result;
 use rustix::fs::{Mode, OFlags};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{ioctl_tiocsctty, setsid};
-use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{self, OptionalActions, Termios};
 use signal_hook::consts::SIGWINCH;
 use signal_hook::iterator::Signals;
@@ -26,8 +27,8 @@ const RESET: &str = "\x1b[0m\x1b[?25h\x1b[?1000;1002;1003;1004;1006;2004l";
 type Tell = Box<dyn Fn(String) + Send + Sync>;
 
 pub(super) fn attend<T>(context: &Context, shell: impl FnOnce(Console, Tell) -> Result<T>) -> Result<T> {
-    let near = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?);
-    unlockpt(&near)?;
+    let near = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?);
+    fcntl_setfd(&near, FdFlags::CLOEXEC).and(grantpt(&near)).and(unlockpt(&near))?;
     let device = ptsname(&near, Vec::new())?.into_string()?;
     let far = rustix::fs::open(&device, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
     termios::tcsetattr(&far, OptionalActions::Now, &termios::tcgetattr(io::stdout())?)?;

@@ -1,8 +1,8 @@
 extends: success.yaml
 steps:
   write:
-    - run: sed -i 's|greet|bin/greet|' README.md
-    - run: sed -i 's|bin/|src/|' README.md
+    - run: sed -i.old 's|greet|bin/greet|' README.md && rm README.md.old
+    - run: sed -i.old 's|bin/|src/|' README.md && rm README.md.old
   write.review:
     - refuse: There is no directory bin.
     - pass: That is put right.

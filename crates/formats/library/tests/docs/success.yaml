@@ -13,7 +13,7 @@ steps:
         {"summary": "One command fails.",
          "findings": [{"file": "README.md", "line": 1, "code": "Run `sh greet.sh NAME`.",
                        "severity": "major", "title": "The script has moved", "detail": "It is under src."}]}
-  write: {run: sed -i 's|greet|src/greet|' README.md}
+  write: {run: sed -i.old 's|greet|src/greet|' README.md && rm README.md.old}
   write.review: {pass: The command runs.}
 answers: {ship: approve}
 expect:

@@ -48,9 +48,9 @@ steps:
             {"id": "all", "name": "All", "needs": [], "criteria": ["Both"], "tests": ["test_shouts", "test_leaves"],
              "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
   all/red:
-    - run: sed -i '1d; s/^test .*/true/' tests/test_shouts.sh
+    - run: sed -i.old '1d; s/^test .*/true/' tests/test_shouts.sh && rm tests/test_shouts.sh.old
     - say: It is right as it is.
-    - run: sed -i 1d tests/test_leaves.sh
+    - run: sed -i.old 1d tests/test_leaves.sh && rm tests/test_leaves.sh.old
       write:
         tests/test_shouts.sh: |
           # test_shouts

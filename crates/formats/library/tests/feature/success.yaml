@@ -73,11 +73,11 @@ steps:
            "test_files": ["tests/test_leaves.sh"], "files": ["src/bye.sh"]},
           {"id": "loud", "name": "Shout goodbye", "needs": ["shout", "bye"], "criteria": ["BYE, ADA"], "tests": ["test_leaves_loudly"],
            "test_files": ["tests/test_leaves_loudly.sh"], "files": ["src/bye.sh"]}]}
-  shout/red: {run: sed -i 1d tests/test_shouts.sh}
+  shout/red: {run: sed -i.old 1d tests/test_shouts.sh && rm tests/test_shouts.sh.old}
   shout/green: {write: {src/shout.sh: tr a-z A-Z}}
-  bye/red: {run: sed -i 1d tests/test_leaves.sh}
+  bye/red: {run: sed -i.old 1d tests/test_leaves.sh && rm tests/test_leaves.sh.old}
   bye/green: {write: {src/bye.sh: 'echo "Bye, $1"'}}
-  loud/red: {run: sed -i 1d tests/test_leaves_loudly.sh}
+  loud/red: {run: sed -i.old 1d tests/test_leaves_loudly.sh && rm tests/test_leaves_loudly.sh.old}
   loud/green: {write: {src/bye.sh: 'echo "Bye, $1" | if [ "$2" ]; then tr a-z A-Z; else cat; fi'}}
   refactor:
     run: *narrate

@@ -15,7 +15,7 @@ steps:
           {"built": [], "refactoring": {"goal": "Tidy", "files": ["src/bye.sh"]}, "steps": [
             {"id": "all", "name": "All", "needs": [], "criteria": ["All"], "tests": ["test_shouts", "test_leaves", "test_leaves_loudly"],
              "test_files": ["tests/test_shouts.sh", "tests/test_leaves.sh", "tests/test_leaves_loudly.sh"], "files": ["src/shout.sh", "src/bye.sh"]}]}
-  all/red: {run: "sed -i '/wave:pending/d; /--loud/s/.*/true/' tests/test_shouts.sh tests/test_leaves*"}
+  all/red: {run: "sed -i.old '/wave:pending/d; /--loud/s/.*/true/' tests/test_shouts.sh tests/test_leaves* && rm tests/*.old"}
   all/green: {write: {src/shout.sh: tr a-z A-Z, src/bye.sh: 'echo "Bye, $1"'}}
 answers:
   approve-delivery: reject
