@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
-use wavelock_engine::{Engine, Host, refuse, refuse_as};
+use wavelock_engine::{Engine, Host, Level, refuse, refuse_as};
 use wavelock_formats::{Project, UserConfig};
 
 use crate::terminal::{ask, can_ask, is_in_foreground, note, print};
@@ -43,6 +43,7 @@ impl Context {
             program: std::env::current_exe()?,
             cache: ours("XDG_CACHE_HOME", ".cache")?,
             state: ours("XDG_STATE_HOME", ".local/state")?,
+            sandbox: Level::default(),
             config: UserConfig::default(),
             config_file,
             ask: can_ask().then_some(ask),
@@ -58,6 +59,14 @@ impl Context {
             dir: std::env::current_dir()?,
             host,
         })
+    }
+
+    /// A configuration that cannot be read leaves the walls whole. The commands that need it say what is wrong.
+    pub(crate) fn choose_sandbox(&mut self, reduces: Option<bool>) {
+        let in_config = || self.configured().is_ok_and(|context| context.host.config.reduces_sandbox);
+        if cfg!(target_os = "linux") && reduces.unwrap_or_else(in_config) {
+            self.host.sandbox = Level::Reduced;
+        }
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {

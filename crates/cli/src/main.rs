@@ -62,6 +62,9 @@ struct Globals {
     /// Work in this directory's repository [default: $WAVE_REPO_ROOT, else the current directory]
     #[arg(long, global = true, value_name = "DIR")]
     repo_root: Option<PathBuf>,
+    /// `reduced` has weaker walls, for a Linux that blocks user namespaces [default: your config's, else full]
+    #[arg(long, global = true, value_enum, ignore_case = true, value_name = "LEVEL")]
+    sandbox: Option<Sandbox>,
     /// Print no colour, as with NO_COLOR
     #[arg(long, global = true)]
     no_color: bool,
@@ -77,6 +80,12 @@ enum Format {
     Text,
     Json,
     Quiet,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Sandbox {
+    Full,
+    Reduced,
 }
 
 fn main() -> ExitCode {
@@ -100,10 +109,12 @@ fn main() -> ExitCode {
 
 impl Cli {
     fn run(self) -> Exit {
-        let Globals { output, json, quiet, verbose, manifest, repo_root, no_color, no_tui } = self.globals;
+        let Globals { output, json, quiet, verbose, manifest, repo_root, sandbox, no_color, no_tui } =
+            self.globals;
         let json = json || output == Format::Json;
         Context::new(json, quiet || output == Format::Quiet)
-            .and_then(|context| {
+            .and_then(|mut context| {
+                context.choose_sandbox(sandbox.map(|choice| choice == Sandbox::Reduced));
                 let named = repo_root.or_else(|| context.host.env.get("WAVE_REPO_ROOT").map(PathBuf::from));
                 let dir = named.map_or_else(|| Ok(context.dir.clone()), fs_err::canonicalize)?;
                 self.command.run(&Context {

@@ -55,6 +55,7 @@ use anyhow::{Context, Result};
 use wavelock_core::Digest;
 use wavelock_core::secrets::Secrets;
 use wavelock_formats::UserConfig;
+pub use wavelock_sandbox::Level;
 
 pub use crate::accounts::available_accounts;
 pub use crate::approval::Dossier;
@@ -65,7 +66,7 @@ pub use crate::driver::Driver;
 use crate::journal::RunLock;
 pub use crate::journal::{Entry, History, Journal, RunFiles};
 pub use crate::land::Landing;
-pub use crate::preflight::Probe;
+pub use crate::preflight::{AppArmorProfile, Probe};
 pub use crate::records::{Enrolment, JournalCheck, Reason, Verification};
 pub use crate::refusal::{Refusal, refuse, refuse_as};
 pub use crate::repair::repair_branch;
@@ -87,6 +88,8 @@ pub struct Host {
     pub program: PathBuf,
     /// Where the user's spending and decisions are kept.
     pub state: PathBuf,
+    /// Only a flag or the user's own configuration can make it weaker than the default.
+    pub sandbox: Level,
     pub config: UserConfig,
     pub config_file: PathBuf,
     /// Absent if nobody is there to answer.

@@ -100,7 +100,7 @@ impl Engine {
         let device = |source, target| Mount::bind(source, target, Access::Device);
         let (code, files, env) = match console {
             Console::Terminal { device: terminal, kind } => (
-                format!("{OUR_PROGRAM} shell --inside {program}"),
+                format!("{OUR_PROGRAM} shell --inside {program} <> {TERMINAL}"),
                 vec![
                     device(terminal, TERMINAL),
                     Mount::bind(&workshop.program, OUR_PROGRAM, Access::ReadOnly),

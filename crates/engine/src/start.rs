@@ -70,7 +70,7 @@ impl Engine {
             requester: settings.person(),
             simulated: plan.is_simulated() || request.is_test,
             auto_approve: request.auto_approve,
-            sandbox: "namespaces".into(),
+            sandbox: self.host.sandbox.to_string(),
             launch_branch: self.repo.current_branch()?,
             base: request.like.map_or(request.base, |earlier| earlier.base),
             head,
@@ -141,6 +141,7 @@ impl Engine {
                 "start a new run",
             ));
         }
+        self.require_level(&run.start().sandbox)?;
         let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
         let person = preparation.settings.person();
         Ok((Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?, person))

@@ -23,6 +23,7 @@ pub(crate) const FILE: Shape = keys! {
     Optional "prices": Map(&PRICE), "prices, by the start of a model's name";
     Optional "mcp": crate::skills::USER_SERVERS, "MCP servers that personas and steps may name";
     Optional "budget": keys! { Optional "day": BUDGET, "for all projects together"; }, "what may be spent";
+    Optional "sandbox": Shape::Choice(&["full", "reduced"]), "`reduced` is for a Linux that blocks user namespaces";
     Optional "notify": Text, "shell code that is run when a run needs a person or ends";
 };
 
@@ -52,6 +53,7 @@ pub struct UserConfig {
     pub mcp: BTreeMap<String, McpServer>,
     /// Shell code.
     pub notify: Option<String>,
+    pub reduces_sandbox: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +99,7 @@ pub fn user_config(path: &Path) -> Result<UserConfig, Diagnostics> {
         }),
         mcp: crate::skills::user_servers(file.get("mcp"), &mut errors),
         notify: text(file.get("notify")),
+        reduces_sandbox: file.get("sandbox").text() == Some("reduced"),
         limits: budget::limits(file.at("budget.day"), Scope::UserDay).collect(),
     };
     if errors.is_empty() { Ok(config) } else { Err(errors) }

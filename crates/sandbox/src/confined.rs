@@ -4,7 +4,9 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -12,7 +14,8 @@ use rustix::io::{Errno, retry_on_intr};
 
 use crate::keeper::{Keeper, Shell, as_kept};
 use crate::launcher::{self, Report, wire};
-use crate::{Jail, Mount, Stop};
+use crate::placed::{self, Stage};
+use crate::{Jail, Mount, Places, Stop};
 
 /// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
@@ -65,6 +68,8 @@ pub struct Confined {
     output: Vec<OwnedFd>,
     lifeline: UnixStream,
     pub listeners: Vec<TcpListener>,
+    /// Without mounts: its launcher, and what stands for them.
+    placed: Option<(Child, Stage)>,
 }
 
 impl Confined {
@@ -75,6 +80,32 @@ impl Confined {
 
     /// The same with `shared` before the jail's own mounts. The next jail that has those is begun at once.
     pub fn spawn_on(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
+        if jail.level.has_mounts() {
+            Self::mounted(executable, shared, jail)
+        } else {
+            Self::placed(executable, shared, jail)
+        }
+    }
+
+    fn placed(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
+        let (orders, stage, listeners) = placed::place(shared, jail)?;
+        let (lifeline, theirs) = UnixStream::pair()?;
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let launcher =
+            (Command::new(executable).arg(placed::ARGUMENT).env_clear().current_dir("/").process_group(0))
+                .stdin(OwnedFd::from(theirs))
+                .stdout(their_stdout)
+                .stderr(their_stderr)
+                .spawn()?;
+        let output = vec![stdout.into(), stderr.into()];
+        let mut confined = Self { output, lifeline, listeners, placed: Some((launcher, stage)) };
+        wire::write(&confined.lifeline, &orders)?;
+        let mut report = [0];
+        confined.lifeline.read_exact(&mut report)?;
+        confined.if_started(report[0])
+    }
+
+    fn mounted(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
         let keeper = Keeper::get(executable)?;
         let is_covered =
             |mount: &Mount| jail.mounts.iter().any(|own| mount.target().starts_with(own.target()));
@@ -88,7 +119,7 @@ impl Confined {
             }
         }
         let Shell { lifeline, output } = keeper.shell(&early)?;
-        let mut confined = Self { output: output.into(), lifeline, listeners: Vec::new() };
+        let mut confined = Self { output: output.into(), lifeline, listeners: Vec::new(), placed: None };
         // If it has failed already, its report says why.
         wire::write(&confined.lifeline, &jail).ok();
         if !early.is_empty() {
@@ -96,13 +127,22 @@ impl Confined {
         }
         let (report, sockets) = wire::receive(&confined.lifeline)?;
         confined.listeners.extend(sockets.into_iter().map(TcpListener::from));
+        confined.if_started(report)
+    }
+
+    fn if_started(self, report: u8) -> Result<Self, LaunchError> {
         match report {
-            _ if report == Report::Started as u8 => Ok(confined),
+            _ if report == Report::Started as u8 => Ok(self),
             _ if report == Report::Unavailable as u8 => {
-                Err(LaunchError::Unavailable(wire::reason(&confined.lifeline)))
+                Err(LaunchError::Unavailable(wire::reason(&self.lifeline)))
             }
-            _ => Err(LaunchError::Failed(wire::reason(&confined.lifeline))),
+            _ => Err(LaunchError::Failed(wire::reason(&self.lifeline))),
         }
+    }
+
+    /// Where the process finds the paths that its jail names.
+    pub fn places(&self) -> Places {
+        self.placed.as_ref().map(|(_, stage)| stage.places.clone()).unwrap_or_default()
     }
 
     /// Feeds the watcher until the process ends. By then everything that it started is dead too.
@@ -136,6 +176,15 @@ impl Confined {
                 }
             }
 
+            // Only a pid namespace takes its processes with it when the launcher is killed.
+            if self
+                .placed
+                .as_mut()
+                .is_some_and(|(launcher, _)| matches!(launcher.try_wait(), Ok(Some(end)) if !end.success()))
+            {
+                return Err(io::Error::other("the sandbox was killed from outside"));
+            }
+
             let reason = match cut_short {
                 Some((_, since)) if since.elapsed() > GRACE => {
                     self.lifeline.shutdown(Shutdown::Write).ok();
@@ -161,6 +210,7 @@ impl Confined {
         self.lifeline
             .read_exact(&mut code)
             .map_err(|_| io::Error::other("the sandbox was killed from outside"))?;
+        self.placed.iter().try_for_each(|(_, stage)| stage.check())?;
         Ok(Ending::Exited(code[0]))
     }
 }
@@ -170,5 +220,8 @@ impl Drop for Confined {
         // The launcher answers by emptying the jail and then closing its end.
         self.lifeline.shutdown(Shutdown::Write).ok();
         io::copy(&mut self.lifeline, &mut io::sink()).ok();
+        if let Some((launcher, _)) = &mut self.placed {
+            launcher.wait().ok();
+        }
     }
 }

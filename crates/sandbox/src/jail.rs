@@ -2,9 +2,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Level;
+
 /// A process and everything that it can see. Nothing else of the host exists for it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Jail {
+    pub level: Level,
     /// Applied from the root down; of two at one path the later covers the earlier.
     pub mounts: Vec<Mount>,
     pub cwd: PathBuf,

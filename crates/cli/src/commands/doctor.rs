@@ -4,7 +4,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use wavelock_engine::dependencies::Rehearsal;
-use wavelock_engine::{Engine, Probe, Refusal, TESTED, Tested, available_accounts, refuse};
+use wavelock_engine::{
+    AppArmorProfile, Engine, Level, Probe, Refusal, TESTED, Tested, available_accounts, refuse,
+};
 use wavelock_formats::Options;
 
 use crate::context::Context;
@@ -16,6 +18,12 @@ pub(crate) struct Args {
     /// Also run the project's install and tests in the sandbox, and list what they were refused
     #[arg(long)]
     project: bool,
+    /// Let this program create user namespaces where AppArmor blocks them, as on Ubuntu 24.04; needs root
+    #[arg(long, conflicts_with = "project")]
+    install_apparmor: bool,
+    /// Print the profile that `--install-apparmor` would install
+    #[arg(long, conflicts_with_all = ["project", "install_apparmor"])]
+    print_apparmor: bool,
     /// Accepted for scripts; every lane is checked
     #[arg(long, hide = true)]
     lane: Option<String>,
@@ -32,6 +40,15 @@ struct Finding {
 
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        if self.install_apparmor || self.print_apparmor {
+            let profile = AppArmorProfile::of(&context.host.program)?;
+            let file = self.install_apparmor.then(|| profile.install()).transpose()?;
+            context.answer(json!({"profile": profile.text, "file": file}), || match &file {
+                Some(file) => format!("Installed and loaded {}.", file.display()),
+                None => profile.text.trim_end().into(),
+            })?;
+            return Ok(Exit::Done);
+        }
         let engine = context.engine();
         let probe = match &engine {
             Ok(engine) => engine.probe()?,
@@ -46,12 +63,14 @@ impl Args {
                 "log in to `claude` or `codex`, or set a key such as ANTHROPIC_API_KEY",
             )
         };
+        let level = context.host.sandbox;
+        let weaker = if level == Level::Reduced { " (Landlock and seccomp, by your choice)" } else { "" };
         let mut findings = vec![
             finding("git", "error", wavelock_engine::git_version(&context.host)),
             finding(
                 "sandbox",
                 "error",
-                probe.try_walls().map(|()| "namespaces work, and the walls held when tried".into()),
+                probe.try_walls().map(|()| format!("{level}{weaker}, and the walls held when tried")),
             ),
         ];
         // A warning does not stand in the way of the other runtimes, simulated runs or the demo.
@@ -81,19 +100,23 @@ impl Args {
             );
         }
         let is_healthy = findings.iter().all(|finding| finding.status != "error");
-        context.answer(json!({"ok": is_healthy, "checks": findings}), || {
-            let rows = findings.iter().flat_map(|Finding { name, status, detail, remedy }| {
-                let remedy =
-                    remedy.iter().map(|remedy| [String::new(), String::new(), format!("remedy: {remedy}")]);
-                let mut lines = detail.lines().map(String::from);
-                let first = [status.to_string(), name.to_string(), lines.next().unwrap_or_default()];
-                [first]
-                    .into_iter()
-                    .chain(lines.map(|line| [String::new(), String::new(), line]))
-                    .chain(remedy)
-            });
-            table(rows)
-        })?;
+        context.answer(
+            json!({"ok": is_healthy, "sandbox": level.to_string(), "checks": findings}),
+            || {
+                let rows = findings.iter().flat_map(|Finding { name, status, detail, remedy }| {
+                    let remedy = remedy
+                        .iter()
+                        .map(|remedy| [String::new(), String::new(), format!("remedy: {remedy}")]);
+                    let mut lines = detail.lines().map(String::from);
+                    let first = [status.to_string(), name.to_string(), lines.next().unwrap_or_default()];
+                    [first]
+                        .into_iter()
+                        .chain(lines.map(|line| [String::new(), String::new(), line]))
+                        .chain(remedy)
+                });
+                table(rows)
+            },
+        )?;
         Ok(if is_healthy { Exit::Done } else { Exit::Failed })
     }
 }

@@ -43,6 +43,10 @@ impl Args {
 fn resume(context: &Context, run: &str, budget: Option<&str>) -> Result<()> {
     let mut command = Command::new(&context.host.program);
     command.args(["resume", "--detach", "--json", "--repo-root"]).arg(&context.dir);
+    command.args([
+        "--sandbox",
+        if context.host.sandbox == wavelock_engine::Level::Reduced { "reduced" } else { "full" },
+    ]);
     command.args(context.manifest.iter().flat_map(|file| ["--manifest".as_ref(), file.as_os_str()]));
     command.args(budget.map(|budget| format!("--budget={budget}"))).args(["--", run]);
     let output = command.stdin(Stdio::null()).output()?;

@@ -21,7 +21,7 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let engine = context.engine()?;
         let suites = proving::suites(context, &engine, &context.project(&engine)?, &self.names)?;
-        engine.probe()?.can_start()?;
+        engine.probe()?.try_walls()?;
         let mut report = Report::new(context, self.junit);
         for suite in &suites {
             if self.drills {

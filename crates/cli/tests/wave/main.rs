@@ -44,6 +44,7 @@ mod real_claude;
 mod records;
 mod records_gates;
 mod records_signing;
+mod reduced;
 mod reference;
 mod registries;
 mod rerun;

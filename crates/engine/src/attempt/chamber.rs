@@ -68,9 +68,9 @@ impl Chamber {
         setting: &Setting,
         workspace: Box<dyn Workspace>,
     ) -> Result<Self> {
-        let whole = setting.mounts.is_empty();
+        let (whole, has_mounts) = (setting.mounts.is_empty(), workshop.host.sandbox.has_mounts());
         // A repository without history holds a copy of the writable files, which may be too much for memory.
-        let scratch = match setting.mounts.iter().any(|mount| mount.writable) {
+        let scratch = match !has_mounts || setting.mounts.iter().any(|mount| mount.writable) {
             true => Scratch::new_in(workshop.scratch.path())?,
             false => Scratch::new_in(&wavelock_sandbox::memory(&workshop.launcher)?)?,
         };
@@ -100,6 +100,12 @@ impl Chamber {
                 &workshop.plumbing,
             )?;
             chamber.mounts.extend(workshop.private_git.history());
+            if !has_mounts {
+                // As a file of the jail's, it is made to say where the history really is.
+                let alternates = "objects/info/alternates";
+                let content = fs_err::read(chamber.git_dir.root().join(alternates))?;
+                chamber.mounts.push(Mount::file(project.join(".git").join(alternates), content));
+            }
             chamber.guard(&setting.protected, &RelPath::default(), project);
         } else {
             chamber.place_mounts(workshop, setting)?;
@@ -122,7 +128,8 @@ impl Chamber {
             );
             let absolute = Path::new("/").join(target);
             let is_free = |path: &PathBuf| {
-                !workshop.view.collides(path)
+                workshop.host.sandbox.has_mounts()
+                    && !workshop.view.collides(path)
                     && !path.starts_with("/run")
                     && !project.starts_with(path)
                     && !path.starts_with(project)

@@ -52,6 +52,7 @@ impl Process<'_> {
         let registries = &workshop.registries;
         session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
         let jail = Jail {
+            level: workshop.host.sandbox,
             mounts: [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
                 .concat(),
             cwd: below(&workshop.repo.root, self.dir),
@@ -65,6 +66,7 @@ impl Process<'_> {
                 .collect(),
         };
         let mut confined = Confined::spawn_on(&workshop.launcher, &workshop.view.mounts, &jail)?;
+        session.set_places(confined.places());
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
         let mut watch =
             Watch::new(session, &workshop.broker.secrets, invocation.reader, self.log, self.stall_timeout);

@@ -171,7 +171,9 @@ pub(crate) fn seat(
         if brief.executor.tuning.codex.as_ref().is_some_and(|codex| codex.sandbox == CodexSandbox::ReadOnly));
     let workspace = Some(&*workshop.repo.root).filter(|_| !is_read_only);
     // `npx` ignores `PATH`, but looks for a package's programs in every directory above its own.
-    for packages in [Path::new("/")].into_iter().chain(workspace.filter(|_| charter.has_namesake)) {
+    let needs_own =
+        charter.has_namesake || charter.state_dir.is_some() && !workshop.host.sandbox.has_mounts();
+    for packages in [Path::new("/")].into_iter().chain(workspace.filter(|_| needs_own)) {
         mounts.extend(
             ["wave", "wave-feedback"].map(|name| link(packages.join("node_modules/.bin").join(name))),
         );

@@ -46,10 +46,12 @@ pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Resp
     session.note_life();
     let cwd = question["cwd"].as_str().map_or(gate.project.clone(), PathBuf::from);
     let cwd = cwd.join(question["tool_input"]["workdir"].as_str().unwrap_or_default());
+    let places = session.places();
+    let locate = &|path: &str| places.named(&normalised(&cwd.join(path)));
     let mcp_tool = mcp_tool(name, &gate.servers);
     let calls = tool_calls(mcp_tool.as_deref().unwrap_or(name), &question["tool_input"]);
     if is_after_the_call(&question) {
-        let paths = calls.iter().flat_map(|call| gate.paths_in(call, &cwd));
+        let paths = calls.iter().flat_map(|call| gate.paths_in(call, locate));
         let news = tokio::task::block_in_place(|| gate.guide.news_for(paths));
         return plain_response(
             StatusCode::OK,
@@ -63,7 +65,7 @@ pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Resp
         remedy: format!("to allow it, change the persona's `hooks`: {reason}"),
     });
     for call in calls.into_iter().filter(|_| mcp_tool.is_none() || by_hook.is_some()) {
-        let denial = gate.decide(&call, &cwd).err().or_else(|| by_hook.clone());
+        let denial = gate.decide(&call, locate).err().or_else(|| by_hook.clone());
         let refusal = denial.as_ref().map(|Denial { remedy, .. }| remedy.clone());
         session.report(Activity::Permission { tool: call.tool, target: call.argument, refusal });
         if let Some(Denial { reason, .. }) = denial {
@@ -87,11 +89,11 @@ impl Gate {
             && tools::decide(&self.policy, "WebSearch", "").is_ok()
     }
 
-    fn decide(&self, call: &ToolCall, cwd: &Path) -> Result<(), Denial> {
+    fn decide(&self, call: &ToolCall, locate: &impl Fn(&str) -> PathBuf) -> Result<(), Denial> {
         match call.tool.as_str() {
-            "Write" | "Edit" => self.decide_write(&normalised(&cwd.join(&call.argument))),
+            "Write" | "Edit" => self.decide_write(&locate(&call.argument)),
             "Read" | "Grep" | "Glob" => {
-                let path = normalised(&cwd.join(&call.argument));
+                let path = locate(&call.argument);
                 let path = self.in_project(&path).map_or(path, |(path, _)| path);
                 tools::decide(&self.policy, &call.tool, &path.to_string_lossy())
             }
@@ -104,13 +106,13 @@ impl Gate {
     }
 
     /// The places in the project that a call may concern.
-    fn paths_in(&self, call: &ToolCall, cwd: &Path) -> Vec<PathBuf> {
+    fn paths_in(&self, call: &ToolCall, locate: &impl Fn(&str) -> PathBuf) -> Vec<PathBuf> {
         let words = match call.tool.as_str() {
             "Bash" => call.argument.split(|c: char| c.is_whitespace() || "'\"=;&|<>()".contains(c)).collect(),
             "Read" | "Write" | "Edit" | "Grep" | "Glob" => vec![call.argument.as_str()],
             _ => Vec::new(),
         };
-        words.iter().filter_map(|word| Some(self.in_project(&normalised(&cwd.join(word)))?.0)).collect()
+        words.iter().filter_map(|word| Some(self.in_project(&locate(word))?.0)).collect()
     }
 
     /// Says now what the diff test would say at the end.

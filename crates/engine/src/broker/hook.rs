@@ -74,23 +74,29 @@ fn put(address: &str, call: &[u8]) -> io::Result<Result<String, String>> {
 pub(crate) struct Guards {
     hooks: Vec<ToolHook>,
     servers: Vec<String>,
-    /// Where the step sees the project's root.
+    /// Where the step sees the project's root. In the file, that is from the top of its workspace.
     dir: PathBuf,
 }
 
 impl Guards {
     pub(crate) const FILE: &str = "/run/wave/tool-hooks.json";
 
+    /// Without mounts, neither path is where we name it, so the step is told.
+    pub(crate) const VARIABLES: [&str; 2] = ["WAVE_TOOL_HOOKS", "WAVE_TOOL_HOOKS_ROOT"];
+
     pub(crate) fn of(outfit: &Outfit) -> Self {
         let servers = outfit.servers.iter().map(ToString::to_string).collect();
-        Self { hooks: outfit.kit.hooks.clone(), servers, dir: outfit.hooks_dir.clone() }
+        Self {
+            hooks: outfit.kit.hooks.clone(),
+            servers,
+            dir: outfit.hooks_dir.components().skip(outfit.project.components().count()).collect(),
+        }
     }
 
     fn read() -> io::Result<Option<Self>> {
-        match std::fs::read(Self::FILE) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            content => Ok(serde_json::from_slice(&content?)?),
-        }
+        let [Some(file), Some(root)] = Self::VARIABLES.map(std::env::var_os) else { return Ok(None) };
+        let guards: Self = serde_json::from_slice(&std::fs::read(file)?)?;
+        Ok(Some(Self { dir: PathBuf::from(root).iter().chain(&guards.dir).collect(), ..guards }))
     }
 
     /// What the first hook that fails has to say.

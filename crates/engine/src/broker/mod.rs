@@ -57,11 +57,18 @@ pub(crate) struct Broker {
     pub(crate) secrets: Secrets,
     pub(crate) prices: BTreeMap<String, (f64, f64)>,
     pub(crate) dialler: Dialler,
+    /// Its ports are then the machine's, which other accounts can dial too.
+    shares_loopback: bool,
 }
 
 impl Broker {
     pub(crate) fn new(host: &Host, secrets: Secrets) -> Self {
-        Self { secrets, prices: host.config.prices.clone(), dialler: Dialler::new(&host.env) }
+        Self {
+            secrets,
+            prices: host.config.prices.clone(),
+            dialler: Dialler::new(&host.env),
+            shares_loopback: !host.sandbox.has_mounts(),
+        }
     }
 }
 
@@ -126,6 +133,7 @@ impl Tasks {
 async fn accept(listener: TcpListener, target: Option<(Outlet, u16)>, session: Arc<Session>, tasks: Tasks) {
     let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let (Ok(place), Ok((stream, _))) = (room.clone().acquire_owned().await, listener.accept().await) {
+        let Ok(stream) = admit(stream, &session) else { continue };
         stream.set_nodelay(true).ok();
         let (session, target, inner) = (session.clone(), target.clone(), tasks.clone());
         tasks.spawn(async move {
@@ -136,6 +144,15 @@ async fn accept(listener: TcpListener, target: Option<(Outlet, u16)>, session: A
             drop(place);
         });
     }
+}
+
+fn admit(stream: TcpStream, session: &Session) -> Result<TcpStream> {
+    if !session.broker.shares_loopback {
+        return Ok(stream);
+    }
+    let stream = stream.into_std()?;
+    anyhow::ensure!(wavelock_sandbox::is_own_connection(&stream));
+    Ok(TcpStream::from_std(stream)?)
 }
 
 async fn converse(stream: TcpStream, session: &Arc<Session>, tasks: &Tasks) {

@@ -6,6 +6,8 @@ use tokio::sync::Semaphore;
 use wavelock_core::event::Activity;
 use wavelock_core::{Destination, Failure};
 
+use wavelock_sandbox::Places;
+
 use super::{Broker, Depot, Gate, Outlet, Outlets, Supply};
 use crate::accounts::Upstream;
 use crate::spending::Purse;
@@ -32,6 +34,7 @@ pub(crate) struct Session {
     /// Services wait for its first connection.
     pub(crate) may_need_no_service: bool,
     outlets: Mutex<Outlets>,
+    places: Mutex<Places>,
     reporter: Reporter,
     /// Why the process must be ended.
     fault: OnceLock<Failure>,
@@ -56,6 +59,7 @@ impl Session {
             supply: Supply::default(),
             may_need_no_service: false,
             outlets: Mutex::default(),
+            places: Mutex::default(),
             reporter,
             fault: OnceLock::new(),
             last_sign_of_life: Mutex::new(Instant::now()),
@@ -68,6 +72,14 @@ impl Session {
 
     pub(crate) fn connect(&self, outlets: Outlets) {
         *locked(&self.outlets) = outlets;
+    }
+
+    pub(crate) fn set_places(&self, places: Places) {
+        *locked(&self.places) = places;
+    }
+
+    pub(super) fn places(&self) -> Places {
+        locked(&self.places).clone()
     }
 
     /// The ports that appear on the step's loopback, besides the broker's.

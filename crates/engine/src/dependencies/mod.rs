@@ -47,7 +47,9 @@ impl Dependencies {
         registries: &Registries,
     ) -> Result<Self> {
         let identity = setup.command.as_ref().map(|command| {
-            format!("{command}\0{}\0{}", engine.repo.root.display(), inputs::toolchains(&engine.host, view))
+            // An install holds absolute paths, which without mounts are not the project's.
+            let place = if engine.host.sandbox.has_mounts() { &engine.repo.root } else { &engine.host.cache };
+            format!("{command}\0{}\0{}", place.display(), inputs::toolchains(&engine.host, view))
         });
         Ok(Self {
             ignored_files: IgnoredFiles::read(&engine.repo, &setup.ignored_files)?
@@ -107,11 +109,18 @@ impl Engine {
         let is_large =
             || self.repo.git_dir.join("index").metadata().is_ok_and(|index| index.len() > LARGE_INDEX);
         Ok(match self.host.env.get("WAVE_WORKSPACES").map(|kind| kind.trim().to_lowercase()).as_deref() {
+            None | Some("") if !self.host.sandbox.has_mounts() => pool,
             None | Some("") if setup.command.is_some() || is_large() => match overlays() {
                 Ok(overlays) => Box::new(overlays),
                 Err(_) => pool,
             },
             None | Some("" | "pool") => pool,
+            Some("overlay") if !self.host.sandbox.has_mounts() => {
+                return Err(refuse(
+                    format!("the {} sandbox has no overlays", self.host.sandbox),
+                    "unset WAVE_WORKSPACES",
+                ));
+            }
             Some("overlay") => Box::new(overlays()?),
             Some(other) => {
                 return Err(refuse(

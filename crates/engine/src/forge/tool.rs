@@ -22,6 +22,7 @@ use crate::workshop::Workshop;
 const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
+/// Arguments name files from here, since `/tmp` may really be elsewhere.
 /// A repository with no commits. It tells the tool the remote and the current branch, and has nothing to push.
 const REPO: &str = "/tmp/repo";
 
@@ -50,13 +51,16 @@ impl Tool<'_> {
         let mut mounts = workshop.view.mounts.clone();
         mounts.extend(skeleton.map(|(path, content)| Mount::file(format!("{REPO}/.git/{path}"), content)));
         for (at, name) in words.files() {
-            let path = format!("/tmp/files/{at}");
-            mounts.push(Mount::file(&path, &**order.files.get(name).context("a file is missing")?));
-            args[at] = format!("{}{path}", args[at].strip_suffix(name).unwrap_or_default());
+            mounts.push(Mount::file(
+                format!("/tmp/files/{at}"),
+                &**order.files.get(name).context("a file is missing")?,
+            ));
+            args[at] = format!("{}../files/{at}", args[at].strip_suffix(name).unwrap_or_default());
         }
 
         // `--jq` can print the environment, so the token is in a file whose name no command can know in advance.
-        let dir = format!("/tmp/{:032x}", fastrand::u128(..));
+        let unguessable = format!("{:032x}", fastrand::u128(..));
+        let dir = format!("/tmp/{unguessable}");
         let authorities = format!("{dir}.pem");
         mounts.push(Mount::file(&authorities, users_authorities(&workshop.host.env)));
         let (file, config) = self.login(words.value(&["login"]));
@@ -82,10 +86,11 @@ impl Tool<'_> {
             "sh".into(),
             "-c".into(),
             PRELUDE.into(),
-            format!("{dir}/{file}"),
+            format!("../{unguessable}/{file}"),
             program.display().to_string(),
         ];
         let jail = Jail {
+            level: workshop.host.sandbox,
             mounts,
             cwd: REPO.into(),
             command: start.into_iter().chain(args).collect(),

@@ -21,7 +21,7 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
     let [home, system_prompt, servers, overlay_file] =
         ["claude", "claude-system-prompt.txt", "claude-mcp.json", "claude-settings.json"]
             .map(|name| format!("{KIT}/{name}"));
-    let overlay = overlay(&own);
+    let mut overlay = overlay(&own);
     // Where the user chooses a mode, the CLI decides what our hook does not refuse.
     let mode = own.permission_mode.as_deref().or(own.permission_prompt_tool.as_ref().map(|_| "default"));
     let mut managed = json!({
@@ -74,6 +74,14 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
                 ("MCP_CONNECTION_NONBLOCKING", "false"),
             ]);
     }
+    if !outfit.host.sandbox.has_mounts() {
+        // The managed settings cannot be put in their place. These rank next.
+        overlay = Some(joined(
+            overlay.unwrap_or_default(),
+            merge(managed.clone(), json!({"disableAllHooks": false})),
+        ));
+        invocation = invocation.env(&[("CLAUDE_CODE_TMPDIR", "/tmp")]);
+    }
     if let Some(overlay) = overlay {
         invocation =
             invocation.option("--settings", [&overlay_file]).file(&overlay_file, format!("{overlay:#}\n"));
@@ -104,6 +112,18 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
         .file("/etc/claude-code/managed-settings.json", managed)
         .file(&system_prompt, &outfit.system)
         .hooked(if mode.is_some() { "" } else { APPROVAL })
+}
+
+/// Like `merge`, but keeps the user's hooks and rules beside ours.
+fn joined(theirs: Value, mut ours: Value) -> Value {
+    for list in ["/hooks/PreToolUse", "/hooks/PostToolUse", "/permissions/allow"] {
+        if let (Some(Value::Array(ours)), Some(Value::Array(theirs))) =
+            (ours.pointer_mut(list), theirs.pointer(list))
+        {
+            ours.extend_from_slice(theirs);
+        }
+    }
+    merge(theirs, ours)
 }
 
 /// The user's settings, if they give any.

@@ -52,11 +52,18 @@ wire_api = "responses"
         );
     }
     // A hook anywhere else is skipped until someone trusts it, and a project can turn it off.
-    let mut requirements = "allow_managed_hooks_only = true\nfeatures.hooks = true\n".to_string();
+    let mut hooks = String::new();
     for event in ["PreToolUse", "PostToolUse"].iter().take(1 + usize::from(outfit.hears_results)) {
-        requirements += &format!(
+        hooks += &format!(
             "[[hooks.{event}]]\nmatcher = \".*\"\nhooks = [{{type = \"command\", command = \"{HOOK}\", timeout = {PATIENCE_SECONDS}}}]\n"
         );
+    }
+    let requirements = format!("allow_managed_hooks_only = true\nfeatures.hooks = true\n{hooks}");
+    // Without mounts that file cannot be put in its place, so the command line says the same.
+    let mut unmanaged: &[&str] = &[];
+    if !outfit.host.sandbox.has_mounts() {
+        config += &hooks;
+        unmanaged = &["--dangerously-bypass-hook-trust", "--config=features.hooks=true"];
     }
     // Its own sandbox cannot start inside ours, and would add nothing.
     let command = [
@@ -75,6 +82,7 @@ wire_api = "responses"
         .option("--config", &settings.overrides)
         .option("--image", &own.images)
         .option("--add-dir", &own.add_dirs)
+        .args(unmanaged.iter().copied())
         .args(["--", "-"])
         .env(&[("CODEX_HOME", &home)]);
     invocation.files.push(Mount::Private(home.clone().into()));

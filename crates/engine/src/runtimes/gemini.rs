@@ -31,6 +31,9 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
         .option("--allowed-mcp-server-names", allowed)
         .model(seat);
     invocation.files.push(Mount::Private(home.clone().into()));
+    // The system's settings beat the project's own. It takes them from no place that we can make without mounts.
+    let settings_dir =
+        if outfit.host.sandbox.has_mounts() { "/etc/gemini-cli".into() } else { format!("{home}/.gemini") };
     invocation
         .env(&[
             ("GEMINI_API_KEY", DUMMY_KEY),
@@ -38,8 +41,7 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
             ("GEMINI_CLI_HOME", &home),
             ("GEMINI_CLI_NO_RELAUNCH", "true"),
         ])
-        // These beat the project's own settings.
-        .file("/etc/gemini-cli/settings.json", settings)
+        .file(format!("{settings_dir}/settings.json"), settings)
         .file(format!("{home}/.gemini/{INSTRUCTIONS}"), &outfit.system)
         .hooked("")
 }

@@ -150,7 +150,10 @@ fn real_agent(outfit: &Outfit, seat: &Seat) -> Result<Invocation> {
     invocation.stdin += &outfit.prompt;
     invocation.files.extend_from_slice(&outfit.mounts);
     if invocation.approval.is_some() && !outfit.kit.hooks.is_empty() {
-        invocation = invocation.file(hook::Guards::FILE, json!(hook::Guards::of(outfit)));
+        let [file, root] = hook::Guards::VARIABLES;
+        invocation = invocation
+            .file(hook::Guards::FILE, json!(hook::Guards::of(outfit)))
+            .env(&[(file, hook::Guards::FILE), (root, &outfit.project.to_string_lossy())]);
     }
     Ok(invocation)
 }

@@ -1,4 +1,4 @@
-//! The duties of pid 1.
+//! The duties of pid 1, or of the process that stands for it.
 
 use std::io::Read;
 use std::os::fd::OwnedFd;
@@ -6,25 +6,27 @@ use std::os::unix::net::UnixStream;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, WaitOptions, wait};
-
-use super::sys;
+use rustix::process::{Pid, Signal, WaitOptions, wait};
 
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
 
 /// Reaps orphans until `child` ends or the lifeline closes, empties the jail, and returns the exit code.
-pub(super) fn serve(child: Pid, lifeline: &UnixStream, deaths: &OwnedFd) -> u8 {
-    let code = await_end(child, lifeline, deaths);
-    // Again after each death, in case one of them was forking when the signal was sent.
+pub(super) fn serve(child: Pid, lifeline: &UnixStream, deaths: &OwnedFd, signal_all: fn(Signal)) -> u8 {
+    let code = await_end(child, lifeline, deaths, signal_all);
+    // Again while any is left, in case one of them was forking when the signal was sent.
     loop {
-        sys::signal_everyone(libc::SIGKILL);
-        if wait(WaitOptions::empty()).is_err_and(|error| error != Errno::INTR) {
-            return code;
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) => {
+                signal_all(Signal::KILL);
+                wait(WaitOptions::empty()).ok();
+            }
+            Err(_) => return code,
         }
     }
 }
 
-fn await_end(child: Pid, mut lifeline: &UnixStream, deaths: &OwnedFd) -> u8 {
+fn await_end(child: Pid, mut lifeline: &UnixStream, deaths: &OwnedFd, signal_all: fn(Signal)) -> u8 {
     loop {
         let mut watched = [PollFd::new(lifeline, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)];
         if poll(&mut watched, None).is_err_and(|error| error != Errno::INTR) {
@@ -32,7 +34,7 @@ fn await_end(child: Pid, mut lifeline: &UnixStream, deaths: &OwnedFd) -> u8 {
         }
         if !watched[0].revents().is_empty() {
             match lifeline.read(&mut [0]) {
-                Ok(1) => sys::signal_everyone(libc::SIGTERM),
+                Ok(1) => signal_all(Signal::TERM),
                 _ => return KILLED,
             }
         }

@@ -6,6 +6,7 @@
 mod init;
 pub(crate) mod keeper;
 mod lockdown;
+mod reduced;
 mod renames;
 mod root;
 pub(crate) mod sys;
@@ -15,6 +16,7 @@ use std::io::{self, Seek, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Command, exit};
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -33,12 +35,14 @@ pub(crate) enum Report {
     Failed,
 }
 
-/// Becomes the keeper if this process was started as one. Call it before any thread exists.
+/// Becomes the keeper, a launcher or the self-test if this process was started as one. Call it before any thread exists.
 pub fn run_if_asked() {
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == keeper::ARGUMENT) {
-        keeper::keep();
-        exit(0)
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(keeper::ARGUMENT) => keeper::keep(),
+        Some(crate::placed::ARGUMENT) => reduced::serve(),
+        _ => return crate::trial::run_if_asked(),
     }
+    exit(0)
 }
 
 fn serve_as_jail(lifeline: &UnixStream, ids: Ids) {
@@ -70,12 +74,14 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     if jail.mounts.iter().any(is_overlay) {
         renames::assist().map_err(failed)?;
     }
-    let child = start(&jail).map_err(failed)?;
+    setsid().map_err(|error| failed(error.into()))?;
+    let command = command_for(&jail.command, &jail.env, &jail.cwd, &jail.stdin);
+    let child = spawn(&mut command.map_err(failed)?).map_err(failed)?;
     let sockets: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
     wire::send(lifeline, Report::Started as u8, &sockets).map_err(failed)?;
     drop(listeners);
 
-    let code = init::serve(child, lifeline, &deaths);
+    let code = init::serve(child, lifeline, &deaths, sys::signal_everyone);
     std::mem::forget(renames::REBUILDING.lock());
     root::take_back_from_home(&jail);
     (&*lifeline).write_all(&[code]).ok();
@@ -83,18 +89,22 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     Ok(())
 }
 
-fn start(jail: &Jail) -> io::Result<Pid> {
-    setsid()?;
+fn command_for(words: &[String], env: &[(String, String)], cwd: &Path, input: &[u8]) -> io::Result<Command> {
     let mut stdin = std::fs::File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
-    stdin.write_all(&jail.stdin)?;
+    stdin.write_all(input)?;
     stdin.rewind()?;
-    let (program, arguments) = jail.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(jail.env.iter().cloned()).current_dir(&jail.cwd).stdin(stdin);
+    command.args(arguments).envs(env.iter().cloned()).current_dir(cwd).stdin(stdin);
     sys::unblock_signals_in(&mut command);
-    let child = command
-        .spawn()
-        .map_err(|error| context(&format!("run `{program}` in {}", jail.cwd.display()), error))?;
+    Ok(command)
+}
+
+fn spawn(command: &mut Command) -> io::Result<Pid> {
+    let child = command.spawn().map_err(|error| {
+        let (program, cwd) = (command.get_program(), command.get_current_dir().unwrap_or(Path::new("")));
+        context(&format!("run `{}` in {}", program.display(), cwd.display()), error)
+    })?;
     Ok(Pid::from_child(&child))
 }
 

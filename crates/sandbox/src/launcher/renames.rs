@@ -43,7 +43,7 @@ pub(super) fn assist() -> io::Result<()> {
 fn serve(calls: &OwnedFd) {
     loop {
         match sys::next_call(calls) {
-            Ok(call) => sys::answer(calls, call.id, rename_directory(&call).unwrap_or(false)),
+            Ok(call) => sys::answer(calls, call.id, Ok(rename_directory(&call).unwrap_or(false))),
             // The caller was interrupted or killed.
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
             Err(_) => return,
@@ -82,7 +82,7 @@ fn rename_directory(call: &libc::seccomp_notif) -> io::Result<bool> {
 }
 
 /// A path argument of another process, with the descriptor that it is relative to.
-fn path_at(process: u32, memory: &File, (dir, address): (u64, u64)) -> io::Result<PathBuf> {
+pub(super) fn path_at(process: u32, memory: &File, (dir, address): (u64, u64)) -> io::Result<PathBuf> {
     let mut bytes = [0; libc::PATH_MAX as usize];
     let length = memory.read_at(&mut bytes, address)?;
     let end = bytes[..length].iter().position(|&byte| byte == 0).filter(|&end| end > 0);

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use rustix::mount::MountAttrFlags;
 use rustix::net::{AddressFamily, SocketType, socket};
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 fn check<T: Into<i64> + Copy>(result: T) -> io::Result<T> {
@@ -121,10 +121,10 @@ pub(super) fn unblock_signals_in(command: &mut Command) {
 }
 
 /// Signals every other process in this pid namespace.
-pub(super) fn signal_everyone(signal: libc::c_int) {
+pub(super) fn signal_everyone(signal: Signal) {
     assert_eq!(std::process::id(), 1, "outside a jail this would reach all of the user's processes");
     // SAFETY: `kill` takes integers only.
-    unsafe { libc::kill(-1, signal) };
+    unsafe { libc::kill(-1, signal.as_raw()) };
 }
 
 /// `prepare` runs between `fork` and `exec`, so it must make system calls only, and allocate nothing.
@@ -132,7 +132,7 @@ pub(crate) fn before_exec(
     command: &mut Command,
     prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) -> &mut Command {
-    // SAFETY: the one caller only calls `setns` and `chdir`, with values that it made beforehand.
+    // SAFETY: the callers only make plain system calls, with values that they made beforehand.
     unsafe { command.pre_exec(prepare) }
 }
 
@@ -145,6 +145,11 @@ pub(super) fn intercept(calls: &[libc::c_long]) -> io::Result<OwnedFd> {
     }
     program
         .extend([libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF].map(|to| step(libc::BPF_RET, 0, to)));
+    listen_to(&mut program)
+}
+
+/// Installs a filter, and returns the descriptor on which the calls that it holds back wait.
+pub(super) fn listen_to(program: &mut [libc::sock_filter]) -> io::Result<OwnedFd> {
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: the program outlives the call, and the new descriptor has no other owner.
@@ -162,10 +167,35 @@ pub(super) fn next_call(calls: &OwnedFd) -> io::Result<libc::seccomp_notif> {
     }
 }
 
-/// Reports success, or lets the kernel go on with the call. It fails only if the caller has died.
-pub(super) fn answer(calls: &OwnedFd, id: u64, is_done: bool) {
-    let flags = if is_done { 0 } else { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 };
-    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+/// Reports success or an error, or lets the kernel go on with a call that is not done. It fails only if the caller has died.
+pub(super) fn answer(calls: &OwnedFd, id: u64, is_done: Result<bool, libc::c_int>) {
+    let flags = if is_done == Ok(false) { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: -is_done.err().unwrap_or(0), flags };
     // SAFETY: that is the structure which this ioctl takes.
     unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+}
+
+/// Gives the caller a copy of a descriptor as the call's result, and returns its number there.
+pub(super) fn answer_with(
+    calls: &OwnedFd,
+    id: u64,
+    result: &OwnedFd,
+    closes_on_exec: bool,
+) -> io::Result<i32> {
+    let gift = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        srcfd: result.as_raw_fd() as u32,
+        newfd: 0,
+        newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
+    // SAFETY: that is the structure which this ioctl takes.
+    check(unsafe { libc::ioctl(calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &gift) })
+}
+
+/// No other machine can then reach it, whatever address it is given. Undoing this takes a capability.
+pub(super) fn keep_to_loopback(socket: &OwnedFd) -> io::Result<()> {
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_BINDTODEVICE);
+    // SAFETY: the length is that of the name.
+    check(unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, c"lo".as_ptr().cast(), 2) }).map(drop)
 }

@@ -1,5 +1,8 @@
 //! Finds out, before anything runs, whether this machine can enforce and carry out a plan.
 
+mod apparmor;
+mod remedy;
+
 use std::collections::BTreeSet;
 use std::io;
 use std::net::TcpListener;
@@ -10,46 +13,50 @@ use anyhow::{Result, bail};
 use wavelock_core::event::Payer;
 use wavelock_core::plan::{Executor, Plan, Runtime};
 use wavelock_core::secrets::Secrets;
-use wavelock_sandbox::{Confined, Ending, HostView, Jail, LaunchError, Stop, Stream, Watcher};
+use wavelock_sandbox::{
+    Access, Confined, Ending, HostView, Jail, LaunchError, Level, Mount, Stop, Stream, Watcher, trial,
+};
 
+pub use self::apparmor::AppArmorProfile;
 use crate::accounts::Accounts;
-
 use crate::kit::Outfitter;
 use crate::refusal::refuse;
 use crate::registries::Registries;
 use crate::repo::Settings;
-use crate::runtimes::TESTED;
+use crate::runtimes::{OUR_PROGRAM, TESTED};
 use crate::{Engine, Host};
 
 /// A sandbox with no workspace, for trying things in.
 pub struct Probe {
-    launcher: PathBuf,
+    host: Host,
     pub(crate) view: HostView,
 }
 
 impl Probe {
     /// `project` and `private` are kept out of sight, as they would be in a step.
     pub fn new(host: &Host, project: &Path, private: &[PathBuf]) -> Self {
-        Self { launcher: host.launcher.clone(), view: HostView::discover(&host.env, project, private) }
+        Self { host: host.clone(), view: HostView::discover(&host.env, project, private) }
     }
 
-    pub fn can_start(&self) -> Result<()> {
-        self.run(&["sh", "-c", ":"]).map(drop)
-    }
-
-    /// Sees a write and a connection refused, beside a write that is allowed.
+    /// Sees a write and a connection refused, each beside one that is allowed.
     pub fn try_walls(&self) -> Result<()> {
-        let outside = TcpListener::bind("127.0.0.1:0")?;
-        let port = outside.local_addr()?.port();
-        let script = format!(
-            "true > /tmp/probe || echo 'a step cannot write to its own /tmp'
-            (true > /usr/.wavelock-probe) 2>/dev/null && echo 'a step can write to /usr'
-            grep -qi ':{port:04x} ' /proc/net/tcp && echo 'a step shares the network of this machine'
-            grep -q '^CapEff:.0*$' /proc/self/status || echo 'a step has capabilities'"
-        );
-        match self.run(&["sh", "-c", &script])? {
+        const GIVEN: &str = "/run/wave/given";
+        let file = tempfile::NamedTempFile::new_in(crate::private_dir(self.host.cache.clone())?)?;
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let outside = listener.local_addr()?;
+        let mounts = vec![
+            Mount::bind(fs_err::canonicalize(file.path())?, GIVEN, Access::ReadOnly),
+            Mount::bind(&self.host.program, OUR_PROGRAM, Access::ReadOnly),
+        ];
+        let port = outside.port() ^ 1;
+        let command =
+            [OUR_PROGRAM, trial::ARGUMENT, GIVEN, &format!("127.0.0.1:{port}"), &outside.to_string()];
+        match self.run_in(Jail { mounts, ports: vec![port], ..Jail::default() }, &command)? {
             faults if faults.is_empty() => Ok(()),
-            faults => bail!("the sandbox does not hold: {faults}"),
+            faults => Err(refuse(
+                format!("the sandbox does not hold: {}", faults.replace('\n', "; ")),
+                "nothing is run until it does; please report this, with what `uname -a` prints",
+            )),
         }
     }
 
@@ -77,6 +84,10 @@ impl Probe {
     }
 
     pub(crate) fn run(&self, command: &[&str]) -> Result<String> {
+        self.run_in(Jail::default(), command)
+    }
+
+    fn run_in(&self, jail: Jail, command: &[&str]) -> Result<String> {
         struct Text(Vec<u8>);
         impl Watcher for Text {
             fn output(&mut self, _: Stream, bytes: &[u8]) -> io::Result<()> {
@@ -85,16 +96,18 @@ impl Probe {
             }
         }
         let jail = Jail {
+            level: self.host.sandbox,
             cwd: "/tmp".into(),
             command: command.iter().map(|word| word.to_string()).collect(),
             env: self.view.env.clone(),
-            ..Jail::default()
+            ..jail
         };
-        let confined =
-            Confined::spawn_on(&self.launcher, &self.view.mounts, &jail).map_err(|error| match error {
-                LaunchError::Unavailable(_) => refuse(error.to_string(), remedy()),
+        let confined = Confined::spawn_on(&self.host.launcher, &self.view.mounts, &jail).map_err(
+            |error| match error {
+                LaunchError::Unavailable(_) => refuse(error.to_string(), remedy::remedy(&self.host)),
                 _ => error.into(),
-            })?;
+            },
+        )?;
         let mut text = Text(Vec::new());
         let ending = confined.supervise(Duration::from_secs(30), &Stop::new()?, &mut text)?;
         let text = String::from_utf8_lossy(&text.0).trim().to_string();
@@ -102,30 +115,6 @@ impl Probe {
             bail!("`{}` fails in the sandbox ({ending:?}): {text}", command[0]);
         }
         Ok(text)
-    }
-}
-
-/// What most likely stands in the way of user namespaces on this system.
-fn remedy() -> String {
-    let switches = [
-        ("kernel/apparmor_restrict_unprivileged_userns", "1", "0"),
-        ("kernel/unprivileged_userns_clone", "0", "1"),
-        ("user/max_user_namespaces", "0", "15000"),
-    ];
-    let is_set = |name: &str, value: &str| {
-        std::fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|now| now.trim() == value)
-    };
-    if let Some((name, _, needed)) = switches.iter().find(|(name, blocking, _)| is_set(name, blocking)) {
-        format!(
-            "this system blocks user namespaces; allow them with `sudo sysctl -w {}={needed}`",
-            name.replace('/', ".")
-        )
-    } else if ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists()) {
-        "start this container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined \
-         --security-opt systempaths=unconfined`"
-            .into()
-    } else {
-        "Wavelock needs Linux 5.12 or later with unprivileged user namespaces, and cannot run inside its own steps".into()
     }
 }
 
@@ -148,6 +137,19 @@ impl Engine {
             &self.host,
             &self.repo.root,
             &ours.chain([self.repo.common_dir.clone()]).collect::<Vec<_>>(),
+        ))
+    }
+
+    /// A run keeps the walls that its journal and its record state.
+    pub(crate) fn require_level(&self, started_with: &str) -> Result<()> {
+        let now = self.host.sandbox;
+        if started_with == now.to_string() {
+            return Ok(());
+        }
+        let choice = if started_with == Level::Reduced.to_string() { "reduced" } else { "full" };
+        Err(refuse(
+            format!("this run began with the sandbox `{started_with}`, and would go on with `{now}`"),
+            format!("add `--sandbox {choice}`, or start a new run"),
         ))
     }
 
@@ -175,9 +177,11 @@ impl Engine {
                 let settings = self.repo.settings(&self.host.env)?;
                 meanwhile(&settings).map(|done| (settings, done))
             });
-            crate::git_version(&self.host)?;
+            let git = scope.spawn(|| crate::git_version(&self.host));
             let mut probe = self.probe()?;
-            probe.can_start()?;
+            let walls = probe.try_walls();
+            git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            walls?;
             let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
             real.map(Executor::program)
                 .collect::<BTreeSet<_>>()
