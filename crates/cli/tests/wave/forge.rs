@@ -301,3 +301,18 @@ fn a_simulated_run_reads_but_never_writes() {
     project.run().exits(0);
     assert_eq!((forge.item(1).comments.len(), forge.git(&["branch"]).lines().count()), (1, 2));
 }
+
+#[test]
+fn no_filter_can_pick_out_a_credential_that_is_masked() {
+    let (project, _forge) = hosted();
+    let code = r#"t plain gh api 'repos/{owner}/{repo}' --jq '.name, .default_branch'
+        t named gh api 'repos/{owner}/{repo}' --jq .runners_token
+        t all gh api 'repos/{owner}/{repo}/' -q '.[]'
+        t template gh api 'repos/{owner}/{repo}' --template '{{range .}}{{.}} {{end}}'
+        t query gh api graphql -f query='{repository(owner: "acme", name: "widgets") {a: tempCloneToken}}'"#;
+    project.pipeline(json!([logging("a", code, json!({}))])).run().exits(0);
+    let refused = ["named: 1", "all: 1", "template: 1", "query: 1"].map(|start| (start, "credential"));
+    logged(&project, "a", &refused);
+    logged(&project, "a", &[("plain: 0", "widgets main")]);
+    assert!(!project.artifact("a", "out").contains("registers-runners"));
+}

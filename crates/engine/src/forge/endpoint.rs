@@ -60,6 +60,11 @@ pub(super) fn effect(words: &Words, forge: &Forge) -> Result<Effect> {
         "`{endpoint}` may hold secrets, so no step can use it"
     );
     if method == "GET" {
+        ensure!(
+            !parts.is_empty() || !words.has(&["template"]) && words.values(&["jq"]).all(names_plain_fields),
+            "a repository's description may hold a credential, so `--jq` can only list its other fields, as in \
+             `.name, .owner.login`; pipe the output to `jq` for more"
+        );
         return Ok(Effect::Read);
     }
     ensure!(!is_file, "files and branches change only through `git push`");
@@ -86,6 +91,15 @@ pub(super) fn effect(words: &Words, forge: &Forge) -> Result<Effect> {
         _ => Act::Grave,
     };
     Ok(Effect::Write(resource, act, number.map(ToString::to_string)))
+}
+
+/// Credentials are masked by their field's name, which a filter could take off.
+fn names_plain_fields(filter: &str) -> bool {
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_field =
+        |field: &str| field.trim().strip_prefix('.').is_some_and(|path| path.split('.').all(is_name));
+    !filter.contains("token") && filter.split(',').all(is_field)
 }
 
 /// The parts of a path after the name of this repository.
@@ -117,6 +131,10 @@ fn graphql(words: &Words, forge: &Forge) -> Result<Effect> {
     if query.contains("mutation") {
         return Ok(Effect::Write(Resource::Pulls, Act::Grave, None));
     }
+    ensure!(
+        !["tempCloneToken", "runnersToken"].iter().any(|field| query.contains(field)),
+        "that query asks for a credential; leave the field out"
+    );
     let pattern = |text| Regex::new(text).expect("the pattern is valid");
     let is_ours = |arguments: &str| {
         let pairs: Vec<_> =
