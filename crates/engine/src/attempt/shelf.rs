@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use wavelock_core::{Digest, Files, RelPath};
-use wavelock_sandbox::workspace::remove_all;
+use wavelock_sandbox::workspace::{remove_all, strip_attributes};
 
 use crate::untrusted::{MAX_FILE_BYTES, Untrusted, backdate};
 use crate::workshop::Workshop;
@@ -50,6 +50,7 @@ pub(super) fn furnish(workshop: &Workshop, root: &Untrusted, files: &Files) -> R
 /// Removes all from `dir` that is not exactly one of `files`, and returns those that are.
 fn sift<'a>(root: &Path, dir: &Path, files: &'a Files, dir_mode: u32) -> Result<Vec<&'a RelPath>> {
     ensure!(root.join(dir).symlink_metadata()?.mode() == dir_mode, "a step changed its mode");
+    strip_attributes(&root.join(dir));
     let mut right = Vec::new();
     for entry in fs_err::read_dir(root.join(dir))? {
         let entry = entry?;
@@ -80,6 +81,7 @@ fn holds(file: &Path, found: &Metadata, digest: &Digest, dir_mode: u32) -> Resul
     if !is_plain || found.len() > MAX_FILE_BYTES || Digest::of(fs_err::read(file)?) != *digest {
         return Ok(false);
     }
+    strip_attributes(file);
     backdate(file, found).map(|()| true)
 }
 

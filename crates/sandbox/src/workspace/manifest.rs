@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeKind, change_time, make_readable, outwait, remove_all};
+use super::{Change, ChangeKind, change_time, make_readable, outwait, remove_all, strip_attributes};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Stamp {
@@ -44,11 +44,13 @@ pub(super) fn as_path(bytes: &[u8]) -> &Path {
 
 impl Manifest {
     /// Makes whatever it meets readable, and removes pipes and sockets, on which a reader would hang.
+    /// Directories lose their extended attributes, since their stamps would not show them.
     pub(super) fn scan(root: &Path) -> io::Result<Self> {
         let mut entries = Vec::new();
         let mut queue = vec![Vec::new()];
         fs::set_permissions(root, PermissionsExt::from_mode(0o755))?;
         while let Some(dir) = queue.pop() {
+            strip_attributes(&root.join(as_path(&dir)));
             for entry in fs::read_dir(root.join(as_path(&dir)))? {
                 let entry = entry?;
                 let found = entry.metadata()?;

@@ -122,6 +122,18 @@ fn make_readable(path: &Path, found: &Metadata) -> io::Result<bool> {
     Ok(true)
 }
 
+/// Takes off the extended attributes that a step can set, which no diff shows. The system's own stay.
+pub fn strip_attributes(path: &Path) {
+    // Linux lists no more than this.
+    let mut names = [0u8; 64 << 10];
+    let length = rustix::fs::llistxattr(path, &mut names[..]).unwrap_or(0);
+    for name in names[..length].split(|&byte| byte == 0) {
+        if !name.is_empty() && !name.starts_with(b"security.") {
+            rustix::fs::lremovexattr(path, name).ok();
+        }
+    }
+}
+
 fn change_time(found: &Metadata) -> (i64, i64) {
     (found.ctime(), found.ctime_nsec())
 }
