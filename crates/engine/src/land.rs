@@ -28,8 +28,10 @@ pub struct Landing {
     pub branch: Option<String>,
     pub commit: Commit,
     pub files: Vec<String>,
-    /// The branch had moved on, so the checks did not see this exact tree.
+    /// The branch had moved on.
     pub merged: bool,
+    /// The run's tests have passed on that merge.
+    pub merge_tested: bool,
     /// The checks ran with uncommitted work in place, and the commit does not hold that work.
     pub leaves_uncommitted: bool,
     pub already_landed: bool,
@@ -42,6 +44,7 @@ impl Landing {
             commit,
             files: Vec::new(),
             merged: false,
+            merge_tested: false,
             leaves_uncommitted: false,
             already_landed: true,
         }
@@ -114,6 +117,16 @@ impl Engine {
         }
 
         let merged = head != *base;
+        // The tests may need the uncommitted work that they first ran with.
+        let whole = (merged && on_uncommitted).then(|| signed.merge(&head, &tip, &message)).transpose()?;
+        let tested =
+            whole.as_ref().filter(|whole| whole.conflicts.is_empty()).map_or(&commit, |whole| &whole.commit);
+        let merge_tested = merged && self.test_merge(&history.run, tested, work.branch())?;
+        if merge_tested
+            && (git.run(["rev-parse", "HEAD"]).text()? != head || repo.current_branch()? != branch)
+        {
+            return Err(refuse("your branch changed while the merge was being tested", "land again"));
+        }
         let leaves_uncommitted = on_uncommitted && !git.edits(&commit, &tip)?.is_empty();
         // After a crash, the files in the checkout may already hold the approval that was signed then.
         let pin = format!("landing-{head}-{tip}");
@@ -147,7 +160,7 @@ impl Engine {
             Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
         )?;
         let files = names_of_work(&edits);
-        Ok(Landing { branch, commit, files, merged, leaves_uncommitted, already_landed: false })
+        Ok(Landing { branch, commit, files, merged, merge_tested, leaves_uncommitted, already_landed: false })
     }
 
     fn unmoved_tip(&self, history: &History, work: &Work) -> Result<Commit> {

@@ -28,6 +28,9 @@ impl Args {
             context.answer(data, || format!("Run {} {verb} {}", history.id(), proposal.url))?;
             return Ok(Exit::Done);
         }
+        if engine.tests_before_landing(&history.run)? {
+            context.tell("Your branch has moved on, so the tests run on the merge first.");
+        }
         let landing = engine.land(&mut history)?;
         engine.deliver(&history.run)?;
         let simulated = history.run.start().simulated;
@@ -41,7 +44,9 @@ impl Args {
             if landing.already_landed {
                 return format!("Run {run} is already in {branch}.");
             }
-            let merged = if landing.merged {
+            let merged = if landing.merge_tested {
+                "\nYour branch had moved on, so it was merged; the tests pass on that merge."
+            } else if landing.merged {
                 "\nYour branch had moved on, so it was merged; the checks ran before that merge." } else if landing.leaves_uncommitted { "\nThe checks ran with your uncommitted work in place; commit that too if the change needs it." } else {
                 ""
             };

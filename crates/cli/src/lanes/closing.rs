@@ -75,6 +75,9 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
             }
         };
         let caveat = match &landing {
+            Some(landing) if landing.merge_tested => {
+                "\nYour files had changed meanwhile, and the tests pass with those changes."
+            }
             Some(landing) if landing.merged => {
                 "\nYour files had changed meanwhile, and the checks ran without those changes."
             }

@@ -1,6 +1,7 @@
+use serde_json::json;
 use wavelock_testkit::Project;
 
-use crate::support::{only, project};
+use crate::support::{agent, only, project, tested_by};
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n";
 
@@ -90,4 +91,18 @@ fn a_file_that_git_does_not_watch_is_left_to_git() {
     project.wave(&["land"]).exits(2).says("sparse checkout");
     project.sh("git sparse-checkout disable");
     project.wave(&["land"]).exits(0);
+}
+
+#[test]
+fn a_merge_lands_only_if_the_tests_pass_on_it() {
+    let mut project = project();
+    let tests = tested_by("test ! -e new || test ! -e clash || { echo they clash; exit 1; }");
+    project.pipeline(json!([agent("a", "touch new", json!({"handover": tests}))])).run().exits(0);
+    // No agent works, so none is needed.
+    project.unset("ANTHROPIC_API_KEY");
+    let before = project.write("clash", "").commit().git(&["rev-parse", "HEAD"]);
+    project.wave(&["land"]).exits(2).says("they clash").says("wave continue");
+    assert_eq!(project.sh("git rev-parse HEAD; git status --porcelain"), before);
+    project.sh("git mv clash apart; git commit -qm Apart");
+    project.wave(&["land"]).exits(0).says("the tests pass on that merge");
 }

@@ -365,3 +365,15 @@ fn state_outlasts_a_refusal_and_reports_do_not_undo_the_tests() {
     assert!(project.status()["tested"] == true && !project.sh("cat .wave/records/*").contains("untested"));
     launch(">").0.exits(42).says("report-rewritten");
 }
+
+#[test]
+fn a_wave_lands_on_files_that_have_changed_only_if_the_tests_still_pass() {
+    let config = json!({"testCommand": "test ! -e clash"});
+    let project = wave_of(config, &[worker("A1", "notes.txt", "true"), reviewer("true", "")]);
+    project.wave(&["launch"]).exits(43);
+    project.write("clash", "").wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(1).says("fails on the merge");
+    assert!(!project.root().join("qa.md").exists());
+    project.sh("mv clash apart");
+    project.wave(&["resume"]).exits(0).says("the tests pass with those changes");
+}

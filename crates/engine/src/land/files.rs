@@ -52,12 +52,15 @@ impl Engine {
                     ));
                 }
                 self.refuse_unwatched(&edits, &work)?;
+                landing.merged = !names_of_work(&git.edits(&work.line.origin, &now)?).is_empty();
+                landing.merge_tested =
+                    landing.merged && self.test_merge(&history.run, &merged, work.branch())?;
                 let commit = notary.approve_landing(&history.run, &settings, &now, merged)?;
                 repo.pin_as(history.id(), &pin, &commit)?;
                 journal.record(history, Event::LandStarted { onto: head, commit: commit.clone() })?;
                 on_disk.run(["read-tree", "-m", "-u", &now, &commit]).bytes()?;
                 landing.files = names_of_work(&edits);
-                landing.merged = !names_of_work(&git.edits(&work.line.origin, &now)?).is_empty();
+
                 commit
             }
         };

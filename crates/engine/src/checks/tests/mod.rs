@@ -3,6 +3,7 @@
 mod comparison;
 mod inline;
 mod judgement;
+mod landing;
 mod memory;
 mod mutation;
 mod places;
