@@ -225,6 +225,7 @@ steps:
           named_by: [&planned "roadmap.roadmap.steps[*].tests[*]", "roadmap.roadmap.built[*]"]
         - {type: coverage, stage: distill, every: *planned, named_by: *accepted}
         - {type: coverage, every: "roadmap.roadmap.steps[*].needs[*]", named_by: "roadmap.roadmap.steps[*].id", earlier: true}
+        - {<<: *suite, stage: distill, expected_tests: "{{ roadmap.out.roadmap.built }}"}
     retry: *retry
     review:
       persona: design-reviewer
@@ -232,7 +233,6 @@ steps:
         - Each step's tests can pass with only its files and the steps that it needs.
         - Once the steps that it needs are built in the obvious way, one of each step's tests would still fail.
         - Steps that share a file are ordered by `needs`.
-        - The tests under `built` are not pending, and their code exists.
         - No step names a directory, or a file that it has no reason to change.
 
   - id: build

@@ -34,11 +34,13 @@ pub(super) struct Scope {
     pub paths: BTreeMap<String, String>,
     /// For a loop's `until`: the loop's own id, and those of all the steps that it runs.
     pub inner: Vec<String>,
+    /// It is expanded once the step has worked, so it may name the step's own artifacts.
+    pub is_afterwards: bool,
 }
 
 impl Scope {
     pub(super) fn of(step: usize) -> Self {
-        Self { step, paths: BTreeMap::new(), inner: Vec::new() }
+        Self { step, paths: BTreeMap::new(), inner: Vec::new(), is_afterwards: false }
     }
 }
 

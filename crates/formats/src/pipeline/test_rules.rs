@@ -20,6 +20,7 @@ impl Compiler<'_> {
             let at = &contract.get("expected_tests").span;
             self.errors.add(at, "in a red phase no test is expected to pass", "move it to the green phase");
         }
+        let scope = Scope { is_afterwards: true, ..Scope::of(step) };
         TestRules {
             tolerate_base_failures: flag("tolerate_base_failures", self.manifest.get("project")),
             may_rewrite_tests: flag("may_rewrite_tests", graph.steps[step].node),
@@ -29,7 +30,7 @@ impl Compiler<'_> {
                 None => None,
             },
             is_quick: false,
-            expected_tests: self.array(contract.get("expected_tests"), &Scope::of(step)),
+            expected_tests: self.array(contract.get("expected_tests"), &scope),
         }
     }
 

@@ -144,7 +144,10 @@ impl Compiler<'_> {
         let producer = graph.find(step).filter(|_| !scope.inner.iter().any(|inner| inner == step));
         let is_unordered =
             graph.steps[scope.step].is_adrift || graph.has_edges || graph.is_rework(scope.step);
-        if producer.is_some_and(|producer| !graph.is_ancestor(producer, scope.step) && !is_unordered) {
+        let has_worked = |producer| {
+            graph.is_ancestor(producer, scope.step) || scope.is_afterwards && producer == scope.step
+        };
+        if producer.is_some_and(|producer| !has_worked(producer) && !is_unordered) {
             let message = format!("the step `{step}` does not come before this one");
             return Err(Diagnostic::new(at, message, format!("add `{step}` to `dependencies`")));
         }
