@@ -5,12 +5,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavelock_core::plan::Plan;
+use wavelock_core::plan::{Executor, Plan, Runtime};
 use wavelock_core::secrets::Secrets;
 use wavelock_core::{Destination, Digest};
 
 use crate::accounts::passable_env;
 use crate::refusal::refuse;
+use crate::spending::{DEFAULT_DAY, raised_day};
 use crate::{Engine, kit, private_dir, registries, services};
 
 const YES: &str = "yes";
@@ -73,7 +74,26 @@ impl Engine {
         let policies = policies.chain(plan.all_hooks().map(|hook| &hook.policy));
         let places = policies.flat_map(|policy| &policy.network).filter(|place| place.is_private());
         let services = plan.services.iter().map(services::wish);
-        places.map(Wish::to_reach).chain(services).chain(kit::wishes(self, plan)).collect()
+        places
+            .map(Wish::to_reach)
+            .chain(services)
+            .chain(kit::wishes(self, plan))
+            .chain(self.wish_to_spend(plan))
+            .collect()
+    }
+
+    /// None is needed where the default does not apply: on a login, or beside a limit of the user's own.
+    fn wish_to_spend(&self, plan: &Plan) -> Option<Wish> {
+        let (asked, usual) = (raised_day(plan)?.amount, DEFAULT_DAY.amount);
+        let may_be_billed = |executor: &Executor| {
+            !matches!(executor.runtime, Runtime::Local(_))
+                && !matches!(self.payers_for(executor), Ok((_, false)))
+        };
+        let description =
+            format!("its runs may spend {asked} a day, in place of your {usual} for all projects");
+        (!self.host.config.limits.iter().any(|own| own.is_like(&DEFAULT_DAY))
+            && plan.executors().any(may_be_billed))
+        .then(|| Wish { name: "budget:day".into(), description })
     }
 
     pub(crate) fn require_consent(&self, plan: &Plan) -> Result<()> {

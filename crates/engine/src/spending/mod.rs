@@ -16,7 +16,15 @@ pub(crate) use self::raise::raise;
 use crate::Engine;
 
 const DEFAULT_RUN: Limit = Limit::new(Scope::Run, Unit::Microdollars, 25_000_000);
-const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
+pub(crate) const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
+
+/// A project's limit for the day, if it takes the place of the user's default. That needs their consent.
+pub(crate) fn raised_day(plan: &Plan) -> Option<&Limit> {
+    plan.limits.iter().find(|limit| {
+        (limit.scope, limit.amount.unit) == (Scope::Day, Unit::Microdollars)
+            && limit.amount.value > DEFAULT_DAY.amount.value
+    })
+}
 
 /// Every limit on a step, with where it comes from. The defaults apply where calls are billed one by one.
 pub fn limits_on(
@@ -25,9 +33,7 @@ pub fn limits_on(
     users: &[Limit],
     is_metered: bool,
 ) -> Vec<(Limit, &'static str)> {
-    let limits_the_day =
-        plan.limits.iter().any(|limit| (limit.scope, limit.amount.unit) == (Scope::Day, Unit::Microdollars));
-    let defaults = [Some(DEFAULT_RUN), Some(DEFAULT_DAY).filter(|_| !limits_the_day)]
+    let defaults = [Some(DEFAULT_RUN), Some(DEFAULT_DAY).filter(|_| raised_day(plan).is_none())]
         .into_iter()
         .flatten()
         .filter(|_| is_metered);
