@@ -1,9 +1,12 @@
 //! Answering a run's questions, by command or on the terminal.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use wavelock_core::approval::{Answer, Question};
 use wavelock_core::event::Status;
 use wavelock_engine::{Dossier, Driver, Engine, History, refuse};
+use wavelock_views::{incident, shorten};
 
 use crate::context::Context;
 use crate::live::{TICK, show_dossier};
@@ -11,6 +14,7 @@ use crate::terminal::{ask_with, forget_typing, note, read_line_unless};
 
 /// How much of the patch the prompt shows. `wave diff` has the rest.
 const PATCH_LINES: usize = 400;
+const INCIDENT_LINES: usize = 10;
 
 /// The one open question that takes an approval, or the one at `step`.
 pub(crate) fn open_question(engine: &Engine, history: &History, step: Option<&str>) -> Result<Dossier> {
@@ -42,7 +46,7 @@ pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) 
     let Some(dossier) = open else { return Ok(None) };
     let _attending = engine.attend(&id)?;
     let has_moved_on = || journal.mark(Some(&id)).is_ok_and(|now| now != mark);
-    show(context, engine, &dossier)?;
+    show(context, engine, &dossier, &incidents(engine, &id, &dossier)?)?;
     match read_answer(&dossier, |question| read_line_unless(question, has_moved_on))? {
         Some(answer) => engine.answer(history, &dossier, answer)?,
         None if has_moved_on() => {
@@ -62,7 +66,33 @@ pub(crate) fn prompt(context: &Context, engine: &Engine, history: &mut History) 
     engine.resume(&id, &[])
 }
 
-fn show(context: &Context, engine: &Engine, dossier: &Dossier) -> Result<()> {
+/// What was refused or went amiss in the steps that the question is about.
+fn incidents(engine: &Engine, id: &str, dossier: &Dossier) -> Result<String> {
+    let (journal, mut found) = (engine.journal()?, BTreeMap::<_, BTreeSet<_>>::new());
+    let mut history = journal.find(Some(id))?;
+    journal.catch_up(&mut history, |_, entry| {
+        if let Some((step, kind, title, detail)) = incident(&entry.event) {
+            found
+                .entry((kind, step.to_string(), title))
+                .or_default()
+                .extend(detail.lines().map(|line| shorten(line, 200)));
+        }
+        Ok(())
+    })?;
+    let (covered, mut text) = (history.run.covered_by(&dossier.at.key, &dossier.question), String::new());
+    for ((kind, step, title), details) in found {
+        if covered.iter().any(|node| node.key.to_string() == step) {
+            text += &format!("{} in {step}, {title}:\n", kind.to_uppercase());
+            let rest = (details.len() > INCIDENT_LINES).then(|| "… `wave logs` has the rest.".into());
+            text.extend(
+                details.into_iter().take(INCIDENT_LINES).chain(rest).map(|line| format!("  | {line}\n")),
+            );
+        }
+    }
+    Ok(text)
+}
+
+fn show(context: &Context, engine: &Engine, dossier: &Dossier, incidents: &str) -> Result<()> {
     let mut patch = Vec::new();
     for work in dossier.works() {
         patch.extend(engine.patch(&work.line.origin, &work.commit)?);
@@ -73,7 +103,11 @@ fn show(context: &Context, engine: &Engine, dossier: &Dossier) -> Result<()> {
         // What was typed during the run was not echoed, and came before the question.
         forget_typing();
     }
-    show_dossier(context, &Vec::from_iter(patch.lines().take(PATCH_LINES).chain(rest)), &dossier.evidence);
+    show_dossier(
+        context,
+        &Vec::from_iter(patch.lines().take(PATCH_LINES).chain(rest)),
+        &format!("{incidents}{}", dossier.evidence),
+    );
     dossier.choices.iter().for_each(|choice| note(format!("  {}: {}", choice.key, choice.label)));
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod amount;
 mod graph;
 mod graph_svg;
+mod incident;
 mod log_line;
 mod plan;
 mod run;
@@ -11,6 +12,7 @@ mod text;
 
 pub use self::graph::Graph;
 pub use self::graph_svg::{escape, tone};
+pub use self::incident::{Incident, incident};
 pub use self::log_line::{Kind, LogLine};
 pub use self::plan::PlanView;
 pub use self::run::{CheckView, RunView, StepView, in_outline, step_state};

@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 use wavelock_core::approval::Question;
-use wavelock_core::event::{Activity, Event, Outcome, Verdict};
-use wavelock_core::{Cause, Failure, Node, Phase, StepKey};
+use wavelock_core::event::{Outcome, Verdict};
+use wavelock_core::{Node, Phase, StepKey};
+use wavelock_views::Incident;
 
 use crate::diff::File;
 
@@ -18,30 +19,6 @@ pub(crate) struct Concern {
 
 #[derive(Default, Serialize)]
 pub(crate) struct Attention(pub(crate) Vec<Concern>);
-
-/// A concern that only the events tell of: its step, kind, title and detail.
-pub(crate) type Incident = (StepKey, &'static str, &'static str, String);
-
-pub(crate) fn incident(event: &Event) -> Option<Incident> {
-    let (kind, title, detail) = match event {
-        Event::Activity { activity, .. } => match activity {
-            Activity::Permission { tool, target, refusal: Some(_) } => {
-                ("refused", "tool calls", format!("{tool} {target}"))
-            }
-            Activity::Network { destination, refusal: Some(_) } => {
-                ("refused", "network requests", destination.clone())
-            }
-            Activity::Notice(text) => ("warning", "notices", text.strip_prefix("warning: ")?.into()),
-            _ => return None,
-        },
-        Event::AttemptEnded { failure: Some(Failure { cause: Cause::Policy(violations), .. }), .. } => {
-            let paths: Vec<_> = violations.iter().map(|violation| violation.path.to_string()).collect();
-            ("refused", "changes outside the step's limits, which were dropped", paths.join("\n"))
-        }
-        _ => return None,
-    };
-    Some((event.at()?.key.clone(), kind, title, detail))
-}
 
 impl Attention {
     pub(crate) fn new(

@@ -166,10 +166,11 @@ fn dashboard_finds_a_wave_by_its_lane_or_its_file() {
 #[test]
 fn a_gate_is_answered_at_its_prompt_and_not_by_what_was_typed_before() {
     let project = project();
-    let code = format!("{}\nprintf 'two\\033[2J\\n' >> notes.txt", held(&project));
+    let trespass = "grep -q 'is protecte[d]' $PROMPT || { mkdir .husky; touch .husky/hook; exit; }";
+    let code = format!("{trespass}\n{}\nprintf 'two\\033[2J\\n' >> notes.txt", held(&project));
     let gate =
         json!({"id": "ship", "dependencies": ["make"], "gate": {"type": "approval", "message": "Ship it?"}});
-    project.pipeline(json!([agent("make", &code, json!({})), gate]));
+    project.pipeline(json!([agent("make", &code, json!({"retry": crate::support::attempts(2)})), gate]));
     let tmux = Tmux::new(&project, 80, 60);
     tmux.enter("wave run p x; echo exit-$?").sees("running");
     tmux.enter("reject").enter("too early");
@@ -177,6 +178,7 @@ fn a_gate_is_answered_at_its_prompt_and_not_by_what_was_typed_before() {
     let screen = tmux.sees("Your answer [approve/send back/reject/later]");
     assert_eq!(line_with(&screen, "? ship"), "? ship waiting needs a person");
     assert!(screen.contains("Gate ship: Ship it?"), "{screen}");
+    assert!(screen.contains("which were dropped:\n  │ .husky/hook"), "{screen}");
     assert!(tmux.colors().contains("\x1b[32m+two\\u001b[2J"));
     let screen = tmux.enter("appr").sees("exit-0");
     assert!(screen.contains("later] appr\n") && screen.contains("✓ ship"), "{screen}");

@@ -9,7 +9,7 @@ use wavelock_engine::{Dossier, refuse_as};
 use super::Page;
 use crate::Site;
 use crate::artifact::Artifact;
-use crate::attention::{Attention, EDITED_TEST, incident};
+use crate::attention::{Attention, EDITED_TEST};
 use crate::diff::Diff;
 use crate::routes::Asked;
 use crate::story::Story;
@@ -66,8 +66,9 @@ impl Page for Gate {
 
     fn new(site: &Site, asked: &Asked) -> Result<Self> {
         let (engine, id, mut incidents) = (&site.engine, &asked.run, Vec::new());
-        let (history, story) =
-            Story::read(&engine.journal()?, id, |_, entry| incidents.extend(incident(&entry.event)))?;
+        let (history, story) = Story::read(&engine.journal()?, id, |_, entry| {
+            incidents.extend(wavelock_views::incident(&entry.event))
+        })?;
         let run = &history.run;
         let is_meant = |it: &Dossier| {
             it.question.takes_approval()
