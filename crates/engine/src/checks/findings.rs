@@ -7,7 +7,7 @@ use wavelock_core::evidence::Evidence;
 use wavelock_core::{Commit, Digest, RelPath, StoredArtifact};
 use wavelock_formats::schema::json_in;
 
-use super::marks::{confirmed, legend, mark, without_marks};
+use super::marks::{confirmed, legend, mark, part_without_marks, without_marks};
 use super::{Judged, own_artifact, work_of};
 use crate::attempt::Resolver;
 use crate::text::head;
@@ -65,7 +65,7 @@ impl FindingsCheck {
             format!("{}:{}", self.commit, RelPath::new(&finding.file).unwrap_or_default())
         };
         let files = workshop.plumbing.git.read_files(&findings.iter().map(name).collect::<Vec<_>>())?;
-        let mut sections = vec![without_marks(summary.trim())];
+        let mut sections = vec![part_without_marks(summary.trim())];
         for (finding, file) in findings.iter().zip(files) {
             // A secret was masked in the finding, so it is in the file too.
             let file =
@@ -138,7 +138,7 @@ impl Finding {
             .replace(['⟦', '⟧'], "?")
             .replace(|c: char| c.is_control() && !"\n\t".contains(c), "");
         let code = code.replace('\n', "\n    ");
-        format!("## {heading}\n\n{place}\n\n    {code}\n\n{}", without_marks(self.detail.trim()))
+        format!("## {heading}\n\n{place}\n\n    {code}\n\n{}", part_without_marks(self.detail.trim()))
             .trim_end()
             .into()
     }

@@ -26,6 +26,8 @@ static MARKUP: LazyLock<Regex> =
 /// Code on one line, which neither a table nor an address can take apart.
 static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)(?:^|\s)[(*]*`[^`|\n]+`"));
 
+static FENCED: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^```[\w+#-]*\n(?s:.*?)^```$"));
+
 /// What could pair backticks in another way: one that is left over, or a link that might hold one.
 static DOUBT: LazyLock<Regex> = LazyLock::new(|| pattern(r"`|\]\[|\]\([^()\s\\<]*(?:[(\s\\<]|$)"));
 
@@ -44,7 +46,24 @@ pub(super) fn without_marks(text: &str) -> String {
     if MARK.is_match(&text) {
         text.retain(|c| !"✓✔☑✅√🗸".contains(c));
     }
-    text.split_inclusive("\n\n").map(escaped_around_code).collect()
+    let prose = |text: &str| String::from_iter(text.split_inclusive("\n\n").map(escaped_around_code));
+    let (is_plain, mut result, mut copied) = (has_plain_fences(&text), String::new(), 0);
+    for code in FENCED.find_iter(&text).filter(|_| is_plain) {
+        result.extend([&prose(&text[copied..code.start()]), code.as_str()]);
+        copied = code.end();
+    }
+    result + &prose(&text[copied..])
+}
+
+/// The same for one of several parts of a document, where a fence left open would turn the next part inside out.
+pub(super) fn part_without_marks(text: &str) -> String {
+    let text = without_marks(text);
+    if has_plain_fences(&text) { text } else { text.replace("```", "\\`\\`\\`").replace("~~~", "\\~\\~\\~") }
+}
+
+/// Whether every reader of Markdown pairs the fences as `FENCED` does.
+fn has_plain_fences(text: &str) -> bool {
+    !text.contains("~~~") && text.matches("```").count() == 2 * FENCED.find_iter(text).count()
 }
 
 /// `Vec<u8>` stays as it is, where every reader of Markdown takes it for code.

@@ -137,7 +137,15 @@ fn a_link_counts_in_every_form_and_no_mark_breaks_one() {
 fn html_is_left_as_it_is_only_where_it_is_surely_code() {
     let code = "Use `Vec<u8>` (`a<b`), as [this](s.md) says.";
     assert_eq!(without_marks(code), code);
+    let fenced = "Use:\n```rust\nlet a: Vec<u8>;\n\nlet b = &c;\n```\nor so.";
+    assert_eq!(without_marks(fenced), fenced);
+    let parts = ["```\nleft open", fenced].map(crate::checks::marks::part_without_marks);
+    assert_eq!(parts, ["\\`\\`\\`\nleft open", fenced]);
     for html in [
+        "```\na\n```\n<b>",
+        " ```\n```\n<b>\n```",
+        "~~~\n```\n~~~\n<b>\n```",
+        "```\n ```\n<b>\n```",
         "`a` <b> `c`",
         "`a\nb `<b>`",
         "\\`<b>`",
