@@ -51,6 +51,17 @@ impl Args {
                 }
                 kept.push(id);
                 continue;
+            } else if !many
+                && self.which.run.is_none()
+                && !self.force
+                && matches!(history.run.status(), Some(Status::Failed | Status::Cancelled))
+            {
+                return Err(refuse(
+                    format!(
+                        "the latest run, {id}, can still be resumed, and cleaning it would lose its work"
+                    ),
+                    format!("`wave clean {id}` does so all the same"),
+                ));
             } else if !self.dry_run {
                 engine.clean(&mut history)?;
             }

@@ -1,8 +1,6 @@
 use anyhow::Result;
 use wavelock_core::board::{Dependency, Record, State};
 use wavelock_engine::board::{Act, Order, Selection};
-use wavelock_engine::refuse;
-use wavelock_formats::waves::Lane;
 
 use super::coord::{Content, WhichBoard, broker, list, named};
 use crate::context::Context;
@@ -69,20 +67,9 @@ impl Args {
         let mut board = self.board;
         match self.action {
             Action::Post(post) => {
-                let Post { mut owner_lane, owner_wave, id, closure_condition, .. } = *post;
+                let Post { owner_lane, owner_wave, id, closure_condition, .. } = *post;
                 (board.lane, board.wave) =
                     (post.requester_lane.or(board.lane), post.requester_wave.or(board.wave));
-                if broker(context).is_none() {
-                    let lane =
-                        Lane::open(context.engine()?.root(), board.project.as_deref(), Some(&owner_lane))?;
-                    if lane.waves.is_empty() {
-                        return Err(refuse(
-                            format!("lane `{}` has no waves", lane.name()),
-                            "correct `--owner-lane`",
-                        ));
-                    }
-                    owner_lane = lane.name().into();
-                }
                 let required =
                     post.required || closure_condition.is_some_and(|text| text.contains("required=true"));
                 let dependency =

@@ -162,6 +162,9 @@ fn a_failed_attempt_can_be_inspected_until_it_is_cleaned() {
     project.wave(&["logs", "--errors"]).exits(0).says("it broke").never_says("started");
     assert_eq!(project.artifact("a", "out"), "half\n");
 
+    project.wave(&["clean"]).exits(2).says("can still be resumed");
+    let failed = project.status()["run_id"].as_str().unwrap().to_owned();
+    project.wave(&["clean", &failed, "--dry-run"]).exits(0).says("Would clean 1 run");
     project.wave(&["clean", "--all", "--dry-run"]).exits(0).says("Would clean 2 runs");
     project.wave(&["clean", "--all"]).exits(0).says("Cleaned 2 runs");
     assert_eq!(

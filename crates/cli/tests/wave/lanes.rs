@@ -19,7 +19,10 @@ fn two_lanes_block_and_unblock_each_other() {
     let post = |more: &str| {
         wave(&project, &format!("dep post --requester-lane api --requester-wave 0 --owner-wave 0 {more}"))
     };
-    post("--owner-lane mian --summary Typo").exits(2).says("has no waves");
+    post("--owner-lane mian --summary Typo").exits(2).says("has no wave 0");
+    wave(&project, "dep post --lane api --wave 0 --owner-lane main --owner-wave 7 --summary Typo")
+        .exits(2)
+        .says("has no wave 7");
     post("--owner-lane main --summary 'If you like'").exits(0);
 
     project.wave(&["launch"]).exits(43).says("dependency-open").says("wave dep resolve --id the-api");

@@ -67,6 +67,7 @@ pub fn relay(address: &str, order: &Order) -> Result<Vec<Record>> {
 /// All that it takes to open a run's board, which most runs never do.
 #[derive(Clone)]
 struct Key {
+    root: PathBuf,
     state: PathBuf,
     run: String,
     plan: Arc<Plan>,
@@ -76,6 +77,7 @@ struct Key {
 impl Key {
     fn of(Workshop { repo, run, plan, broker, .. }: &Workshop) -> Self {
         Self {
+            root: repo.root.clone(),
             state: repo.common_dir.join("wave"),
             run: run.clone(),
             plan: plan.clone(),
@@ -87,7 +89,7 @@ impl Key {
         let (charter, broker) = (self.plan.board.clone(), self.broker.clone());
         let mask = Box::new(move |text: &str| broker.secrets.mask_text(text));
         let name = charter.name(&self.plan.name, &self.run).into();
-        Ok(Board { connection: journal::connect(&self.state)?, mask, name, charter })
+        Ok(Board { connection: journal::connect(&self.state)?, mask, root: self.root.clone(), name, charter })
     }
 }
 

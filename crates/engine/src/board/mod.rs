@@ -27,6 +27,8 @@ pub struct Board {
     connection: Connection,
     /// Masks secrets.
     mask: Box<dyn Fn(&str) -> String + Send>,
+    /// The user's checkout, which has the lanes.
+    root: std::path::PathBuf,
     name: String,
     charter: Charter,
 }
@@ -38,6 +40,7 @@ impl Engine {
         Ok(Board {
             connection,
             mask: Box::new(move |text| secrets.mask_text(text)),
+            root: self.repo.root.clone(),
             name: name.into(),
             charter,
         })

@@ -5,6 +5,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 use wavelock_core::StepKey;
 use wavelock_core::board::{Charter, Dependency, Kind, Record, Response, Source, State};
+use wavelock_formats::waves::Lane;
 
 use super::Board;
 use crate::journal::posts::{self, List};
@@ -337,7 +338,15 @@ impl Board {
     }
 
     fn dependency(&self, asked: Dependency) -> Result<Dependency> {
-        let owner_lane = self.name_like("the lane", &asked.owner_lane)?.to_lowercase();
+        let lane = self.name_like("the lane", &asked.owner_lane)?;
+        let lane = Lane::open(&self.root, self.charter.project.as_deref(), Some(&lane))?;
+        let owner_lane = lane.name().to_string();
+        if !lane.waves.contains_key(&asked.owner_wave) {
+            return Err(refuse(
+                format!("lane `{owner_lane}` has no wave {}", asked.owner_wave),
+                "correct `--owner-lane` or `--owner-wave`, or ask a person with `wave feedback ask`",
+            ));
+        }
         let owner_board = Charter::board_of(self.charter.project.as_deref(), &owner_lane, asked.owner_wave);
         if owner_board == self.name {
             return Err(refuse(
