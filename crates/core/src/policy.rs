@@ -125,6 +125,7 @@ pub enum Breach {
     LinkLeavesProject,
     InsideSubmodule,
     Secret,
+    BadName,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -146,6 +147,7 @@ impl Violation {
             Breach::Secret => {
                 format!("if it is a reviewed fixture, add `{path}` to `runtime.secrets.allowed_files`")
             }
+            Breach::BadName => format!("no checkout can hold `{path}`, so it needs another name"),
             Breach::Denied => format!("to allow it, remove the `deny` rule that covers `{path}`"),
             Breach::Protected | Breach::Filtered | Breach::LinkLeavesProject | Breach::InsideSubmodule => {
                 format!("no step may make this change; if you want it, edit `{path}` yourself")
@@ -163,10 +165,20 @@ impl fmt::Display for Violation {
             Breach::Filtered => "is stored through a git filter, such as git-crypt, which steps cannot use",
             Breach::LinkLeavesProject => "is a link that leads out of the project",
             Breach::InsideSubmodule => "is inside a submodule",
+            Breach::BadName => "is a name that git cannot check out; give it another name",
             Breach::Secret => "adds a secret; read it from the environment instead",
         };
         write!(f, "`{}` {reason}", self.path)
     }
+}
+
+/// As a disk that ignores case compares names. It takes `ſ` for `s` too, which lower case alone would not.
+fn folded(text: &str) -> String {
+    text.chars()
+        .flat_map(char::to_lowercase)
+        .flat_map(char::to_uppercase)
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 /// The diff test: decides whether a step may change a path.
@@ -194,10 +206,10 @@ impl WriteRules {
         // Refusals ignore letter case, because the result may be checked out where the disk does too.
         // Both sides are put in lower case, since a glob that ignores case takes far longer to compile.
         Ok(Self {
-            protected: set(protected.iter().map(Pattern::as_str).map(str::to_ascii_lowercase))?,
-            above_protected: set(above.map(str::to_ascii_lowercase))?,
+            protected: set(protected.iter().map(Pattern::as_str).map(folded))?,
+            above_protected: set(above.map(folded))?,
             lifted: set(policy.lifted.iter().map(Pattern::as_str))?,
-            denied: set(policy.deny_write.iter().map(Pattern::as_str).map(str::to_ascii_lowercase))?,
+            denied: set(policy.deny_write.iter().map(Pattern::as_str).map(folded))?,
             allowed: set(policy.write.iter().map(Pattern::as_str))?,
             artifacts,
             package_files: Vec::new(),
@@ -211,7 +223,7 @@ impl WriteRules {
 
     /// Judges a change to one file, given under each name it has: a mount gives it a second one.
     pub fn judge(&self, names: &[&Path]) -> Option<Breach> {
-        let lowered: Vec<_> = names.iter().map(|name| name.as_os_str().to_ascii_lowercase()).collect();
+        let lowered: Vec<_> = names.iter().map(|name| folded(&name.to_string_lossy())).collect();
         let lowered: Vec<_> = lowered.iter().map(Path::new).collect();
         let (covers, refuses) = (|set| covers(set, names), |set| covers(set, &lowered));
         let follows_manifest = |name: &&Path| {
@@ -276,7 +288,14 @@ mod tests {
 
     #[test]
     fn protection_holds_in_any_case_and_against_a_link_above() {
-        for path in ["wave.yaml", "WAVE.yaml", ".github/workflows/ci.yml", ".github"] {
+        for path in [
+            "wave.yaml",
+            "WAVE.yaml",
+            ".github/workflows/ci.yml",
+            ".github",
+            ".github/workflowſ/ci.yml",
+            ".github/wor\u{212a}\u{fb02}ows/ci.yml",
+        ] {
             assert_eq!(judge(&["**"], &[], path), Some(Breach::Protected), "{path}");
         }
         assert_eq!(judge(&["**"], &[], ".github/FUNDING.yml"), None);

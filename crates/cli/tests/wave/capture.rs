@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{agent, only, project, seen_inside};
+use crate::support::{agent, only, out, project, seen_inside};
 use crate::workspaces::in_each_setting;
 
 #[test]
@@ -73,13 +73,15 @@ fn an_agents_commits_are_kept_and_the_rest_is_committed_on_top() {
 }
 
 #[test]
-fn commits_that_hide_a_refused_change_or_rewrite_history_are_not_kept() {
+fn commits_that_hide_a_refused_change_rewrite_history_or_name_another_are_not_kept() {
     let project = project();
     let hide = "mkdir .husky; echo x > .husky/hook; git add -A; git commit -qm Plant; git rm -rq .husky; echo two > notes.txt; git commit -qam Hide";
     for code in [
         hide,
         "echo two > notes.txt; git commit -qa --amend -m Rewritten",
         "echo two > notes.txt; rm -rf .git/*",
+        "echo two > notes.txt; git commit -qam Forged --author 'Other <other@example.invalid>'",
+        "echo two > notes.txt; GIT_COMMITTER_NAME=Other git commit -qam Forged",
     ] {
         project.pipeline(only(code)).run().exits(0);
         assert_eq!(
@@ -135,4 +137,36 @@ fn a_reused_checkout_follows_new_attributes() {
     assert_eq!(seen_inside(&project, "cat notes.txt"), "one\n");
     project.write(".gitattributes", "*.txt eol=crlf\n");
     assert_eq!(seen_inside(&project, "cat notes.txt"), "one\r\n");
+}
+
+#[test]
+fn work_that_is_left_behind_is_named() {
+    let project = project();
+    let aside = "git switch -qc side; touch a; git add a; git commit -qm A; git switch -q -";
+    project.pipeline(only(&format!("{aside}; git merge -q side"))).run().exits(0).never_says("not kept");
+    let code = format!("{}; echo two > notes.txt; git stash -q", aside.replace("-qm A", "-qm B"));
+    project.pipeline(only(&code)).run().exits(0).says("not kept: `side`, `stash`");
+
+    let mounts = [("notes.txt", "/notes"), (".wave/pipelines", "/deep/er")];
+    let mounts = mounts.map(|(source, target)| json!({"source": source, "target": target}));
+    let keys = json!({"workspace": {"mount": mounts}, "output_artifacts": out("report.md")});
+    let run = |code| project.pipeline(json!([agent("a", code, keys.clone())])).run().exits(0);
+    run("echo two > notes; touch report.md; mkdir -p .wave/output; touch .wave/output/x")
+        .never_says("not kept");
+    run("touch deep/astray").says("not kept: `deep/astray`");
+}
+
+#[test]
+fn no_extended_attribute_passes_from_one_step_to_the_next() {
+    let project = project();
+    let python = |code| format!("python3 -c 'import os, sys; {code}' . lib .wave/output .wave/output/a");
+    let set = python(r#"[os.setxattr(path, "user.note", b"x") for path in sys.argv[1:]]"#);
+    let get =
+        python(r#"sys.exit([path for path in sys.argv[1:] if "user.note" in os.listxattr(path)] or 0)"#);
+    project.write("lib/a", "").pipeline(json!([
+        {"id": "a", "script": "touch .wave/output/a"},
+        {"id": "b", "dependencies": ["a"], "script": set},
+        {"id": "c", "dependencies": ["b"], "script": get},
+    ]));
+    project.run().exits(0);
 }

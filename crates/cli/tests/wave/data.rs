@@ -144,3 +144,18 @@ fn a_validation_list_is_checked_like_contracts() {
     project.pipeline(step("echo '{}' > x.json")).run().exits(1).says("does not fit its schema");
     project.pipeline(step("echo '[]' > x.json")).run().exits(0);
 }
+
+#[test]
+fn a_list_of_files_that_cannot_be_read_does_not_mount_them_all() {
+    let project = project();
+    let run = |subset: &str| {
+        let mount = json!({"source": "./", "target": "/project", "subset_from": subset});
+        let keys = json!({"dependencies": ["list"], "workspace": {"mount": [mount]}});
+        let list = giving("list", json!({"files": ["notes.txt"], "one": "notes.txt"}));
+        project.pipeline(json!([list, command("look", "cat project/notes.txt", keys)])).run()
+    };
+    run("list.out.files").exits(0);
+    run("list.out.paths").exits(1).says("nothing at `/paths`");
+    run("list.out.one").exits(1).says("not a JSON array");
+    run("lsit.out.files").exits(2).says("did you mean `list`?");
+}

@@ -127,3 +127,48 @@ fn the_real_claude_reviews_with_a_fresh_context_and_no_right_to_write() {
     assert!(last.body.contains("+two") && !last.body.contains("private musing"));
     assert_eq!(project.changed(), ["notes.txt"]);
 }
+
+#[test]
+fn a_reviewer_sees_no_more_of_the_project_than_the_step_did() {
+    let project = project();
+    project.write("src/a", "one\n");
+    let reviewing = format!(
+        "grep -q two code/a && ! cat notes.txt && ! git show main:notes.txt && {}",
+        verdict("pass", "confined")
+    );
+    let keys = json!({
+        "workspace": {"mount": [{"source": "src", "target": "/code"}]},
+        "review": {"persona": "reviewer", "criteria": format!("$ {reviewing}")},
+    });
+    project.pipeline(json!([agent("make", "echo two > code/a", keys)])).run().exits(0).says("confined");
+}
+
+#[test]
+fn what_an_agent_mends_in_a_merge_is_counted_and_reviewed() {
+    let project = project();
+    project.write("test_it.py", "def test_one(): pass\n");
+    let reviewing = format!(
+        "if grep -q '^> +hack' $PROMPT; then {}; else {}; fi",
+        verdict("fail", "a hack"),
+        verdict("pass", "good")
+    );
+    let keys = json!({
+        "handover": {"contract": {"type": "test_diff"}},
+        "review": {"persona": "reviewer", "criteria": format!("$ {reviewing}")},
+    });
+    let other = |code: &str| json!({"id": "b", "script": code});
+    let make = agent("a", "echo a > both", keys);
+    project.pipeline(json!([make, other("touch apart")])).run().exits(0);
+    assert_eq!(kinds_checked(&project), ["test_diff", "review"], "git's own merge needs neither");
+
+    // The mender's prompt is the request.
+    project.pipeline(json!([make, other("echo b > both")]));
+    let mended = |code: &str| project.wave(&["run", "p", &format!("$ {code}")]);
+    mended("echo ab > both").exits(0);
+    assert_eq!(kinds_checked(&project), ["test_diff", "review", "test_diff", "review"]);
+    mended("echo ab > both; rm test_it.py").exits(43).says("Put these back");
+    mended("echo hack > both").exits(43).says("a hack");
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    project.replays();
+}

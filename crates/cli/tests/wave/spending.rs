@@ -91,7 +91,7 @@ fn the_days_limit_is_shared_by_runs_and_by_projects() {
 #[test]
 fn a_steps_money_covers_all_its_attempts_and_its_turns_each_one() {
     let (project, model) = with_dear_model();
-    project.write("wave.yaml", "runtime: {budget: {run: {usd: 500}, day: {usd: 500}}}");
+    project.write("wave.yaml", "runtime: {budget: {run: {usd: 500}, day: {usd: 100}}}");
     project
         .pipeline(calling(9, json!({"budget": {"turns": 2}, "retry": attempts(2)})))
         .run()
@@ -185,4 +185,35 @@ fn an_account_without_credit_waits_for_a_person_and_nothing_is_dropped_in_silenc
     project.run().exits(43).says("credit balance is too low").says("`other` is outside");
     project.wave(&["resume"]).exits(0);
     assert!(project.result("notes.txt").contains("`other` is outside"));
+}
+
+#[test]
+fn only_the_user_can_raise_the_days_limit() {
+    let (project, model) = with_dear_model();
+    let run = |day: u32| {
+        project.write(
+            "wave.yaml",
+            &json!({"runtime": {"budget": {"run": {"usd": 500}, "day": {"usd": day}}}}).to_string(),
+        );
+        project.pipeline(calling(20, json!({}))).run()
+    };
+    run(120).exits(2).says("wave allow budget:day");
+    project.wave(&["run", "p", "--mock"]).exits(0);
+    project.wave(&["allow", "budget:day"]).exits(0).says("$120.00");
+    run(120).exits(43).says("$120.00 a day");
+    run(130).exits(2).says("wave allow budget:day");
+
+    // A limit that takes no consent does not lift the one on all projects.
+    run(90).exits(43);
+    let elsewhere = "git clone -q . ~/second; cd ~/second; wave run p -q > /dev/null || echo $?";
+    assert_eq!((project.sh(elsewhere), model.requests().len()), ("43".into(), 12));
+}
+
+#[test]
+fn the_record_names_the_model_that_was_called() {
+    let (project, _model) = with_dear_model();
+    let code = format!("touch new; {}", call_model(json!({"model": "dear"})));
+    project.pipeline(json!([agent("a", &code, json!({"model": "haiku"}))])).run().exits(0);
+    let record = project.sh(&format!("git grep -h -e 'called:' {} -- .wave/records", project.branch()));
+    assert_eq!(record, "- called: a: dear");
 }

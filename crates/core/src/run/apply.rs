@@ -78,7 +78,8 @@ impl Run {
         }
         match (event, &node.phase) {
             (Event::Activity { activity: Activity::Remote(dispatch), .. }, _) => node.note_dispatch(dispatch),
-            (Event::Activity { activity: Activity::ModelCall { usage, .. }, .. }, _) => {
+            (Event::Activity { activity: Activity::ModelCall { model, status, usage }, .. }, _) => {
+                node.models.extend((*status == 200).then(|| model.clone()));
                 node.usage += *usage;
                 node.metered += *usage;
             }
@@ -270,6 +271,10 @@ impl Run {
         // Its work is no longer the earlier run's, so what was built on that cannot be taken over either.
         node.carried_from = None;
         let is_pass = node.step.action == Action::Pass;
+        if node.is_merge() && !is_pass && node.mended_from.is_none() {
+            node.mended_from = Some(from.commit.clone());
+            std::sync::Arc::make_mut(&mut node.step).checks.append(&mut node.mending_checks);
+        }
         let inherited = node.failure.clone().filter(|_| node.step.checks.is_empty());
         // They were given for work that is now being changed.
         if !std::mem::take(&mut node.approvals).is_empty() {

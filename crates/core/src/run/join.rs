@@ -59,13 +59,14 @@ impl Run {
             waiting.awaited().iter().chain(&waiting.before).chain(&waiting.sent_back_by).copied().collect();
         earlier.extend(&waiting.seat.builds_on);
         earlier.dedup();
-        let mut step = self.merge_step(&at.key, &earlier, onto, parts, is_final);
+        let (mut step, mending_checks) = self.merge_step(&at.key, &earlier, onto, parts, is_final);
         // One part is unfinished, and its own step will be checked on the whole.
         step.checks.retain(|_| is_final || waiting.seat.began.is_none());
         let node = Node {
             visit: at.visit,
             merge: Some((onto.clone(), parts.to_vec())),
             is_final,
+            mending_checks,
             parent: waiting.parent,
             before: earlier,
             ..Node::new(at.key.clone(), Arc::new(step), Vec::new())
@@ -79,6 +80,7 @@ impl Run {
         index
     }
 
+    /// With the checks that are due only if an agent mends it.
     fn merge_step(
         &self,
         key: &StepKey,
@@ -86,7 +88,7 @@ impl Run {
         onto: &Work,
         parts: &[Work],
         is_final: bool,
-    ) -> Step {
+    ) -> (Step, Vec<Check>) {
         let moved = parts.iter().any(|part| part.line.origin != onto.line.origin);
         let in_every_part =
             |work: &Work| !moved && parts.iter().all(|part| self.contains(&part.commit, &work.commit));
@@ -146,7 +148,8 @@ impl Run {
         let checked = merged.iter().rev().find(|node| !node.step.checks.is_empty());
         let Some((maker, agent)) = mender else {
             let policy = checked.map(|node| node.step.policy.clone()).unwrap_or_default();
-            return Step { checks, inputs, policy, retry: retry(1), ..Step::new(&key.step, Action::Pass) };
+            let step = Step { checks, inputs, policy, retry: retry(1), ..Step::new(&key.step, Action::Pass) };
+            return (step, Vec::new());
         };
         let task = match parts {
             [_] if is_final => {
@@ -158,7 +161,7 @@ impl Run {
         };
         let prompt =
             Template(vec![Part::Text(format!("{task} The request was:\n\n")), Part::Value(Value::Input)]);
-        Step {
+        let step = Step {
             checks,
             inputs,
             retry: retry(2),
@@ -166,7 +169,8 @@ impl Run {
             policy: maker.policy.clone(),
             timeout: maker.timeout,
             ..Step::new(&key.step, Action::Agent(Agent { prompt, thread: None, ..agent.clone() }))
-        }
+        };
+        (step, mending_checks(merged.iter().filter(changed).map(|node| &*node.step).collect()))
     }
 
     /// Adds a node for each result branch. Work on no named branch joins the last named one.
@@ -210,6 +214,26 @@ impl Run {
             self.add_node(node);
         }
     }
+}
+
+/// Mending is no way round the steps' counts of tests, nor round the reviews of the last one that had any.
+fn mending_checks(steps: Vec<&Step>) -> Vec<Check> {
+    let reviewed = steps.iter().rfind(|step| step.reviews().next().is_some()).into_iter();
+    let reviews =
+        reviewed.flat_map(|step| &step.checks).filter(|check| matches!(check.kind, CheckKind::Review(_)));
+    let counts = steps
+        .iter()
+        .flat_map(|step| &step.checks)
+        .filter(|check| matches!(check.kind, CheckKind::TestCount(_)));
+    let mut checks = Vec::new();
+    for Check { kind, on_failure } in counts.chain(reviews) {
+        let check = Check { kind: kind.clone(), on_failure: OnCheckFailure::Fail };
+        if !matches!(on_failure, OnCheckFailure::Warn | OnCheckFailure::SkipRest) && !checks.contains(&check)
+        {
+            checks.push(check);
+        }
+    }
+    checks
 }
 
 /// Tests that were meant to fail are not expected to later on.

@@ -6,9 +6,9 @@ use crate::approval::{Answer, Approval, Hold, HoldKind, Question, Witness};
 use crate::budget::Usage;
 use crate::event::{Outcome, Verdict};
 use crate::evidence::Evidence;
-use crate::plan::{Action, Executor, Expansion, Item, Routine, Step};
+use crate::plan::{Action, Check, Executor, Expansion, Item, Routine, Step};
 use crate::remote::{Errand, Worker};
-use crate::{AttemptKey, Failure, Files, Line, Output, StepKey, Work};
+use crate::{AttemptKey, Commit, Failure, Files, Line, Output, StepKey, Work};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
@@ -70,7 +70,13 @@ pub struct Node {
     pub(super) waits: u32,
     /// For a merge: the files that must end up without conflict markers.
     pub conflicts: Vec<String>,
+    /// For a merge: the commit that an agent was given to mend.
+    pub mended_from: Option<Commit>,
+    /// For a merge: checks that it gains once an agent works on it.
+    pub(super) mending_checks: Vec<Check>,
     pub usage: Usage,
+    /// Those that answered its calls, in any visit.
+    pub models: BTreeSet<String>,
     /// Why the latest attempt was put off, if it was: a rate limit or a budget.
     pub setback: Option<Failure>,
     /// The part of `usage` that the broker has reported for the attempt under way.
@@ -146,7 +152,10 @@ impl Node {
             postponed: None,
             waits: 0,
             conflicts: Vec::new(),
+            mended_from: None,
+            mending_checks: Vec::new(),
             usage: Usage::default(),
+            models: BTreeSet::new(),
             setback: None,
             metered: Usage::default(),
             fallbacks: 0,
@@ -303,6 +312,7 @@ impl Node {
             check_holds: std::mem::take(&mut self.check_holds),
             output_time: self.output_time,
             usage: self.usage,
+            models: std::mem::take(&mut self.models),
             repeats: std::mem::take(&mut self.repeats),
             answer: self.answer.take(),
             line: self.line.take(),

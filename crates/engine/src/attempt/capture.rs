@@ -17,6 +17,7 @@ use super::spec::Attempt;
 use crate::dependencies::package_files;
 use crate::forge::Footing;
 use crate::repo::agent_commits::{self, Quarantine};
+use crate::repo::objects::can_check_out;
 use crate::repo::plumbing::Filter;
 use crate::repo::tree::{Edits, SUBMODULE};
 use crate::scratch::Scratch;
@@ -190,6 +191,11 @@ impl Capture<'_> {
             return Some(Breach::InsideSubmodule);
         }
         self.judge_name(path, rules).or_else(|| match kind {
+            ChangeKind::Added | ChangeKind::Touched
+                if !can_check_out(path, self.root().join(path).is_symlink()) =>
+            {
+                Some(Breach::BadName)
+            }
             ChangeKind::Added | ChangeKind::Touched if is_bad_link() => Some(Breach::LinkLeavesProject),
             _ => None,
         })

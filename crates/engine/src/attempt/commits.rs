@@ -43,6 +43,15 @@ impl Commits<'_> {
     ) -> Result<BTreeSet<PathBuf>> {
         let Self { workshop: Workshop { plumbing, broker, .. }, attempt, root } = *self;
         let edits = held.edits(&attempt.setting.work.commit, tip)?;
+        let ident = plumbing.git.run(["var", "GIT_AUTHOR_IDENT"]).text()?;
+        let range = format!("{}..{tip}", attempt.setting.work.commit);
+        let people = held.git.run(["log", "--format=%an <%ae>%n%cn <%ce>", &range]).text()?;
+        // Git trims punctuation from the ends of a name.
+        let plain = |person: &str| person.replace(['.', ',', ':', ';', '"', '\'', '\\', ' '], "");
+        ensure!(
+            people.lines().all(|person| plain(&ident).starts_with(&plain(person))),
+            "each must have the author and committer that git had at the start; use `git commit --amend --reset-author`"
+        );
         let filtered = plumbing.filtered(root, edits.iter().map(|(path, _)| path.as_path()))?;
         for (path, entry) in &edits {
             let mut asking = attempt.artifacts.iter().filter(|artifact| artifact.commit);

@@ -6,7 +6,9 @@ mod capture;
 mod chamber;
 mod commits;
 mod holds;
+mod leavings;
 mod log;
+mod mounts;
 mod process;
 mod prompt;
 mod resolver;
@@ -114,6 +116,7 @@ pub(crate) fn run(
     let mut gather = || -> Result<Option<Failure>> {
         let (work, violations, mut holds) = capture::capture(workshop, attempt, &mut chamber, &footing)?;
         holds.extend(queued.iter().cloned());
+        leavings::report(workshop, attempt, &chamber, &reporter);
         if work.commit != attempt.setting.work.commit {
             workshop.repo.pin(&workshop.run, &work.commit)?;
         }

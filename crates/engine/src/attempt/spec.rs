@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 use wavelock_core::forge::Rights;
 use wavelock_core::kit::Kit;
-use wavelock_core::plan::{Action, CheckKind, Executor, Review, Runtime, Subject, Workspace};
+use wavelock_core::plan::{Action, CheckKind, Executor, Review, Runtime, Subject};
 use wavelock_core::{AttemptKey, Cause, Destination, Files, Node, Output, Pattern, Policy, RelPath, Work};
 
 use super::prompt;
@@ -215,17 +215,7 @@ impl Attempt {
         let Resolver { run, node, workshop } = resolver;
         let step = &node.step;
         let mut setting = Setting::new(resolver, from, step.timeout)?;
-        if let Workspace::Mounts(mounts) = &step.workspace {
-            for mount in mounts {
-                let source = resolver.path(&mount.source)?;
-                setting.mounts.push(PlacedMount {
-                    source,
-                    only: mount.only.as_ref().and_then(|list| listed_files(&resolver.value(list).ok()?)),
-                    target: mount.target.clone(),
-                    writable: mount.writable,
-                });
-            }
-        }
+        setting.mounts = resolver.mounts()?;
 
         let schema_of = |wanted: &Subject| {
             step.checks.iter().find_map(|check| match &check.kind {
@@ -307,13 +297,6 @@ impl Attempt {
             keeps_speech: step.checks.iter().any(|check| matches!(check.kind, CheckKind::Claims(_))),
         })
     }
-}
-
-/// A path that leaves the project is dropped.
-fn listed_files(json: &str) -> Option<Vec<RelPath>> {
-    let listed: Vec<serde_json::Value> =
-        serde_json::from_str(wavelock_formats::schema::json_in(json)?).ok()?;
-    Some(listed.iter().filter_map(|path| RelPath::new(path.as_str()?).ok()).collect())
 }
 
 fn allowance(

@@ -197,7 +197,7 @@ fn own_artifact<'a>(resolver: &Resolver<'a>, name: &str) -> Result<&'a StoredArt
 fn start_of(node: &Node) -> Result<Commit> {
     let origin = &work_of(node)?.line.origin;
     let input = node.input.as_ref().filter(|input| node.visit == 1 && input.line.origin == *origin);
-    Ok(input.map_or(origin, |input| &input.commit).clone())
+    Ok(node.mended_from.as_ref().or(input.map(|input| &input.commit)).unwrap_or(origin).clone())
 }
 
 /// What an agent must know to meet a check.

@@ -42,6 +42,7 @@ pub(super) fn compose(
         .add_all("left-out", &run.plan().left_out)
         .add_all("carried", carried)
         .add_all("agent", run.steps().flat_map(agents))
+        .add_all("called", run.steps().filter_map(called).map(|text| secrets.mask_text(&text)))
         .add("sandbox", &start.sandbox);
     let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
     for (key, text) in of_steps {
@@ -105,6 +106,12 @@ fn agents(node: &Node) -> impl Iterator<Item = String> {
     let planned = planned.and_then(|agent| Some((agent, agent.executors.first()?)));
     let both = planned.into_iter().chain(node.step.agent().zip(node.executor())).filter(move |_| has_worked);
     both.map(|(agent, executor)| format!("{}: {} on {}", node.key, agent.persona, model(executor)))
+}
+
+/// The models that the broker saw answer the step's agent and its reviewers.
+fn called(node: &Node) -> Option<String> {
+    let models = Vec::from_iter(node.models.iter().map(String::as_str)).join(", ");
+    (!models.is_empty()).then(|| format!("{}: {}", node.key, crate::text::head(&models, 500)))
 }
 
 fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {

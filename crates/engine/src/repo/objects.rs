@@ -32,7 +32,7 @@ impl Objects {
     pub(crate) fn edit(&self, base: &str, edits: &Edits) -> Result<String> {
         for (path, entry) in edits {
             ensure!(
-                entry.as_ref().is_none_or(|entry| can_check_out(path, entry)),
+                entry.as_ref().is_none_or(|entry| can_check_out(path, entry.mode == LINK)),
                 "git cannot hold {path:?}; give it another name"
             );
         }
@@ -92,10 +92,10 @@ impl Objects {
 }
 
 /// Git checks out nothing that Windows would take for `.git`, and no link as `.gitmodules`.
-fn can_check_out(path: &Path, entry: &Entry) -> bool {
+pub(crate) fn can_check_out(path: &Path, is_link: bool) -> bool {
     let path = path.to_string_lossy().to_ascii_lowercase();
     let mut names = path
         .split(['/', '\\'])
         .map(|name| name.split(':').next().unwrap_or(name).trim_end_matches(['.', ' ']));
-    !names.any(|name| matches!(name, ".git" | "git~1") || name == ".gitmodules" && entry.mode == LINK)
+    !names.any(|name| matches!(name, ".git" | "git~1") || name == ".gitmodules" && is_link)
 }

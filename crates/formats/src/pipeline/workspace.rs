@@ -7,6 +7,7 @@ use super::compiler::Compiler;
 use super::templates::{Field, Scope};
 use crate::diagnostics::Diagnostic;
 use crate::files::relative;
+use crate::suggestion::is_one_edit_from;
 use crate::yaml::Node;
 
 impl Compiler<'_> {
@@ -53,12 +54,24 @@ impl Compiler<'_> {
         if source.as_literal().is_some() {
             self.errors.keep(self.files.require(&sample, at));
         }
+        self.refuse_misspelled_lister(node.get("subset_from"), scope);
         Some(Mount {
             source,
             only: self.dotted_artifact(node.get("subset_from"), scope),
             target: target?,
             writable: node.get("mode").text() != Some("readonly"),
         })
+    }
+
+    /// An unknown step may be a caller's. With no such caller everything is mounted, which a slip must not cause.
+    fn refuse_misspelled_lister(&mut self, subset: &Node, scope: &Scope) {
+        let (graph, id) = (self.graph, subset.text().and_then(|text| text.split('.').next()));
+        let Some(id) = id.filter(|id| graph.find(id).is_none()) else { return };
+        let mut earlier = (0..graph.steps.len()).filter(|step| graph.is_ancestor(*step, scope.step));
+        if let Some(meant) = earlier.find(|step| is_one_edit_from(id, graph.steps[*step].id)) {
+            let suggestion = format!("did you mean `{}`?", graph.steps[meant].id);
+            self.errors.add(&subset.span, format!("there is no step `{id}`"), suggestion);
+        }
     }
 
     fn mount_target(&mut self, node: &Node, scope: &Scope) -> Option<RelPath> {

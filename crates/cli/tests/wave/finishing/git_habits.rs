@@ -103,7 +103,7 @@ fn husky_runs_lint_staged_by_the_rules_that_the_run_started_with() {
 fn signs_every_commit(setup: &str) {
     let project = project();
     project.sh(&format!("{setup}; wave trust add"));
-    let own = "touch a; git add a; git commit -qm 'Mine' -m 'Why' --author 'Agent <agent@example.invalid>'";
+    let own = "touch a; git add a; git commit -qm 'Mine' -m 'Why'";
     project.pipeline(json!([agent("a", own, json!({})), agent("b", "echo b > b", json!({}))]));
     let start = project.git(&["rev-parse", "HEAD"]);
     project.sh("git config commit.gpgsign true; git config user.signingkey ~/missing");
@@ -115,7 +115,7 @@ fn signs_every_commit(setup: &str) {
         project.sh(&format!("git verify-commit $(git rev-list {start}..); git rev-list --count {start}..")),
         "7"
     );
-    assert_eq!(project.git(&["log", "--format=%an: %B", "--", "a"]), "Agent: Mine\n\nWhy");
+    assert_eq!(project.git(&["log", "--format=%an: %B", "--", "a"]), "Test User: Mine\n\nWhy");
     project.wave(&["verify", &start]).exits(0);
     project.wave(&["verify", "--run"]).exits(0);
     project.wave(&["why", "b:1"]).exits(0).says("the request");

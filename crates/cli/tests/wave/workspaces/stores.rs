@@ -156,7 +156,12 @@ fn no_pointer_is_pushed_without_its_content() {
 fn a_name_that_git_would_not_check_out_is_not_committed() {
     let project = project();
     for code in ["mkdir GIT~1; echo x > GIT~1/config", "ln -s notes.txt .gitmodules"] {
-        project.pipeline(only(code)).run().exits(1).says("give it another name");
+        project
+            .pipeline(only(&format!("{code}; echo two > notes.txt")))
+            .run()
+            .exits(1)
+            .says("give it another name");
+        project.wave(&["diff"]).exits(0).says("+two");
     }
     project.pipeline(only("echo x > git~2; : > .gitmodules")).run().exits(0);
 }
