@@ -9,6 +9,7 @@ use crate::support::{agent, attempts, call_model, only, project, unique_nap};
 fn with_dear_model() -> (Project, MockModel) {
     let (mut project, model) = (project(), MockModel::start(|_| Reply::Text("Hello.".into())));
     project.use_model(&model);
+    project.make_it_noon();
     project.write_at(
         &project.outside("home/.config/wavelock/config.yaml"),
         "prices: {dear: {input: 100000, output: 0}}",
@@ -118,11 +119,13 @@ fn a_runs_turns_and_minutes_park_it_in_the_middle_of_a_step() {
         .says("--budget 2turns");
     assert_eq!(model.requests().len(), 1);
 
+    let go = project.outside("bin/go");
     project
         .write("wave.yaml", "runtime: {budget: {run: {minutes: 0.01}}}")
-        .pipeline(only(&format!("test -e began || {{ touch began; sleep {nap}; }}")));
+        .pipeline(only(&format!("test -e {} || sleep {nap}", go.display())));
     project.run().exits(43).says("0.01 minutes for the run");
     assert!(!is_running(&nap));
+    project.write_at(&go, "");
     project.wave(&["resume", "--budget", "5min"]).exits(0);
 }
 
@@ -157,12 +160,12 @@ fn a_rate_limit_moves_a_step_to_its_fallback_at_once() {
 fn a_silent_agent_is_stopped_and_a_talking_one_is_not() {
     let (project, nap) = (project(), unique_nap());
     project
-        .write("wave.yaml", "runtime: {stall_timeout: 2s}")
+        .write("wave.yaml", "runtime: {stall_timeout: 5s}")
         .pipeline(only(&format!("sleep {nap}")))
         .run()
         .exits(1)
         .says("stalled");
-    project.pipeline(only("for n in $(seq 25); do echo working; sleep 0.1; done")).run().exits(0);
+    project.pipeline(only("for n in $(seq 60); do echo working; sleep 0.1; done")).run().exits(0);
 }
 
 #[test]
