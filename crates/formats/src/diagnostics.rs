@@ -6,10 +6,12 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use serde::Serialize;
 
-use crate::source::Span;
+use crate::source::{Span, pasted};
 
 /// How many bytes of a long line are shown before the fault, and from it on.
 const CONTEXT: usize = 120;
+
+const MAX_SHOWN: usize = 100;
 
 /// The fields are in sorting order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,6 +45,8 @@ impl Diagnostic {
             new.line = Some(number);
             new.column = Some(text[line.start..start].chars().count() + 1);
             new.text = printable(&text[start..end]);
+            // No other advice helps while the text looks right.
+            new.suggestion = pasted::unseen(&new.text).unwrap_or(std::mem::take(&mut new.suggestion));
             new.around = (printable(&text[from..start]), printable(&text[end..to]));
         }
         new
@@ -123,7 +127,9 @@ pub(crate) type Fallible<T> = Result<T, Box<Diagnostic>>;
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n\n"))
+        let more = (self.len() > MAX_SHOWN).then(|| format!("and {} more errors", self.len() - MAX_SHOWN));
+        let shown = self.0.iter().take(MAX_SHOWN).map(Diagnostic::to_string).chain(more);
+        f.write_str(&shown.collect::<Vec<_>>().join("\n\n"))
     }
 }
 

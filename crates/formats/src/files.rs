@@ -105,6 +105,27 @@ impl Files {
     }
 }
 
+/// Whether an optional file is there. One saved under nearly its name is a fault: its limits would not hold.
+pub(crate) fn is_present(path: &Path) -> Fallible<bool> {
+    if !path
+        .symlink_metadata()
+        .is_err_and(|error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+    {
+        return Ok(true);
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_meant = |other: &String| {
+        other.trim().to_lowercase().trim_end_matches(".txt").replace(".yml", ".yaml") == name
+    };
+    let found = path.parent().and_then(|dir| names_in(dir).into_iter().find(is_meant));
+    found.map_or(Ok(false), |found| Err(misnamed(&path.with_file_name(found), &name)))
+}
+
+pub(crate) fn misnamed(path: &Path, name: &str) -> Box<Diagnostic> {
+    let message = format!("`{}` is not read under that name", path.display());
+    Diagnostic::new(&Span::NOWHERE, message, format!("rename it to `{name}`"))
+}
+
 /// Sorted; empty if the directory cannot be listed.
 pub(crate) fn names_in(dir: &Path) -> Vec<String> {
     let entries = fs_err::read_dir(dir).into_iter().flatten().flatten();

@@ -28,4 +28,5 @@ mod yaml;
 pub use diagnostics::Diagnostics;
 pub use pipeline::{Options, PersonaSummary, PipelineSummary, Project, VerifyRules, verify_rules};
 pub use shell::{argument, executed_files, quoted};
+pub use source::decode_text;
 pub use user_config::{Server, UserConfig, user_config};

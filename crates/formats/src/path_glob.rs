@@ -23,7 +23,16 @@ pub(crate) fn pattern(written: &str) -> Option<Pattern> {
 }
 
 /// The error says how to correct it.
+pub(crate) fn check_spelling(written: &str) -> Result<(), String> {
+    crate::source::pasted::check(written)?;
+    if written.split('\\').skip(1).any(|escaped| !escaped.starts_with(['[', ']', '{', '}', '(', ')', ' '])) {
+        return Err("write `/` between directories, not `\\`".into());
+    }
+    Pattern::new(written).map(drop).map_err(|error| format!("correct the path: {}", error.kind()))
+}
+
+/// The same, for a path that must be in the project.
 pub(crate) fn check(written: &str) -> Result<(), String> {
-    Pattern::new(written).map_err(|error| format!("correct the path: {}", error.kind()))?;
+    check_spelling(written)?;
     pattern(written).filter(|_| !written.is_empty()).map(drop).ok_or_else(|| FROM_ROOT.into())
 }

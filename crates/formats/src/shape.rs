@@ -78,7 +78,7 @@ macro_rules! keys {
 pub(crate) use keys;
 
 pub(crate) const NAME_RULE: &str =
-    "use up to 100 letters, digits, `-`, `_` and `.`, not starting with `.` or `-`";
+    "use up to 100 ASCII letters, digits, `-`, `_` and `.`, not starting with `.` or `-`";
 
 pub(crate) const VARIABLE: Shape = Shape::Valid("a variable's name", |name| {
     let is_name = name.starts_with(|c: char| !c.is_ascii_digit())

@@ -1,5 +1,7 @@
 //! The text of a file, and places in it.
 
+pub(crate) mod pasted;
+
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
@@ -8,6 +10,11 @@ use std::sync::{Arc, OnceLock};
 use crate::diagnostics::printable;
 
 const MAX_FILE_MIB: u64 = 16;
+
+/// A file's text as all of a project's are read: without a byte-order mark, and with plain line ends.
+pub fn decode_text(bytes: &[u8]) -> io::Result<String> {
+    Source::decode(bytes, "").map(|source| source.text.clone())
+}
 
 #[derive(Debug)]
 pub(crate) struct Source {
@@ -38,10 +45,13 @@ impl Source {
         if bytes.len() as u64 > MAX_FILE_MIB << 20 {
             return Err(io::Error::other(format!("it is larger than {MAX_FILE_MIB} MiB")));
         }
-        match str::from_utf8(bytes) {
-            Ok(text) if !text.contains('\0') => Ok(Self::new(name, text)),
-            _ => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
+        let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let text = valid.split('\0').next().unwrap_or_default();
+        if text.len() < bytes.len() {
+            let line = text.matches('\n').count() + 1;
+            return Err(io::Error::other(format!("line {line} is not UTF-8 text; save the file as UTF-8")));
         }
+        Ok(Self::new(name, text))
     }
 
     pub(crate) fn span(self: &Arc<Self>, range: Range<usize>) -> Span {
@@ -89,7 +99,12 @@ impl Span {
     /// Steps past the next occurrence of `needle` and gives its place; failing that, what is left.
     pub(crate) fn advance_to(&mut self, needle: &str) -> Self {
         let found = self.source.as_ref().and_then(|source| source.text[self.range.clone()].find(needle));
-        let Some(offset) = found else { return self.clone() };
+        let Some(offset) = found else {
+            // Giving up keeps many misses from each searching all of it.
+            let left = self.clone();
+            self.range.end = self.range.start;
+            return left;
+        };
         let start = self.range.start + offset;
         self.range.start = start + needle.len();
         Self { source: self.source.clone(), range: start..self.range.start }

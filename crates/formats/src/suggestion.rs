@@ -1,6 +1,8 @@
 //! What to offer in place of a name that is not known.
 
 const MAX_LISTED: usize = 12;
+/// Or a large file full of slips would compare each with every name.
+const MAX_COMPARED: usize = 500;
 
 /// The known name that `word` is most likely a slip for.
 pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -8,6 +10,7 @@ pub(crate) fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     let allowed = (word.len() / 3).clamp(1, 3);
     let comparable = known.into_iter().filter(|name| name.len().abs_diff(word.len()) <= allowed);
     let (distance, name) = comparable
+        .take(MAX_COMPARED)
         .map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name))
         .min_by_key(|(distance, _)| *distance)?;
     (distance <= allowed && distance < word.len()).then_some(name)

@@ -1,7 +1,6 @@
 //! The user's own settings, which no project can change.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
 use std::path::Path;
 
 use wavelock_core::budget::{Limit, Scope};
@@ -66,13 +65,12 @@ pub struct Server {
 /// A missing file means the defaults.
 pub fn user_config(path: &Path) -> Result<UserConfig, Diagnostics> {
     let (name, mut errors) = (path.display().to_string(), Diagnostics::default());
-    let file = match Source::read(path, &name) {
-        Ok(source) => FILE.read(&source, &mut errors),
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(UserConfig::default()),
-        Err(error) => {
-            errors.push(&Diagnostic::unreadable(&name, &error));
-            return Err(errors);
-        }
+    let read = || Source::read(path, &name).map_err(|error| Diagnostic::unreadable(&name, &error));
+    let source = crate::files::is_present(path).and_then(|is_there| is_there.then(read).transpose());
+    let file = match errors.keep(source) {
+        Some(Some(source)) => FILE.read(&source, &mut errors),
+        Some(None) => return Ok(UserConfig::default()),
+        None => return Err(errors),
     };
     for (key, _) in file.get("providers").entries() {
         if let Some(name) = key.text().filter(|name| BUILT_IN_PROVIDERS.contains(name)) {

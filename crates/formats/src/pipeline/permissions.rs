@@ -7,7 +7,7 @@ use super::owner::{Owner, Owners, THE_DEFAULT, adopt, explain};
 use super::personas::Persona;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::files::Files;
-use crate::source::Span;
+use crate::source::{Span, pasted};
 use crate::suggestion::closest;
 use crate::yaml::Node;
 use crate::{path_glob, tools};
@@ -26,6 +26,7 @@ impl<'a> Rule<'a> {
     fn parse(written: &'a str, at: &Span, owner: &str) -> Fallible<Self> {
         let fault =
             |suggestion: &str| Diagnostic::new(at, format!("`{written}` is not a tool rule"), suggestion);
+        pasted::check(written).map_err(|cure| fault(&cure))?;
         if written.contains('(') && !written.ends_with(')') {
             return Err(fault("end it with `)`"));
         }
@@ -37,14 +38,17 @@ impl<'a> Rule<'a> {
             return Err(fault("write one rule for each item: `*`, `Tool` or `Tool(ARGUMENT)`"));
         }
         // A misspelled denial would deny nothing.
-        let meant = closest(tool, ["Write", "Edit", "Read", "Bash"]);
+        let mut known = tools::FILE_TOOLS.iter().copied().chain(["WebFetch", "WebSearch", "Task", "Skill"]);
+        let meant = closest(tool, ["Write", "Edit", "Read", "Bash"])
+            .or_else(|| known.find(|name| name.eq_ignore_ascii_case(tool)));
         if let Some(meant) = meant.filter(|meant| *meant != tool && !tool.contains(['*', '?'])) {
             return Err(fault(&format!("did you mean `{meant}`?")));
         }
         let takes_path = tools::FILE_TOOLS.iter().any(|tool| rule.names(tool));
-        if let Some(Err(error)) = argument.filter(|_| takes_path).map(Pattern::new) {
-            return Err(fault(&format!("correct the path: {}", error.kind())));
-        }
+        argument
+            .filter(|_| takes_path)
+            .map_or(Ok(()), path_glob::check_spelling)
+            .map_err(|cure| fault(&cure))?;
         let writers = tools::WRITERS.map(|writer| rule.names(writer));
         Ok(Self { written, writers, argument, source: at.cite(owner) })
     }

@@ -14,7 +14,7 @@ use super::owner::Owner;
 use super::personas::Persona;
 use super::{compiler, executors, keys, limits, permissions, scenes};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
-use crate::files::{Files, files_under, names_in};
+use crate::files::{Files, files_under, is_present, names_in};
 use crate::library;
 use crate::source::{Source, Span};
 use crate::suggestion::closest;
@@ -81,10 +81,12 @@ impl Project {
         let mut files = Files::new(root);
         let mut faults = Diagnostics::default();
         let path = files.on_disk(manifest);
-        let manifest = match path.symlink_metadata().map(|_| faults.keep(files.read_chosen(&path))) {
-            Ok(Some(source)) => keys::MANIFEST.read(&source, &mut faults),
-            Ok(None) => Node::INVALID,
-            Err(_) => ABSENT.clone(),
+        let source =
+            is_present(&path).and_then(|is_there| is_there.then(|| files.read_chosen(&path)).transpose());
+        let manifest = match faults.keep(source) {
+            Some(Some(source)) => keys::MANIFEST.read(&source, &mut faults),
+            Some(None) => ABSENT.clone(),
+            None => Node::INVALID,
         };
         faults.keep(limits::check(&manifest));
         faults.keep(executors::runtime(&manifest, manifest.at("runtime.default_adapter")));
@@ -218,7 +220,8 @@ impl Project {
         let mut found = BTreeMap::new();
         for layout in LAYOUT_DIRS {
             for file in names_in(&self.root.join(layout).join("pipelines")) {
-                if let Some(name) = file.strip_suffix(".yaml").or(file.strip_suffix(".yml")) {
+                let (name, ending) = file.rsplit_once('.').unwrap_or_default();
+                if matches!(&*ending.to_lowercase(), "yaml" | "yml") {
                     found.entry(name.into()).or_insert_with(|| format!("{layout}/pipelines/{file}"));
                 }
             }

@@ -14,6 +14,8 @@ use crate::source::Span;
 use crate::suggestion::is_one_edit_from;
 use crate::yaml::Node;
 
+const MAX_VALUES: usize = 1000;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Field {
     Prompt,
@@ -153,6 +155,14 @@ impl Compiler<'_> {
             is_sound &= part.is_some();
             expanded.places.extend(matches!(part, Some(Part::Value(_))).then_some(at));
             part.into_iter().for_each(|part| expanded.push(part));
+            if let Some(excess) = expanded.places.get(MAX_VALUES) {
+                self.errors.add(
+                    excess,
+                    format!("this text has more than {MAX_VALUES} variables"),
+                    "use fewer",
+                );
+                return None;
+            }
         }
         is_sound.then_some(expanded)
     }
@@ -161,6 +171,13 @@ impl Compiler<'_> {
     fn part(&self, written: &str, at: &Span, field: Field, scope: &Scope) -> Fallible<Option<Part>> {
         let name = written[2..written.len() - 2].trim();
         let is_free_text = matches!(field, Field::Prompt | Field::Script);
+        let is_slip = || {
+            is_one_edit_from(name, "input")
+                || matches!(
+                    self.meaning(&name.to_lowercase(), at, scope),
+                    Ok(Meaning::Text(_) | Meaning::Value(_))
+                )
+        };
         Ok(Some(match self.meaning(name, at, scope)? {
             Meaning::Obscured => return Ok(None),
             Meaning::Text(text) => Part::Text(text),
@@ -183,9 +200,7 @@ impl Compiler<'_> {
                 ));
             }
             // A slip for `input` would run the step without its task.
-            Meaning::Unknown if is_free_text && !is_one_edit_from(name, "input") => {
-                Part::Text(written.into())
-            }
+            Meaning::Unknown if is_free_text && !is_slip() => Part::Text(written.into()),
             Meaning::Unknown => return Err(self.unknown_variable(name, at, scope)),
         }))
     }

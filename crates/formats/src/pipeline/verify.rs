@@ -7,6 +7,7 @@ use super::project::MANIFEST;
 use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::shape::Shape;
 use crate::source::Source;
+use crate::suggestion::closest;
 use crate::yaml::{Data, Node};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +24,14 @@ pub fn verify_rules(manifest_text: &[u8]) -> Result<VerifyRules, Diagnostics> {
     let source =
         Source::decode(manifest_text, MANIFEST).map_err(|error| Diagnostic::unreadable(MANIFEST, &error));
     let Some(source) = errors.keep(source) else { return Err(errors) };
-    let mut verify = Shape::Map(&Shape::Any).read(&source, &mut errors).get("verify").clone();
+    let file = Shape::Map(&Shape::Any).read(&source, &mut errors);
+    for (key, _) in file.entries() {
+        if let Some(word) = key.text().filter(|word| *word != "verify" && closest(word, ["verify"]).is_some())
+        {
+            errors.add(&key.span, format!("unknown key `{word}`"), "did you mean `verify`?");
+        }
+    }
+    let mut verify = file.get("verify").clone();
     keys::VERIFY.check(&mut verify, "`verify`", &mut errors);
     let ids = |list: &Node| list.items().iter().filter_map(Node::text).map(String::from).collect();
     let gates = verify.get("required_gates");

@@ -157,7 +157,8 @@ fn id_of(environment: &Node) -> String {
 
 fn find(files: &mut Files, project: Option<&str>, errors: &mut Diagnostics) -> Option<Arc<Source>> {
     let mut paths = project.map(Some).into_iter().chain([None]).map(Profile::path);
-    let path = paths.find(|path| files.on_disk(path).symlink_metadata().is_ok())?;
+    let path =
+        paths.find(|path| errors.keep(crate::files::is_present(&files.on_disk(path))) == Some(true))?;
     errors.keep(files.read(&path, &Span::NOWHERE))
 }
 

@@ -1,10 +1,13 @@
 //! Finds the faults in a schema, and their lines.
 
+mod keywords;
+
 use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
+use self::keywords::{MAX_REFERENCES, Survey};
 use super::describe;
 use crate::diagnostics::Diagnostics;
 use crate::source::{Source, Span};
@@ -28,12 +31,29 @@ pub(crate) fn check(source: &Arc<Source>, inline: Option<&Span>, errors: &mut Di
             return None;
         }
     };
-    let Err(first) = jsonschema::validator_for(&schema) else { return Some(()) };
+    let mut survey = Survey::default();
+    survey.visit(&schema, "");
+    if survey.references.len() > MAX_REFERENCES {
+        report(&source.whole(), format!("the schema refers to more than {MAX_REFERENCES} parts"), "split it");
+        return None;
+    }
+    let first = jsonschema::validator_for(&schema).err();
+    if first.is_none() && survey.slips.is_empty() {
+        return Some(());
+    }
     // JSON is YAML, and the YAML reader keeps places.
     let tree = yaml::parse(source, &mut Diagnostics::default());
     let whole = source.whole();
     let place =
         |pointer: &str| Some(&follow(&tree, pointer).span).filter(|at| at.source.is_some()).unwrap_or(&whole);
+    for (pointer, meant) in &survey.slips {
+        report(
+            place(pointer),
+            format!("the keyword at {pointer} would be ignored"),
+            &format!("write `{meant}`"),
+        );
+    }
+    let first = first?;
     if matches!(first.kind(), ValidationErrorKind::Referencing(_)) {
         let mut broken = Vec::new();
         broken_references(&tree, &schema, &mut broken);

@@ -55,7 +55,8 @@ const CASE: Shape = keys! {
 };
 
 pub(super) fn read(source: &Arc<Source>, skill: &mut Skill, errors: &mut Diagnostics) {
-    let manifest = MANIFEST.read(source, errors);
+    let (mut manifest, _) = Any.read_json(source, errors);
+    MANIFEST.check(&mut manifest, "the file", errors);
     let text = |node: &Node| node.text().map(printable);
     let texts = |node: &Node| node.items().iter().filter_map(text).collect::<Vec<_>>();
     let id = manifest.get("id");

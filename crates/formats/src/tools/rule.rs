@@ -38,10 +38,9 @@ impl<'a> Rule<'a> {
     /// For any tool but Bash.
     pub(super) fn covers(&self, tool: &str, argument: &str, side: Side) -> bool {
         let Some(pattern) = self.argument else { return true };
-        let known = match pattern.strip_prefix("domain:") {
+        let known = match pattern.to_ascii_lowercase().strip_prefix("domain:") {
             Some(domain) if tool == "WebFetch" => {
-                let domain = domain.trim().trim_end_matches('.').to_ascii_lowercase();
-                host(argument).map(|host| wildcard(&domain, &host))
+                host(argument).map(|host| wildcard(domain.trim().trim_end_matches('.'), &host))
             }
             _ if FILE_TOOLS.contains(&tool) => {
                 covers_path(pattern, argument, SEARCHERS.contains(&tool), side)

@@ -7,14 +7,17 @@ use wavelock_core::RelPath;
 use wavelock_core::mode::Mode;
 
 use super::Reader;
-use super::markdown::{Section, Text};
+use super::markdown::{Section, Text, bare};
 use super::member::Member;
 use crate::diagnostics::{Diagnostic, Fallible};
 use crate::files::relative;
 use crate::shape::Shape;
-use crate::source::{Source, Span};
+use crate::source::{Source, Span, pasted};
 use crate::suggestion::{closest, suggest};
 use crate::yaml::{Data, Node};
+
+const MAX_AGENTS: usize = 200;
+const MAX_PATHS: usize = 2000;
 
 pub(super) struct Document {
     /// Its first line, for faults that have no better place.
@@ -58,6 +61,7 @@ impl Id {
 }
 
 pub(super) fn path(text: &str, at: &Span) -> Fallible<RelPath> {
+    pasted::check(text).map_err(|cure| Diagnostic::new(at, format!("`{text}` is not a plain path"), cure))?;
     relative(&text.replace(['`', '"'], "").trim_matches('\'').replace('\\', "/"), at)
 }
 
@@ -71,7 +75,7 @@ fn agent_heading<'a>(section: &Section<'a>) -> Option<(Text<'a>, Text<'a>)> {
 impl Reader {
     pub(super) fn document(&mut self, source: &Arc<Source>) -> Option<Document> {
         static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)\*\*Commit message(?:\*\*:|:\*\*)\s*`([^`\n]+)`").expect("valid")
+            Regex::new(r"(?i)\*\*Commit\s+message\s*(?:\*\*\s*:|:\*\*)\s*`([^`\n]+)`").expect("valid")
         });
         let sections = self.errors.keep(Text::of(source).sections())?;
         let names = [
@@ -103,12 +107,20 @@ impl Reader {
 
         let starts: Vec<_> =
             (0..sections.len()).filter(|index| agent_heading(&sections[*index]).is_some()).collect();
+        self.refuse_stray_prompts(&sections);
         let ends = starts.iter().skip(1).copied().chain([sections.len()]);
         let member = |(start, end): (&usize, usize)| {
             let (id, title) = agent_heading(&sections[*start])?;
             self.member(id, title, &sections[*start..end])
         };
-        let members = starts.iter().zip(ends).filter_map(member).collect();
+        let members: Vec<_> = starts.iter().zip(ends).filter_map(member).collect();
+        let paths =
+            members.iter().map(|it| it.owned.len() + it.deliverables.len() + it.proof_artifacts.len());
+        if members.len() > MAX_AGENTS || paths.sum::<usize>() > MAX_PATHS {
+            let message =
+                format!("the wave has more than {MAX_AGENTS} agents, or names more than {MAX_PATHS} paths");
+            self.errors.add(&source.span(0..0), message, "split it, or name directories");
+        }
         Some(Document {
             at: source.span(0..0),
             commit_message: MESSAGE.captures(&source.text).map(|found| found[1].trim().into()),
@@ -123,14 +135,26 @@ impl Reader {
         })
     }
 
+    /// An agent whose heading is not read as one would be left out of the wave, a reviewer too.
+    fn refuse_stray_prompts(&mut self, sections: &[Section<'_>]) {
+        let mut is_due = false;
+        for section in sections {
+            is_due |= agent_heading(section).is_some();
+            if section.level > 2 && bare(section.heading.text) == "prompt" && !std::mem::take(&mut is_due) {
+                let suggestion = "give each agent one prompt, under a heading such as `## Agent A1: Title`";
+                self.errors.add(&section.heading.span(), "this prompt belongs to no agent", suggestion);
+            }
+        }
+    }
+
     /// The rest of this section is for people.
     fn mode(&mut self, profile: Option<Text<'_>>) -> Node {
         let pairs = profile
             .into_iter()
-            .flat_map(Text::lines)
+            .flat_map(Text::prose)
             .filter_map(|line| line.as_bullet().unwrap_or(line).pair().ok());
         let is_mode = |key: &str| key == "mode" || closest(key, ["oversightmode"]).is_some();
-        let written = pairs.filter(|(key, _)| is_mode(&letters(&key.text.replace([' ', '*'], "")))).last();
+        let written = pairs.filter(|(key, _)| is_mode(&bare(key.text))).last();
         let mut mode = written.map_or(crate::yaml::ABSENT.clone(), |(_, value)| value.node());
         self.conform(Shape::Choice(&Mode::NAMES), &mut mode, "`oversight-mode`");
         mode
@@ -144,8 +168,12 @@ impl Reader {
         names: [&str; N],
     ) -> [Option<Text<'a>>; N] {
         let mut found = [None; N];
-        for Section { heading, body, .. } in sections.iter().filter(|section| section.level == level) {
-            let notice = match names.iter().position(|name| name.eq_ignore_ascii_case(heading.text)) {
+        for Section { heading, body, level: own } in sections {
+            let title = bare(heading.text);
+            let notice = match names.iter().position(|name| bare(name) == title) {
+                index if *own != level => {
+                    index.map(|_| format!("start its heading with `{}`", "#".repeat(level)))
+                }
                 Some(index) if found[index].is_none() => {
                     found[index] = Some(*body);
                     continue;
@@ -186,7 +214,7 @@ impl Reader {
         let mut entries = Vec::new();
         // A lookup finds the first, and the last must win.
         for (key, value) in pairs.into_iter().rev() {
-            match keys.iter().find(|known| letters(known) == letters(key.text)) {
+            match keys.iter().find(|known| bare(known) == bare(key.text)) {
                 Some(known) => {
                     entries.push((Node { data: Data::Text(known.to_string()), ..key.node() }, value.node()))
                 }
@@ -205,11 +233,6 @@ impl Reader {
             self.errors.add(at, format!("`{name}` is given twice"), "keep one of them");
         }
     }
-}
-
-/// What `doc-impact` and `docImpact` have in common.
-pub(super) fn letters(key: &str) -> String {
-    key.replace(['-', '_'], "").to_lowercase()
 }
 
 /// `ID: kind [default] [(notes)]`: the id, the kind, whether it is the default, and the line.

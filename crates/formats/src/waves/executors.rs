@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::config::{Config, named};
-use super::document::letters;
 use super::keys::{PROFILE, RUNTIMES};
-use super::markdown::Text;
+use super::markdown::{Text, bare};
 use super::member::Member;
 use super::{Options, Reader};
 use crate::shape::Shape;
@@ -39,8 +38,7 @@ impl Reader {
         known.push(("profile".into(), Shape::Text));
         let mut entries = Vec::new();
         for (key, value) in self.list(body, Text::pair).into_iter().rev() {
-            let Some((name, shape)) = known.iter().find(|(name, _)| letters(name) == letters(key.text))
-            else {
+            let Some((name, shape)) = known.iter().find(|(name, _)| bare(name) == bare(key.text)) else {
                 let names: Vec<_> = known.iter().map(|(name, _)| snake_case(name)).collect();
                 let suggestion = suggest(key.text, names.iter().map(String::as_str), "remove it");
                 self.errors.add(&key.span(), format!("unknown executor key `{}`", key.text), suggestion);

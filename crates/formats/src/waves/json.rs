@@ -45,7 +45,7 @@ impl Shape {
         if errors.keep(object(&source.whole())).is_none() {
             return (Node::INVALID, Vec::new());
         }
-        let (mut root, mut ignored) = (Cursor { source, at: 0 }.value(), Vec::new());
+        let (mut root, mut ignored) = (Cursor { source, at: 0, errors }.value(), Vec::new());
         self.tolerate(&mut root, &mut ignored);
         self.check(&mut root, "the file", errors);
         (root, ignored)
@@ -78,7 +78,7 @@ impl Shape {
                 let word = name.text().unwrap_or_default();
                 let Some(key) = keys.iter().find(|key| key.name == word) else {
                     let is_slip = closest(word, keys.iter().map(|key| key.name)).is_some();
-                    if !is_slip && !word.starts_with(['$', '_', '/']) {
+                    if !is_slip && !is_remark(word) {
                         ignored.push(name.clone());
                     }
                     return is_slip;
@@ -89,6 +89,10 @@ impl Shape {
             _ => {}
         }
     }
+}
+
+fn is_remark(key: &str) -> bool {
+    key.starts_with(['$', '_', '/'])
 }
 
 /// The object at `at`, with its types. The span of a map in a file has only a start.
@@ -114,6 +118,7 @@ pub(super) fn object(at: &Span) -> Fallible<Object> {
 struct Cursor<'a> {
     source: &'a Arc<Source>,
     at: usize,
+    errors: &'a mut Diagnostics,
 }
 
 impl Cursor<'_> {
@@ -144,11 +149,12 @@ impl Cursor<'_> {
             }
         }
         self.at += 1;
-        // Of a repeated key, the last counts.
         let mut seen = std::collections::HashSet::new();
-        entries.reverse();
-        entries.retain(|(key, _)| seen.insert(key.verbatim().map(String::from)));
-        entries.reverse();
+        for (key, _) in &entries {
+            if let Some(name) = key.text().filter(|name| !is_remark(name) && !seen.insert(*name)) {
+                self.errors.add(&key.span, format!("the key `{name}` is given twice"), "keep one of them");
+            }
+        }
         let data = if first == b'[' { Data::List(items) } else { Data::Map(entries) };
         Node { span: self.source.span(start..start), data }
     }

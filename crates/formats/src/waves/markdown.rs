@@ -12,17 +12,22 @@ pub(super) struct Text<'a> {
     pub text: &'a str,
 }
 
-/// A `##` or `###` heading, and the text up to the next.
+/// A heading, and the text up to the next `##` or `###`.
 pub(super) struct Section<'a> {
     pub level: usize,
     pub heading: Text<'a>,
     pub body: Text<'a>,
 }
 
-fn fence_length(line: &str) -> usize {
-    let line = line.trim_start();
-    let rest = line.trim_start_matches('`');
-    Some(line.len() - rest.len()).filter(|length| *length >= 3 && !rest.contains('`')).unwrap_or(0)
+/// The backticks or tildes with which a line opens or closes a code block.
+fn fence(line: &str) -> Option<&str> {
+    let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
+    Some(&line[..line.len() - rest.len()]).filter(|marks| marks.len() >= 3 && !rest.contains('`'))
+}
+
+/// What remains of words however they are spaced, capitalised or decorated.
+pub(super) fn bare(words: &str) -> String {
+    words.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 impl<'a> Text<'a> {
@@ -55,15 +60,17 @@ impl<'a> Text<'a> {
     }
 
     pub(super) fn as_bullet(self) -> Option<Self> {
-        let rest =
-            self.text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(char::is_whitespace));
+        let rest = self
+            .text
+            .strip_prefix(['-', '*', '+', '•', '–'])
+            .filter(|rest| rest.starts_with(char::is_whitespace));
         rest.map(|rest| self.part(rest))
     }
 
     pub(super) fn bullets(self, errors: &mut Diagnostics) -> Vec<Self> {
         let fault =
             |line: Self| Diagnostic::new(&line.span(), "this section is a list", "start the line with `- `");
-        self.lines().filter_map(|line| errors.keep(line.as_bullet().ok_or_else(|| fault(line)))).collect()
+        self.prose().filter_map(|line| errors.keep(line.as_bullet().ok_or_else(|| fault(line)))).collect()
     }
 
     /// `key: value`.
@@ -91,36 +98,68 @@ impl<'a> Text<'a> {
         self.text.split(separates).map(move |item| self.part(item)).filter(|item| !item.text.is_empty())
     }
 
+    /// The lines outside code blocks and comments, fences included, and the line that opens one and is not closed.
+    fn scan(self) -> (Vec<Self>, Option<Self>) {
+        let (mut shown, mut open): (Vec<Self>, Option<Self>) = Default::default();
+        for line in self.lines() {
+            let opening = open.unwrap_or(line);
+            if opening.text.starts_with("<!--") {
+                open = Some(opening).filter(|_| !line.text.contains("-->"));
+            } else if open.is_none() {
+                shown.push(line);
+                open = fence(line.text).map(|_| line);
+            } else if fence(line.text)
+                .zip(fence(opening.text))
+                .is_some_and(|(close, open)| close.starts_with(open))
+            {
+                // It opens a block inside this one, and to end here would cut a prompt short.
+                if fence(line.text) != Some(line.text) {
+                    break;
+                }
+                shown.push(line);
+                open = None;
+            }
+        }
+        (shown, open)
+    }
+
+    pub(super) fn prose(self) -> impl Iterator<Item = Self> {
+        self.scan().0.into_iter()
+    }
+
     /// The content of the first fenced block.
     pub(super) fn fenced(self) -> Option<Self> {
-        let mut lines = self.lines();
-        let open = lines.find(|line| fence_length(line.text) > 0)?;
-        let close = lines.find(|line| fence_length(line.text) >= fence_length(open.text))?;
+        let mut fences = self.prose().filter(|line| fence(line.text).is_some());
+        let (open, close) = (fences.next()?, fences.next()?);
         Some(self.part(&self.source.text[open.span().range.end..close.span().range.start]))
     }
 
     pub(super) fn sections(self) -> Fallible<Vec<Section<'a>>> {
-        let (mut headings, mut open): (Vec<Self>, Option<Self>) = Default::default();
-        for line in self.lines() {
-            match open {
-                Some(fence) if fence_length(line.text) >= fence_length(fence.text) => open = None,
-                None if fence_length(line.text) > 0 => open = Some(line),
-                None if matches!(line.text.split_whitespace().next(), Some("##" | "###")) => {
-                    headings.push(line)
+        let (lines, open) = self.scan();
+        if let Some(line) = open {
+            let (what, how) = match fence(line.text) {
+                Some(_) => {
+                    ("code block", "a line of three backticks; if it holds another block, fence it with four")
                 }
-                _ => {}
+                None => ("comment", "`-->`"),
+            };
+            let suggestion = format!("close it, or the one above that was left open, with {how}");
+            return Err(Diagnostic::new(&line.span(), format!("this {what} is never closed"), suggestion));
+        }
+        let (mut sections, mut end) = (Vec::new(), self.span().range.end);
+        for line in lines.into_iter().rev().filter(|line| line.text.starts_with('#')) {
+            let title = line.text.trim_start_matches('#');
+            let (level, at) = (line.text.len() - title.len(), line.span().range);
+            sections.push(Section {
+                level,
+                heading: self.part(title),
+                body: self.part(&self.source.text[at.end..end]),
+            });
+            if matches!(level, 2 | 3) {
+                end = at.start;
             }
         }
-        if let Some(fence) = open {
-            let suggestion = "close it, or the one above that was left open, with a line of three backticks";
-            return Err(Diagnostic::new(&fence.span(), "this code block is never closed", suggestion));
-        }
-        let ends = headings.iter().skip(1).map(|next| next.span().range.start).chain([self.span().range.end]);
-        let section = |(line, end): (&Self, usize)| {
-            let title = line.text.trim_start_matches('#');
-            let body = self.part(&self.source.text[line.span().range.end..end]);
-            Section { level: line.text.len() - title.len(), heading: self.part(title), body }
-        };
-        Ok(headings.iter().zip(ends).map(section).collect())
+        sections.reverse();
+        Ok(sections)
     }
 }

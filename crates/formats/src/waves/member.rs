@@ -8,7 +8,7 @@ use wavelock_core::{Pattern, RelPath};
 
 use super::Reader;
 use super::document::{Id, path};
-use super::markdown::{Section, Text};
+use super::markdown::{Section, Text, bare};
 use super::roles::Role;
 use crate::diagnostics::{Diagnostic, Fallible};
 use crate::source::Span;
@@ -87,8 +87,12 @@ impl Place {
     }
 
     pub(super) fn covers(&self, path: &RelPath) -> bool {
-        self.path == *path
-            || self.is_dir && Pattern::matcher(&[self.pattern()]).is_ok_and(|covers| covers(path.as_ref()))
+        let (own, path) = (self.path.as_str(), path.as_str());
+        // Compiling a pattern is slow, and most paths differ before the first `*`.
+        own == path
+            || self.is_dir
+                && path.starts_with(own.split('*').next().unwrap_or_default())
+                && Pattern::matcher(&[self.pattern()]).is_ok_and(|covers| covers(path.as_ref()))
     }
 }
 
@@ -232,15 +236,14 @@ fn mentioned_environment(prompt: Text<'_>) -> Option<Id> {
     Id::of(prompt.part(rest.split('`').next()?)).ok()
 }
 
-/// The bullets after a line that starts `File ownership`, up to a line that is only a label.
+/// The bullets after a line that starts `File ownership`, up to a heading or a line that ends with a colon.
 fn ownership(prompt: Text<'_>) -> impl Iterator<Item = Text<'_>> {
     let mut is_open = false;
     prompt.lines().filter_map(move |line| {
-        let is_label = |label: &str| label.chars().all(|c| c.is_alphanumeric() || " _/-".contains(c));
-        if line.text.to_lowercase().starts_with("file ownership") {
-            is_open = true;
-        } else if line.as_bullet().is_none() && line.text.strip_suffix(':').is_some_and(is_label) {
-            is_open = false;
+        if line.as_bullet().is_none() {
+            let is_label =
+                line.text.trim_end_matches(['*', '_']).ends_with([':', '：']) || line.text.starts_with("##");
+            is_open = bare(line.text).starts_with("fileownership") || is_open && !is_label;
         }
         line.as_bullet().filter(|_| is_open).map(without_remark)
     })

@@ -39,7 +39,7 @@ pub use self::keys::{RUNTIMES, SANDBOXES};
 pub use self::label::{AgentLabel, Label};
 pub use self::roles::Role;
 use crate::diagnostics::{Diagnostics, printable};
-use crate::files::{Files, names_in};
+use crate::files::{Files, is_present, misnamed, names_in};
 use crate::source::{Source, Span};
 
 /// What the command line says about a launch.
@@ -93,10 +93,15 @@ impl Lane {
         let config = Config::read(&mut reader, project, lane);
         let mut waves = BTreeMap::new();
         for name in names_in(&root.join(&config.waves_dir)) {
-            let digits = name.strip_prefix("wave-").and_then(|rest| rest.strip_suffix(".md"));
-            let digits = digits.filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
-            let Some(number) = digits.and_then(|digits| digits.parse().ok()) else { continue };
-            if let Some(twin) = waves.insert(number, config.waves_dir.join(&path_of(&name))) {
+            let plain = name.trim().to_lowercase();
+            let stem = plain.trim_end_matches(".txt").strip_suffix(".md").unwrap_or_default();
+            let digits = stem.strip_prefix("wave").unwrap_or_default().trim_matches(['-', '_', ' ']);
+            let Some(number) = digits.parse().ok().filter(|_| !digits.starts_with('+')) else { continue };
+            let proper = format!("wave-{digits}.md");
+            if name != proper {
+                // Passing over it would start the next wave without it.
+                reader.errors.push(&misnamed(&Path::new(config.waves_dir.as_str()).join(name), &proper));
+            } else if let Some(twin) = waves.insert(number, config.waves_dir.join(&path_of(&name))) {
                 let message = format!("`{twin}` and `{name}` are both wave {number}");
                 reader.errors.add(&Span::NOWHERE, message, "rename one of them");
             }
@@ -202,9 +207,9 @@ impl Reader {
     }
 
     fn read_if_present(&mut self, path: &RelPath) -> Option<Arc<Source>> {
-        let is_present =
-            self.unsaved.contains_key(path) || self.files.on_disk(path).symlink_metadata().is_ok();
-        is_present.then(|| self.read(path, &Span::NOWHERE))?
+        let is_there =
+            self.unsaved.contains_key(path) || self.errors.keep(is_present(&self.files.on_disk(path)))?;
+        is_there.then(|| self.read(path, &Span::NOWHERE))?
     }
 
     /// For a file that agents go on editing.

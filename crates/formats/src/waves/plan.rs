@@ -254,8 +254,10 @@ impl<'a> Compiler<'a> {
         if plan.is_simulated() {
             plan.withhold_environments();
         }
-        let title =
-            text.lines().find_map(|line| line.strip_prefix("# ")).map(|title| printable(title.trim()));
+        let title = text
+            .lines()
+            .find_map(|line| line.strip_prefix('#')?.strip_prefix(char::is_whitespace))
+            .map(|title| printable(title.trim()));
         let project = config.project.as_ref().map(|id| format!("{id}-")).unwrap_or_default();
         plan.name = format!("{project}{}-wave-{number}", config.lane);
         plan.description = title.unwrap_or(format!("Wave {number}"));

@@ -5,7 +5,7 @@ use wavelock_core::claims::{Claims, DIMENSIONS, SCALES, SECURITY_SECTIONS, Under
 use super::Reader;
 use super::config::Config;
 use super::document::Document;
-use super::markdown::Text;
+use super::markdown::{Text, bare};
 use super::member::{Member, Place};
 use super::roles::Role;
 use crate::diagnostics::Diagnostic;
@@ -171,9 +171,8 @@ impl Reader {
         }
         let source = self.read(path, at)?;
         let sections = self.errors.keep(Text::of(&source).sections())?;
-        let from_heading =
-            sections.iter().skip_while(|it| !it.heading.text.eq_ignore_ascii_case("Standing prompt"));
-        let block = from_heading.filter_map(|section| section.body.fenced()).next().ok_or_else(|| {
+        let from_heading = sections.iter().skip_while(|it| bare(it.heading.text) != "standingprompt");
+        let block = from_heading.enumerate().filter(|(index, it)| *index == 0 || matches!(it.level, 2 | 3)).find_map(|(_, it)| it.body.fenced()).ok_or_else(|| {
             let suggestion =
                 "add `## Standing prompt` there, and below it the prompt between lines of three backticks";
             Diagnostic::new(at, format!("`{path}` holds no prompt"), suggestion)

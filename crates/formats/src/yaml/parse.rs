@@ -7,7 +7,7 @@ use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
 
 use super::{ABSENT, Data, Node};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
-use crate::source::{Source, Span};
+use crate::source::{Source, Span, pasted};
 
 const MAX_DEPTH: usize = 64;
 const MAX_TREE_MIB: usize = 128;
@@ -124,6 +124,14 @@ impl<'a> Builder<'a> {
         let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         let mut children = children.into_iter();
         while let (Some(key), Some(value)) = (children.next(), children.next()) {
+            // To YAML such a space is part of the key, which then belongs to another map than it seems to.
+            if key
+                .verbatim()
+                .is_some_and(|name| name.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()))
+            {
+                self.errors.add(&key.span, "this line is indented with special spaces", "use ordinary ones");
+                continue;
+            }
             match (key.text(), value) {
                 (Some("<<"), Node { data: Data::List(maps), .. }) => merged.extend(maps),
                 (Some("<<"), map) => merged.push(map),
@@ -165,16 +173,15 @@ impl<'a> Builder<'a> {
 }
 
 /// The parser often stops a line after the cause, which may be invisible.
-fn likely_cure(source: &Source, at: &Span) -> &'static str {
+fn likely_cure(source: &Source, at: &Span) -> String {
     let (number, line) = source.line_at(at.range.start);
     let nearby = &source.text[source.line_start(number - 1)..line.end];
-    if source.text.trim_start().starts_with("```") {
+    let cure = if source.text.trim_start().starts_with("```") {
         "remove the Markdown code fence around the file"
     } else if nearby.contains('\t') {
         "indent with spaces, not tabs"
-    } else if nearby.contains('\u{a0}') {
-        "replace the non-breaking spaces here with ordinary ones"
     } else {
         "check the indentation and brackets up to here, and quote text with `: ` or a leading `{{` or `*`"
-    }
+    };
+    pasted::unseen(nearby).unwrap_or(cure.into())
 }

@@ -34,7 +34,7 @@ fn faults_in_several_files_come_in_one_pass() {
     2 |   - id: café
       |         ^^^^
       |
-      = help: use up to 100 letters, digits, `-`, `_` and `.`, not starting with `.` or `-`
+      = help: use up to 100 ASCII letters, digits, `-`, `_` and `.`, not starting with `.` or `-`
 
     error: there is no persona `navigater`
      --> .wave/pipelines/p.yaml:3:14

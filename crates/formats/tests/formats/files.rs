@@ -54,7 +54,7 @@ fn unreadable_and_excessive_files_are_refused() {
     p.yaml:1 <[]> the pipeline has no steps / add one, such as `{id: look, persona: navigator}`
     p.yaml:2 <- id: a> invalid YAML: tabs disallowed within this context (block indentation) / indent with spaces, not tabs
     p.yaml:3 <steps: []> the file holds a second YAML document / remove the `---` above, or split the file
-    p.yaml:null <> cannot read `.wave/pipelines/p.yaml`: it is not UTF-8 text; save it as UTF-8 / check the file and its path
+    p.yaml:null <> cannot read `.wave/pipelines/p.yaml`: line 1 is not UTF-8 text; save the file as UTF-8 / check the file and its path
     p.yaml:null <> cannot read `.wave/pipelines/p.yaml`: it is larger than 16 MiB / check the file and its path
     p.yaml:1 <- - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - - > the file is nested more than 64 levels deep / flatten it
     p.yaml:16 <&a15 [*a14, *a14]> the file and its aliases expand to more than 128 MiB / use fewer aliases inside anchors, or split the file

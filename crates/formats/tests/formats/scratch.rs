@@ -6,9 +6,11 @@ use serde_json::json;
 use tempfile::TempDir;
 use wavelock_core::plan::Plan;
 use wavelock_core::{Part, Template};
+use wavelock_formats::waves::{Lane, Wave, starter};
 use wavelock_formats::{Diagnostics, Options, Project};
 
 pub(crate) const PIPELINE: &str = ".wave/pipelines/p.yaml";
+pub(crate) const WAVE: &str = "docs/plans/waves/wave-0.md";
 
 pub(crate) struct Scratch(TempDir);
 
@@ -25,6 +27,21 @@ impl Scratch {
     pub(crate) fn of_step(mut step: serde_json::Value) -> Self {
         step["id"] = "s".into();
         Self::new(&json!({ "steps": [step] }).to_string())
+    }
+
+    /// With the starter's waves.
+    pub(crate) fn of_waves() -> Self {
+        starter::files(Some("sh check.sh"))
+            .into_iter()
+            .fold(Self::empty(), |all, (path, text)| all.with(path, text))
+    }
+
+    pub(crate) fn read(&self, path: &str) -> String {
+        fs_err::read_to_string(self.root().join(path)).unwrap()
+    }
+
+    pub(crate) fn wave(&self) -> Result<Wave, Diagnostics> {
+        Lane::open(self.root(), None, None)?.compile(0, &Default::default())
     }
 
     pub(crate) fn with(self, path: &str, content: impl AsRef<[u8]>) -> Self {

@@ -91,7 +91,7 @@ fn faults_are_named_with_their_places() {
     p.yaml:1 <"k"> this skill has `install` but no `check` / add `check`: shell code that succeeds once it is installed
     p.yaml:1 <"rivrs"> there is no skill `rivrs` / did you mean `rivers`?
     p.yaml:1 <"gone"> there is no skill `gone` / write `skills/gone/SKILL.md`, or take the skill off this list
-    p.yaml:1 <"../up"> a skill's name must be a plain name / use up to 100 letters, digits, `-`, `_` and `.`, not starting with `.` or `-`
+    p.yaml:1 <"../up"> a skill's name must be a plain name / use up to 100 ASCII letters, digits, `-`, `_` and `.`, not starting with `.` or `-`
     p.yaml:1 <"leak"> `skills/leak/notes.md` is a link that leads out of the project / copy it in
     p.yaml:1 <{{ input }}> `input` is known only once a run starts, and this field is needed before / use fixed text or a `project.*` variable
     p.yaml:1 <"a b"> an item of `mcp` must be a server's name / name it with letters, digits, `-` and single `_`
