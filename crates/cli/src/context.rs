@@ -70,6 +70,12 @@ impl Context {
     }
 
     pub(crate) fn engine(&self) -> Result<Engine> {
+        if self.dir.to_str().is_none() {
+            return Err(refuse(
+                format!("the path {} is not UTF-8", self.dir.display()),
+                "rename the directory",
+            ));
+        }
         Engine::open(&self.dir, self.host.clone())
     }
 

@@ -1,10 +1,14 @@
 //! Wording and layout that every view shares.
 
+const MAX_PADDING: usize = 200;
+
 /// Aligned columns, one row a line.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    // One very long cell must not pad every other row.
+    let widths = widths.map(|width| width.min(MAX_PADDING));
     let line = |row: &[String; N]| {
         row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
     };
@@ -27,4 +31,11 @@ pub fn duration(milliseconds: i64) -> String {
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
+}
+
+#[test]
+fn a_very_long_cell_is_shown_whole_and_pads_no_other() {
+    let long = "x".repeat(70_000);
+    let shown = table([[long.clone(), "a".into()], ["y".into(), "b".into()]]);
+    assert_eq!(shown, format!("{long}  a\n{:MAX_PADDING$}  b", "y"));
 }

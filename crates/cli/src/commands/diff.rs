@@ -90,8 +90,10 @@ impl Args {
             let ranges = others.iter().map(|work| (work.branch(), &work.line.origin, &work.commit));
             for (branch, from, to) in ranges.chain([("the run's own work", &from, &to)]) {
                 let range = [from, to, "--", ":(exclude).wave/records"];
-                let diff =
-                    engine.read_git(&[&["diff-tree", "-r", "--find-renames"], form, &range].concat())?;
+                let diff = engine.read_git(
+                    &[&["-c", "core.quotePath=false", "diff-tree", "-r", "--find-renames"], form, &range]
+                        .concat(),
+                )?;
                 if is_headed && !others.is_empty() && !diff.is_empty() {
                     all.extend(format!("# On {branch}\n").bytes());
                 }

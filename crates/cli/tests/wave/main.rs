@@ -36,6 +36,7 @@ mod merging;
 mod method;
 mod modes;
 mod network;
+mod ordinary;
 mod permissions;
 mod planning;
 mod processes;

@@ -261,3 +261,24 @@ fn a_report_is_append_only_and_an_earlier_verdict_does_not_count() {
     assert_eq!(judge("Verdict: PASS\n", "Verdict: PASS\n"), "missing-cont-qa-report");
     assert_eq!(judge("Verdict: PASS\n", "Verdict: PASS\nLooked again.\n"), "missing-cont-qa-verdict");
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config {
+        failure_persistence: None,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn the_last_marker_counts_however_it_is_dressed(
+        earlier in "(\\[wave-gate\\]|live=pass|[ é=<|*\\]\n]){0,12}",
+        bullet in "(|- |\\* |12\\. )",
+        quote in "(|`|\\*\\*)",
+        marker in "(?i-u:\\[wave-gate\\] [ \t]{0,2}live=blocked)",
+        end in " ?\r?\n",
+        later in "([ é=<|*\\]\n]|x\\[wave-gate\\] live=pass){0,12}",
+    ) {
+        let markers = Markers::read(&format!("{earlier}\n{bullet}{quote}{marker}{quote}{end}{later}"));
+        proptest::prop_assert_eq!(markers.all("wave-gate").next_back().unwrap().get("live"), "blocked");
+    }
+}

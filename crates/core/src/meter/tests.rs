@@ -116,6 +116,19 @@ fn a_model_is_priced_by_the_user_then_its_name_then_its_family() {
 proptest! {
     #![proptest_config(Config { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
     #[test]
+    fn chunks_and_line_ends_make_no_difference(
+        text in "[\\\\\"{}:,é\n0-9 ]{0,30}", tokens in 1..1_000_000u64, size in 1..60usize, is_windows: bool,
+    ) {
+        let usage = json!({"usage": {"input_tokens": 7, "output_tokens": tokens}});
+        let events = stream(&[json!({"delta": {"text": text}}), json!({"type": "response.completed", "response": usage})]);
+        let events = if is_windows { events } else { events.replace('\r', "") };
+        let mut meter = Meter::default();
+        events.as_bytes().chunks(size).for_each(|chunk| meter.feed(chunk));
+        let counted = meter.usage(4000, Price::of("", &BTreeMap::new()));
+        prop_assert_eq!((counted.tokens_in, counted.tokens_out), (7, tokens));
+    }
+
+    #[test]
     fn garbage_still_counts_as_a_turn(
         opening in proptest::sample::select(vec!["\0\0\0", "{", "data:[", r#"{"usage":{"output_tokens":99999999999999999999"#]),
         bytes in any::<Vec<u8>>(),

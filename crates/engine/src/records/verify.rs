@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Serialize;
 use wavelock_core::{Commit, Digest};
-use wavelock_formats::VerifyRules;
+use wavelock_formats::{VerifyRules, decode_text};
 
 use super::binding::commits_of;
 use super::document::Signed;
@@ -63,12 +63,21 @@ impl Engine {
         })?;
         let mut at_base =
             git.read_files(&["wave.yaml", TRUSTED_SIGNERS].map(|path| format!("{base}:{path}")))?;
-        let signers = file_of(at_base.pop().flatten().unwrap_or_default())?;
+        let signers = decode_text(&at_base.pop().flatten().unwrap_or_default()).map_err(|error| {
+            refuse(
+                format!("cannot read the base's {TRUSTED_SIGNERS}: {error}"),
+                "correct it on the base branch",
+            )
+        })?;
+        let signers = file_of(signers.replace('\u{a0}', " "))?;
         let manifest = at_base.pop().flatten();
         let rules =
             manifest.map(|bytes| wavelock_formats::verify_rules(&bytes)).transpose()?.unwrap_or_default();
 
         let (range, older) = (format!("{base}..{tip}"), git.entries(&fork)?);
+        if self.is_shallow() && !git.run(["rev-list", "--max-parents=0", &range]).text()?.is_empty() {
+            return Err(too_shallow(&name));
+        }
         let (mut found, mut covered) = (Verification { range: name, ..Default::default() }, BTreeSet::new());
         let mut recorded = Vec::new();
         for (file, entry) in git.edits(&fork, &tip)?.iter().filter(|(path, _)| path.starts_with(RECORDS)) {
@@ -83,10 +92,10 @@ impl Engine {
                     problems.extend(content_problems(&record, &path, &rules));
                     match commits_of(git, &range, &path, &record)? {
                         Some(commits) => {
- let files: BTreeSet<_> = record.fields().all("file").map(PathBuf::from).collect();
- recorded.extend(commits.iter().map(|commit| (commit.clone(), files.clone())).take(1));
- covered.extend(commits);
- }
+                            let files: BTreeSet<_> = record.fields().all("file").map(PathBuf::from).collect();
+                            recorded.extend(commits.iter().map(|id| (id.clone(), files.clone())).take(1));
+                            covered.extend(commits);
+                        }
                         None => problems.push(
                             "it does not match the change that it comes with: the change was altered, or the \
                              record is from another"
@@ -139,6 +148,10 @@ impl Engine {
         }
         found.problems.extend(removed_records);
         Ok(found)
+    }
+
+    pub(super) fn is_shallow(&self) -> bool {
+        self.repo.common_dir.join("shallow").exists()
     }
 
     /// The range as it is shown, then its base and its tip.
@@ -206,6 +219,10 @@ impl Engine {
     }
 }
 
+pub(super) fn too_shallow(what: &str) -> anyhow::Error {
+    refuse(format!("this clone is too shallow to hold the history of {what}"), "run `git fetch --unshallow`")
+}
+
 /// What is wrong with what a record says, whoever signed it.
 fn content_problems(record: &Record, path: &str, rules: &VerifyRules) -> Vec<String> {
     let fields = record.fields();
@@ -235,9 +252,9 @@ fn content_problems(record: &Record, path: &str, rules: &VerifyRules) -> Vec<Str
         let is_named = |step: &str| step == gate || step.ends_with(&format!("/{gate}"));
         record.approvals().any(|seal| seal.get("question") == "gate" && is_named(seal.get("step")))
     };
-    let required =
-        ["*", fields.get("pipeline")].into_iter().filter_map(|name| rules.required_gates.get(name));
-    let missed = required.flatten().filter(|gate| !is_passed(gate));
+    let applies = |name: &str| name == "*" || name.eq_ignore_ascii_case(fields.get("pipeline"));
+    let required = rules.required_gates.iter().filter(|(name, _)| applies(name));
+    let missed = required.flat_map(|(_, gates)| gates).filter(|gate| !is_passed(gate));
     let missed = missed.map(|gate| format!("no person approved at the required gate `{gate}`"));
     flaws.into_iter().filter(|(is_so, _)| *is_so).map(|(_, flaw)| flaw.into()).chain(missed).collect()
 }

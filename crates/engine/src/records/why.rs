@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::RECORDS;
 use super::binding::commits_of;
 use super::record::{Record, describe};
+use super::verify::too_shallow;
 use crate::Engine;
 use crate::refusal::refuse;
 use crate::repo::git::fields;
@@ -43,6 +44,9 @@ impl Engine {
             let blame =
                 git.run(["blame", "--porcelain", &format!("-L{line},{line}"), "--", &file.to_string_lossy()]);
             let blame = blame.text().map_err(|_| unknown(format!("{name} has no line {line}")))?;
+            if self.is_shallow() && blame.lines().any(|line| line == "boundary") {
+                return Err(too_shallow("that line"));
+            }
             author = blame.split(' ').next().map(String::from);
             name = blame.lines().find_map(|line| line.strip_prefix("filename ")).unwrap_or(&name).into();
         }

@@ -153,3 +153,27 @@ pub(super) fn number(value: &Value) -> u64 {
 pub(super) fn microdollars(dollars: &Value) -> u64 {
     (dollars.as_f64().unwrap_or_default() * 1e6).round() as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chunks_line_ends_and_noise_between_events_make_no_difference() {
+        let noise: [&[u8]; 6] = [b"", b"warning: x", b"{\"say\": \"cut", b"\xff\0{", b"[1]", &[b'{'; 500]];
+        let mut dice = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let (mut stream, mut spoken) = (Vec::new(), String::new());
+            for _ in 0..dice.usize(1..6) {
+                let words: String = (0..4).filter_map(|_| dice.choice(['é', '\n', '"', '}', '😀'])).collect();
+                let event = serde_json::json!({"say": words}).to_string();
+                let end: &[u8] = if dice.bool() { b"\r\n" } else { b"\n" };
+                stream.extend([end, noise[dice.usize(..noise.len())], end, event.as_bytes()].concat());
+                spoken += &format!("{words}\n\n");
+            }
+            let mut reader = Reader::of_events(|event, so_far| so_far.said(text(&event["say"])));
+            stream.chunks(dice.usize(1..40)).for_each(|chunk| reader.feed(chunk));
+            assert_eq!(String::from_utf8(reader.finish().speech).unwrap(), spoken);
+        }
+    }
+}

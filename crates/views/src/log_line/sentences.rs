@@ -30,7 +30,11 @@ pub(super) fn describe(run: &Run, event: &Event) -> (String, String) {
                 .payers
                 .iter()
                 .map(|payer| format!("{} is paid for by {}", payer.provider, payer.source));
-            ("started", [opening].into_iter().chain(payers).collect::<Vec<_>>().join("\n"))
+            let is_nameless = !start.simulated && start.requester.ends_with("<wavelock@localhost>");
+            let nameless = is_nameless.then(|| {
+                format!("git has no user.email, so the record will name {} and not you", start.requester)
+            });
+            ("started", [opening].into_iter().chain(payers).chain(nameless).collect::<Vec<_>>().join("\n"))
         }
         Event::RunResumed => ("resumed", format!("run {}{mark} resumes", start.run)),
         Event::LimitSet { limit, by, .. } => ("limit_set", format!("{by} set a limit of {limit}")),
