@@ -17,6 +17,9 @@ pub struct Jail {
     pub stdin: Vec<u8>,
     /// Ports on the jail's own loopback whose listening sockets are handed to the caller.
     pub ports: Vec<u16>,
+    /// Without these, limits hold that are well above real use.
+    pub max_processes: Option<u64>,
+    pub max_memory_mib: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

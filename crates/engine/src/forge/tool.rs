@@ -103,6 +103,7 @@ impl Tool<'_> {
                 .collect(),
             stdin: config.to_string().into(),
             ports: [broker::PORT].into_iter().chain(local_ports).collect(),
+            ..Jail::default()
         };
         let mut confined = Confined::spawn(&workshop.launcher, &jail)?;
         let _line = workshop.switchboard.serve(&session, std::mem::take(&mut confined.listeners))?;

@@ -8,11 +8,20 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, wait};
 
+use super::limits::{Limits, TICK};
+
 const KILLED: u8 = 128 + libc::SIGKILL as u8;
 
 /// Reaps orphans until `child` ends or the lifeline closes, empties the jail, and returns the exit code.
-pub(super) fn serve(child: Pid, lifeline: &UnixStream, deaths: &OwnedFd, signal_all: fn(Signal)) -> u8 {
-    let code = await_end(child, lifeline, deaths, signal_all);
+pub(super) fn serve(
+    child: Pid,
+    lifeline: &UnixStream,
+    deaths: &OwnedFd,
+    signal_all: fn(Signal),
+    mut limits: Limits,
+) -> u8 {
+    let code = await_end(child, lifeline, deaths, signal_all, &mut limits);
+    limits.explain(code);
     // Again while any is left, in case one of them was forking when the signal was sent.
     loop {
         match wait(WaitOptions::NOHANG) {
@@ -21,15 +30,24 @@ pub(super) fn serve(child: Pid, lifeline: &UnixStream, deaths: &OwnedFd, signal_
                 signal_all(Signal::KILL);
                 wait(WaitOptions::empty()).ok();
             }
-            Err(_) => return code,
+            Err(_) => return limits.conclude(code),
         }
     }
 }
 
-fn await_end(child: Pid, mut lifeline: &UnixStream, deaths: &OwnedFd, signal_all: fn(Signal)) -> u8 {
+fn await_end(
+    child: Pid,
+    mut lifeline: &UnixStream,
+    deaths: &OwnedFd,
+    signal_all: fn(Signal),
+    limits: &mut Limits,
+) -> u8 {
     loop {
+        if limits.are_passed() {
+            return KILLED;
+        }
         let mut watched = [PollFd::new(lifeline, PollFlags::IN), PollFd::new(deaths, PollFlags::IN)];
-        if poll(&mut watched, None).is_err_and(|error| error != Errno::INTR) {
+        if poll(&mut watched, Some(&TICK)).is_err_and(|error| error != Errno::INTR) {
             return KILLED;
         }
         if !watched[0].revents().is_empty() {

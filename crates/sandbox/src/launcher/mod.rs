@@ -5,6 +5,7 @@
 
 mod init;
 pub(crate) mod keeper;
+mod limits;
 mod lockdown;
 mod reduced;
 mod renames;
@@ -23,6 +24,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, setsid};
 
 use self::keeper::Ids;
+use self::limits::Limits;
 use crate::{Jail, Mount};
 
 pub(crate) const TERMINATE: u8 = b'T';
@@ -64,6 +66,9 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     lockdown::prepare().map_err(unavailable)?;
 
     let jail: Jail = wire::read(lifeline).map_err(failed)?;
+    let private = shared.iter().chain(&jail.mounts).filter(|mount| matches!(mount, Mount::Private(_)));
+    let private = private.map(|mount| mount.target().into()).collect();
+    let limits = Limits::set(jail.max_processes, jail.max_memory_mib, private, |process| process != 1);
     root.fill(&jail.mounts).and_then(|()| root.enter()).map_err(failed)?;
     let is_overlay =
         |mount: &Mount| matches!(mount, Mount::Bind { source, .. } if source.starts_with(keeper::OVERLAYS));
@@ -81,7 +86,7 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     wire::send(lifeline, Report::Started as u8, &sockets).map_err(failed)?;
     drop(listeners);
 
-    let code = init::serve(child, lifeline, &deaths, sys::signal_everyone);
+    let code = init::serve(child, lifeline, &deaths, sys::signal_everyone, limits);
     std::mem::forget(renames::REBUILDING.lock());
     root::take_back_from_home(&jail);
     (&*lifeline).write_all(&[code]).ok();

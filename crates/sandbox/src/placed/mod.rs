@@ -48,6 +48,8 @@ pub(crate) struct Placed {
     pub ports: Vec<(u16, u16)>,
     /// The launcher removes it once the jail is empty, because the caller may have been killed.
     pub stage: PathBuf,
+    pub max_processes: Option<u64>,
+    pub max_memory_mib: Option<u64>,
 }
 
 /// Lays out the jail's files, and opens its ports.
@@ -80,6 +82,8 @@ pub(crate) fn place(shared: &[Mount], jail: &Jail) -> io::Result<(Placed, Stage,
         stage: places.stage.clone(),
         cwd,
         ports,
+        max_processes: jail.max_processes,
+        max_memory_mib: jail.max_memory_mib,
         ..Placed::default()
     };
     for spot in &places.spots {

@@ -22,7 +22,7 @@ fn relations(process: i32) -> Option<(i32, i32)> {
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
 }
 
-fn is_ours(process: i32) -> bool {
+pub(super) fn is_ours(process: i32) -> bool {
     // A process gets a new parent if its own dies while we look.
     (0..2).any(|_| {
         let ancestors = std::iter::successors(Some(process), |&process| Some(relations(process)?.0));

@@ -15,6 +15,7 @@ use std::thread;
 
 use rustix::process::{Pid, Signal, getpid, set_child_subreaper, set_parent_process_death_signal, setsid};
 
+use super::limits::Limits;
 use super::{Report, command_for, context, init, lockdown, spawn, sys, wire};
 use crate::placed::Placed;
 use crate::workspace::remove_all;
@@ -36,6 +37,7 @@ fn launch(mut lifeline: &UnixStream, placed: &Arc<Placed>) -> Result<u8, Fault> 
     let failed = |error| (Report::Failed, error);
     // Whatever a process does to get away, it stays below this one.
     set_child_subreaper(Some(getpid())).map_err(|error| failed(error.into()))?;
+    let limits = Limits::set(placed.max_processes, placed.max_memory_mib, Vec::new(), family::is_ours);
     lockdown::apply().map_err(|error| (Report::Unavailable, error))?;
     let deaths = sys::watch_children().map_err(failed)?;
 
@@ -51,7 +53,7 @@ fn launch(mut lifeline: &UnixStream, placed: &Arc<Placed>) -> Result<u8, Fault> 
     let child = child.recv().map_err(|error| failed(io::Error::other(error)))??;
     // If the engine has gone, the lifeline says so next.
     lifeline.write_all(&[Report::Started as u8]).ok();
-    Ok(init::serve(child, lifeline, &deaths, family::signal_all))
+    Ok(init::serve(child, lifeline, &deaths, family::signal_all, limits))
 }
 
 fn start(placed: &Arc<Placed>) -> Result<Pid, Fault> {
