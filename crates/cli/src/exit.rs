@@ -68,6 +68,14 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
         let data =
             json!({"error": headline, "code": code, "suggestion": all[0]["suggestion"], "diagnostics": all});
         (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)
+    } else if wavelock_engine::is_about_space(&format!("{error:#}")) {
+        let hint = "a disk is full, and no finished work is lost: make room, then `wave resume` a run that had started, \
+                    or else give the command again";
+        (
+            format!("error: {error:#}\nhint: {hint}"),
+            json!({"error": format!("{error:#}"), "code": "disk_full", "suggestion": hint}),
+            Exit::Failed,
+        )
     } else if let Some(Refusal { message, hint, code }) = error.downcast_ref() {
         (
             format!("error: {message}\nhint: {hint}"),

@@ -94,7 +94,7 @@ pub enum Question {
     Repair(String),
     /// The step cannot go on within this limit.
     Budget(Limit),
-    /// The account has no credit, or its rate limit keeps coming back.
+    /// The account has no credit, its rate limit keeps coming back, or the machine is at fault.
     Quota(String),
 }
 

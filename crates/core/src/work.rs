@@ -163,6 +163,8 @@ pub enum Cause {
     },
     /// Nor does reaching a limit that a person can raise.
     OverBudget(Limit),
+    /// Nor does a fault of the machine's, such as a full disk.
+    Machine,
     /// The run was stopped. This does not use up an attempt.
     Stopped,
 }

@@ -261,11 +261,11 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         work: impl FnOnce() -> Result<T> + Send + 'scope,
         conclude: impl FnOnce(Result<T>) -> Event + Send + 'scope,
     ) {
-        let (contact, secrets) = (self.contact.clone(), &self.workshop.broker.secrets);
+        let (contact, workshop) = (self.contact.clone(), self.workshop);
         self.scope.spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(work))
                 .unwrap_or_else(|_| Err(anyhow!("a fault in Wavelock itself")));
-            contact.send(masked(conclude(result), secrets));
+            contact.send(masked(crate::mishap::excuse(conclude(result), workshop), &workshop.broker.secrets));
         });
     }
 }
@@ -305,8 +305,10 @@ fn attempt_ended(at: AttemptKey, ended: Result<Ended>) -> Event {
 }
 
 fn merge(workshop: &Workshop, onto: Work, parts: &[Work], message: &str) -> Result<Ended> {
-    let merged = workshop.plumbing.merge_all(&onto, parts, message)?;
-    workshop.repo.pin(&workshop.run, &merged.commit)?;
+    let merged = workshop.repo.despite_gc(|| {
+        let merged = workshop.plumbing.merge_all(&onto, parts, message)?;
+        workshop.repo.pin(&workshop.run, &merged.commit).map(|()| merged)
+    })?;
     let output = Some(Output::of(Work { commit: merged.commit, ..onto }));
     Ok(Ended { output, failure: attempt::conflict(merged.conflicts), ..Ended::default() })
 }

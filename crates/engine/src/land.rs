@@ -1,6 +1,7 @@
 //! Brings a run's result into the user's checkout: the only way in which Wavelock changes it.
 
 mod files;
+mod working_tree;
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,11 @@ use wavelock_core::approval::Question;
 use wavelock_core::event::{Event, Status};
 use wavelock_core::{Commit, Work};
 
+use self::working_tree::WorkingTree;
 use crate::Engine;
 use crate::journal::History;
 use crate::records::RECORDS;
 use crate::refusal::refuse;
-use crate::repo::Settings;
 use crate::repo::git::fields;
 use crate::repo::merge::Merged;
 use crate::repo::tree::{Edits, path_of, read_diff};
@@ -21,6 +22,9 @@ use crate::scratch::Scratch;
 
 const OPERATIONS_UNDER_WAY: [&str; 5] =
     ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+
+/// What else belongs to a wave's landing. It is done before the journal calls the run landed, and may be done twice.
+type Sequel<'a> = &'a dyn Fn(&History) -> Result<()>;
 
 #[derive(serde::Serialize)]
 pub struct Landing {
@@ -58,15 +62,16 @@ fn names_of_work(edits: &Edits) -> Vec<String> {
 
 impl Engine {
     pub fn land(&self, history: &mut History) -> Result<Landing> {
-        self.land_commits(history, None)
+        self.land_commits(history, None, &|_| Ok(()))
     }
 
     /// Lands the change and its record as a single commit.
-    pub fn land_as_one(&self, history: &mut History, subject: &str) -> Result<Landing> {
-        self.land_commits(history, Some(subject))
+    pub fn land_as_one(&self, history: &mut History, subject: &str, sequel: Sequel) -> Result<Landing> {
+        self.refuse_other_branch(history)?;
+        self.land_commits(history, Some(subject), sequel)
     }
 
-    fn land_commits(&self, history: &mut History, subject: Option<&str>) -> Result<Landing> {
+    fn land_commits(&self, history: &mut History, subject: Option<&str>, sequel: Sequel) -> Result<Landing> {
         let _lock = self.lock(history.id())?;
         let mut journal = self.journal()?;
         journal.catch_up(history, |_, _| Ok(()))?;
@@ -75,6 +80,19 @@ impl Engine {
         let (head, branch) = (git.run(["rev-parse", "HEAD"]).text()?, repo.current_branch()?);
         let is_in_head =
             |commit: &str| anyhow::Ok(git.commit_of(commit)?.is_some() && git.is_ancestor(commit, &head)?);
+        let settings = repo.settings(&self.host.env)?;
+        let finish = |history: &mut History, commit: &Commit| {
+            git.run(["update-index", "-q", "--refresh"]).finish(&[0, 1])?;
+            sequel(history)?;
+            let (by, branch, commit) = (settings.person(), branch.clone(), commit.clone());
+            self.journal()?.record(history, Event::Landed { by, branch, commit })
+        };
+        // A crash came after the branch had moved.
+        if let Some((_, commit)) = self.unfinished_landing(history.id())?
+            && is_in_head(&commit)?
+        {
+            finish(history, &commit)?;
+        }
         if is_in_head(history.run.landed().unwrap_or(&work.commit))? {
             return Ok(Landing::already(branch, head));
         }
@@ -97,7 +115,6 @@ impl Engine {
                 ),
             ));
         }
-        let settings = repo.settings(&self.host.env)?;
         let (signed, message) = (settings.sign(git), format!("Merge {}\n", work.branch()));
         let Merged { commit, conflicts } = if on_uncommitted {
             signed.replay(&work.line.origin, &tip, &head, &message)?
@@ -145,22 +162,35 @@ impl Engine {
         let edits = git.edits(&head, &commit)?;
         self.refuse_unwatched(&edits, &work)?;
         let scratch = Scratch::new_in(&self.cache_dir()?.join("scratch"))?;
-        let update_files = self.plan_file_update(&settings, scratch.path(), &head, &work, &edits)?;
+        let files = self.working_tree(history.id(), &settings, scratch.path(), &head)?;
+        let wanted = self.plan_file_update(&files, scratch.path(), &head, &work, &edits)?;
         repo.pin_as(history.id(), &pin, &commit)?;
-        journal.record(history, Event::LandStarted { onto: head.clone(), commit: commit.clone() })?;
+        let intent = Event::LandStarted { onto: head.clone(), commit: commit.clone() };
         // In this order, landing again after a crash finds the files in place and finishes the job.
-        update_files()?;
+        self.write_files((&mut journal, history), files, &wanted, intent)?;
         git.stage(&edits, &head)?;
         signed
             .run(["update-ref", "-m", &format!("wave land {}", history.id()), "HEAD", &commit, &head])
             .bytes()?;
-        git.run(["update-index", "-q", "--refresh"]).finish(&[0, 1])?;
-        journal.record(
-            history,
-            Event::Landed { by: settings.person(), branch: branch.clone(), commit: commit.clone() },
-        )?;
+        finish(history, &commit)?;
         let files = names_of_work(&edits);
         Ok(Landing { branch, commit, files, merged, merge_tested, leaves_uncommitted, already_landed: false })
+    }
+
+    /// A wave lands by itself, so it must not land on a branch to which the user has merely switched meanwhile.
+    fn refuse_other_branch(&self, history: &History) -> Result<()> {
+        match &history.run.start().launch_branch {
+            Some(launched)
+                if history.run.landed().is_none()
+                    && self.repo.current_branch()?.as_ref() != Some(launched) =>
+            {
+                Err(refuse(
+                    format!("it was launched on `{launched}`, and you have left that branch"),
+                    format!("switch back to it, or land here with `wave land {}`", history.id()),
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn unmoved_tip(&self, history: &History, work: &Work) -> Result<Commit> {
@@ -229,23 +259,21 @@ impl Engine {
         })
     }
 
-    /// Refuses if `edits` would overwrite anything of the user's. Otherwise returns the action that writes them.
+    /// Refuses if `edits` would overwrite anything of the user's. Otherwise returns the tree that the files are to be.
     fn plan_file_update(
         &self,
-        settings: &Settings,
+        files: &WorkingTree,
         scratch: &Path,
         head: &str,
         work: &Work,
         edits: &Edits,
-    ) -> Result<impl FnOnce() -> Result<()> + use<>> {
-        let git = &self.repo.git;
-        let on_disk = self.repo.stage_everything(settings, scratch)?;
-        let now = on_disk.run(["write-tree"]).text()?;
+    ) -> Result<String> {
+        let (git, now) = (&self.repo.git, &files.users);
         let (local, since_start, checked) =
-            (git.edits(head, &now)?, git.edits(&work.line.origin, &now)?, git.edits(&now, &work.commit)?);
+            (git.edits(head, now)?, git.edits(&work.line.origin, now)?, git.edits(now, &work.commit)?);
         let staged: Edits =
             read_diff(git.run(["diff-index", "--cached", "-z", "--no-renames", head]))?.into_iter().collect();
-        let known = git.entries(&now)?;
+        let known = git.entries(&files.actual)?;
 
         let (mut writes, mut clashes) = (Edits::new(), Vec::new());
         for (path, entry) in edits {
@@ -275,10 +303,9 @@ impl Engine {
         }
 
         let wanted = git.with("GIT_INDEX_FILE", scratch.join("wanted"));
-        wanted.run(["read-tree", &now]).bytes()?;
+        wanted.run(["read-tree", now]).bytes()?;
         wanted.stage(&writes, head)?;
-        let wanted = wanted.run(["write-tree"]).text()?;
-        Ok(move || on_disk.run(["read-tree", "-m", "-u", &now, &wanted]).bytes().map(drop))
+        wanted.run(["write-tree"]).text()
     }
 
     /// Whether an ignored file stands where a new one must go. Git would overwrite it without a word.

@@ -168,7 +168,13 @@ impl Engine {
             if !is_over(&history) && std::mem::take(&mut must_ask) {
                 journal.record(&mut history, Event::CancelRequested)?;
             }
-            if lock.is_some() {
+            if lock.is_some() && !is_over(&history) && history.run.is_deploying() {
+                // A crash cut it off, and it is validated before the run ends.
+                drop(lock);
+                let Some(mut driver) = self.resume(history.id(), &[])? else { continue };
+                driver.opening.push(Event::CancelRequested);
+                return driver.drive(&Default::default(), &mut |_, _| {});
+            } else if lock.is_some() {
                 // Nobody drives it, so nothing is left to stop.
                 if !is_over(&history) {
                     journal.record(&mut history, Event::RunEnded { status: Status::Cancelled })?;

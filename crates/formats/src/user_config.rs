@@ -23,12 +23,20 @@ pub(crate) const FILE: Shape = keys! {
     Optional "mcp": crate::skills::USER_SERVERS, "MCP servers that personas and steps may name";
     Optional "budget": keys! { Optional "day": BUDGET, "for all projects together"; }, "what may be spent";
     Optional "sandbox": Shape::Choice(&["full", "reduced"]), "`reduced` is for a Linux that blocks user namespaces";
+    Optional "resources": RESOURCES, "what a step or a check may take of this machine";
     Optional "notify": Text, "shell code that is run when a run needs a person or ends";
 };
 
 const ACCOUNTS: Shape = keys! {
     Optional "anthropic": ACCOUNT, "for `claude`";
     Optional "openai": ACCOUNT, "for `codex`";
+};
+
+const RESOURCES: Shape = keys! {
+    Optional "processes": Shape::PositiveCount, "processes and threads at once; 8192 by default";
+    Optional "memory_mib": Shape::PositiveCount, "with `/tmp` and `HOME`; by default three quarters of the machine's";
+    Optional "disk_mib": Shape::PositiveCount, "written to the workspace; by default nine tenths of what is free, and at least 1024";
+    Optional "output_mib": Shape::PositiveCount, "printed; 1024 by default";
 };
 
 const SERVER: Shape = keys! {
@@ -50,9 +58,19 @@ pub struct UserConfig {
     pub prices: BTreeMap<String, (f64, f64)>,
     pub limits: Vec<Limit>,
     pub mcp: BTreeMap<String, McpServer>,
+    pub resources: Resources,
     /// Shell code.
     pub notify: Option<String>,
     pub reduces_sandbox: bool,
+}
+
+/// Each is absent where the default holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Resources {
+    pub processes: Option<u64>,
+    pub memory_mib: Option<u64>,
+    pub disk_mib: Option<u64>,
+    pub output_mib: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,7 +105,10 @@ pub fn user_config(path: &Path) -> Result<UserConfig, Diagnostics> {
         }
     }
     let text = |node: &Node| node.text().map(String::from);
+    let [processes, memory_mib, disk_mib, output_mib] = ["processes", "memory_mib", "disk_mib", "output_mib"]
+        .map(|key| file.get("resources").get(key).positive().map(|limit| limit as u64));
     let config = UserConfig {
+        resources: Resources { processes, memory_mib, disk_mib, output_mib },
         accounts: by_name(file.get("accounts"), budget::account),
         providers: by_name(file.get("providers"), |server| {
             Some(Server { base_url: text(server.get("base_url"))?, key_env: text(server.get("key_env")) })

@@ -70,7 +70,10 @@ impl Story {
     /// No step needed a second attempt or visit, unless it was merely stopped or put off.
     pub(crate) fn is_first_try(&self) -> bool {
         let is_excused = |failure: &Failure| {
-            matches!(failure.cause, Cause::Stopped | Cause::RateLimited { .. } | Cause::OverBudget(_))
+            matches!(
+                failure.cause,
+                Cause::Stopped | Cause::RateLimited { .. } | Cause::OverBudget(_) | Cause::Machine
+            )
         };
         self.attempts
             .iter()

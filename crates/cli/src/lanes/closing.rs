@@ -40,10 +40,12 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
         });
     }
 
+    let sequel =
+        |history: &History| write_uncommitted(&state, history).and_then(|()| engine.deliver(&history.run));
     let landing = match label.commits {
         _ if history.run.results().is_empty() => Ok(None),
-        true => engine.land_as_one(&mut history, &label.commit_message).map(Some),
-        false => engine.land_files(&mut history).map(Some),
+        true => engine.land_as_one(&mut history, &label.commit_message, &sequel).map(Some),
+        false => engine.land_files(&mut history, &sequel).map(Some),
     };
     if let Some(Refusal { message, hint, .. }) = landing.as_ref().err().and_then(|error| error.downcast_ref())
     {
@@ -55,8 +57,9 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
         return Ok(Exit::Failed);
     }
     let landing = landing?;
-    write_uncommitted(&state, &history)?;
-    engine.deliver(&history.run)?;
+    if landing.as_ref().is_none_or(|landing| landing.already_landed) {
+        sequel(&history)?;
+    }
     let mut progress = state.progress(label.state_file.as_deref())?;
     progress.close(label.wave, is_simulated);
     state.save(&progress, label.state_file.as_deref())?;

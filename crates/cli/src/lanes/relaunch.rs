@@ -13,7 +13,7 @@ use super::closing::node_of;
 
 pub(super) enum Earlier {
     Nothing,
-    /// It waits for a person or to land, and nothing that it depends on has changed.
+    /// It was interrupted, or waits for a person or to land, and nothing that it depends on has changed.
     Unfinished(Box<History>),
     Agents(Carry),
     Running(String),
@@ -34,10 +34,13 @@ pub(super) fn look_back(engine: &Engine, plan: &Plan, label: &Label) -> Result<E
     let is_same = |agent: &&AgentLabel| {
         before.agents.iter().any(|it| (&it.step, &it.prompt_hash) == (&agent.step, &agent.prompt_hash))
     };
-    let is_pending = run.status() == Some(Status::Waiting) || !run.results().is_empty();
+    let is_pending = matches!(run.status(), None | Some(Status::Waiting)) || !run.results().is_empty();
     let is_unchanged = label.agents.iter().filter(is_same).count() == label.agents.len()
         && (before.agents.len(), before.commits) == (label.agents.len(), label.commits);
-    if is_pending && is_unchanged && engine.still_stands_at(run.start(), &[])? {
+    // A landing that was cut off has itself changed the working tree.
+    if engine.is_landing(history.id())?
+        || is_pending && is_unchanged && engine.still_stands_at(run.start(), &[])?
+    {
         return Ok(Earlier::Unfinished(Box::new(history)));
     }
 

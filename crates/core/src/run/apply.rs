@@ -187,10 +187,16 @@ impl Run {
 
     pub(super) fn end_attempt(&mut self, index: usize, failure: Option<Failure>) {
         let node = &mut self.nodes[index];
+        node.is_unexamined &= failure.as_ref().is_some_and(|failure| failure.cause == Cause::Machine);
         match failure {
             None => (node.phase, node.failure) = (Phase::Checking { next: 0, running: false }, None),
             Some(Failure { cause: Cause::Stopped, .. }) => node.phase = Phase::Ready,
-            Some(setback @ Failure { cause: Cause::RateLimited { .. } | Cause::OverBudget(_), .. }) => {
+            Some(
+                setback @ Failure {
+                    cause: Cause::RateLimited { .. } | Cause::OverBudget(_) | Cause::Machine,
+                    ..
+                },
+            ) => {
                 (node.phase, node.setback) = (Phase::Failing, Some(setback));
             }
             Some(failure) => {
@@ -217,6 +223,7 @@ impl Run {
                     (Phase::Failing, Some(setback.clone()), Some(check));
                 return;
             }
+            _ if std::mem::take(&mut node.is_unexamined) => return node.await_redeploy(verdict),
             (Verdict::Doubtful(hold), _) if has_maker && !node.was_warned => {
                 let failure = Failure::new(Cause::Doubt, hold.details.join("\n"));
                 (node.phase, node.failure, node.was_warned) = (Phase::Ready, Some(failure), true);
@@ -266,6 +273,7 @@ impl Run {
         }
         (node.phase, node.attempt) = (Phase::Working, at.attempt);
         (node.metered, node.setback) = (Usage::default(), None);
+        node.is_unexamined = node.step.is_process() && node.step.validations() > 0;
         node.verdicts.clear();
         node.evidence.clear();
         // Its work is no longer the earlier run's, so what was built on that cannot be taken over either.

@@ -66,6 +66,8 @@ pub struct Node {
     pub(super) was_warned: bool,
     /// The check to take up again after a setback.
     pub(super) postponed: Option<usize>,
+    /// A deploy has begun, and nothing has looked at its environment since.
+    pub(super) is_unexamined: bool,
     /// How often it has waited for a reset since the run was last started.
     pub(super) waits: u32,
     /// For a merge: the files that must end up without conflict markers.
@@ -150,6 +152,7 @@ impl Node {
             check_holds: BTreeMap::new(),
             was_warned: false,
             postponed: None,
+            is_unexamined: false,
             waits: 0,
             conflicts: Vec::new(),
             mended_from: None,
@@ -295,6 +298,7 @@ impl Node {
                 self.setback = None;
                 Phase::Checking { next, running: false }
             }
+            None if self.is_unexamined => Phase::Checking { next: 0, running: false },
             None if self.work().is_none() && self.merge.is_none() => Phase::Waiting,
             None => Phase::Ready,
         }

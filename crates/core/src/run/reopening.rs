@@ -4,11 +4,31 @@ use std::sync::Arc;
 
 use super::{Node, Phase, Run, Stage};
 use crate::approval::Question;
-use crate::event::{Continuation, Outcome, Status};
+use crate::event::{Continuation, Outcome, Status, Verdict};
 use crate::plan::{Action, Exhausted, Step};
 use crate::{Cause, Failure, Output, StepKey};
 
+impl Node {
+    /// Nobody knows how far a deploy got that was cut off, so it is for a person to have it made again.
+    pub(super) fn await_redeploy(&mut self, validation: &Verdict) {
+        let found = match validation {
+            Verdict::Failed(reason) => reason,
+            _ => "the environment passes its validation",
+        };
+        let message = format!("its deploy was cut off, and the next resume deploys again; {found}");
+        (self.phase, self.setback) = (Phase::Failing, Some(Failure::new(Cause::Machine, message)));
+    }
+}
+
 impl Run {
+    /// Whether a deploy has begun whose validation has not ended.
+    pub fn is_deploying(&self) -> bool {
+        self.nodes.iter().any(|node| {
+            node.is_unexamined
+                || matches!(node.phase, Phase::Checking { next, .. } if next < node.step.validations())
+        })
+    }
+
     pub(super) fn resume(&mut self) {
         if matches!(self.stopping, Some(Status::Rejected | Status::Completed))
             || self.status == Some(Status::Completed)

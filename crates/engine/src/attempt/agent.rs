@@ -65,7 +65,7 @@ impl Attempt {
             Ok(purse) => purse,
             Err(failure) => return Ok((String::new(), Some(failure), Usage::default())),
         };
-        let Finished { conclusion, failure, metered } =
+        let Finished { conclusion, failure, metered, .. } =
             run_until(workshop, self, brief, &Chamber::open(workshop, &self.setting)?, session, log, stop)?;
         let unmetered = brief
             .allowance
@@ -181,7 +181,7 @@ fn run_until(
     let session = Arc::new(session);
     let (setting, dir, stall_timeout) = (&attempt.setting, &RelPath::default(), Some(brief.stall_timeout));
     let lent = additions.lend(chamber)?;
-    let Finished { mut conclusion, failure, metered } =
+    let Finished { mut conclusion, failure, metered, is_oversized } =
         Process { workshop, setting, session: &session, dir, log, stall_timeout, stop }
             .run(chamber, invocation)?;
     additions.take_back(chamber, &lent)?;
@@ -220,5 +220,5 @@ fn run_until(
         }
         other => other,
     };
-    Ok(Finished { conclusion, failure, metered })
+    Ok(Finished { conclusion, failure, metered, is_oversized })
 }

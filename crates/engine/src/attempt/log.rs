@@ -25,7 +25,7 @@ impl Log {
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.recent.extend_from_slice(&bytes[bytes.len().saturating_sub(2 * TAIL_BYTES)..]);
         self.recent.drain(..self.recent.len().saturating_sub(2 * TAIL_BYTES));
-        if self.length > MAX_LOG_BYTES {
+        if self.is_full() {
             return Ok(());
         }
         let file = match &mut self.file {
@@ -41,6 +41,10 @@ impl Log {
             writeln!(file, "\n[the rest is not kept: over {} MiB]", MAX_LOG_BYTES >> 20)?;
         }
         Ok(())
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.length > MAX_LOG_BYTES
     }
 
     pub(super) fn tail(&self) -> String {

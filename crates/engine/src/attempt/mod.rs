@@ -5,6 +5,7 @@ mod artifacts;
 mod capture;
 mod chamber;
 mod commits;
+mod disk;
 mod holds;
 mod leavings;
 mod log;
@@ -37,8 +38,8 @@ pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_me
 use crate::broker::{Reporter, Session};
 use crate::contact::Contact;
 use crate::forge::{self, Visit};
-use crate::runtimes;
 use crate::workshop::Workshop;
+use crate::{mishap, runtimes};
 
 /// How many refused changes are named. An unignored build directory can hold thousands.
 const MAX_VIOLATIONS: usize = 20;
@@ -111,9 +112,12 @@ pub(crate) fn run(
         Usage::default()
     };
     let mut ended = Ended { output: None, failure: finished.failure, usage };
+    if finished.is_oversized {
+        return Ok(ended);
+    }
     // Once more, because an event may have held a secret in escapes that only decoding reveals.
     let message = (!finished.conclusion.is_too_long).then(|| secrets.mask(&finished.conclusion.message));
-    let mut gather = || -> Result<Option<Failure>> {
+    let gather = || -> Result<Option<Failure>> {
         let (work, violations, mut holds) = capture::capture(workshop, attempt, &mut chamber, &footing)?;
         holds.extend(queued.iter().cloned());
         leavings::report(workshop, attempt, &chamber, &reporter);
@@ -138,10 +142,15 @@ pub(crate) fn run(
         ended.output = Some(Output { holds, ..collector.collect(&before, work)? });
         Ok(refused(violations).or_else(|| conflict(unresolved)))
     };
-    let found = gather().unwrap_or_else(|error| {
-        Some(Failure::new(Cause::Process, format!("cannot capture the step's work: {error:#}")))
+    let found = workshop.repo.despite_gc(gather).unwrap_or_else(|error| {
+        let message = format!("cannot capture the step's work: {error:#}");
+        Some(Failure::new(
+            if mishap::is_about_space(&message) { Cause::Machine } else { Cause::Process },
+            message,
+        ))
     });
     ended.failure = match (ended.failure.take(), found) {
+        (_, Some(found)) if found.cause == Cause::Machine => Some(found),
         // Both matter to the next attempt: why the process failed, and what was left out of its work.
         (Some(own), Some(found)) if matches!(own.cause, Cause::Process | Cause::Timeout) => {
             Some(Failure::new(found.cause, format!("{}\n{}", found.message, own.message)))

@@ -11,6 +11,7 @@ use wavelock_core::{Cause, Failure, RelPath};
 use wavelock_sandbox::{Confined, Ending, Jail, Stop};
 
 use super::chamber::{Chamber, below};
+use super::disk::Disk;
 use super::spec::Setting;
 use super::watch::Watch;
 use crate::broker::{self, Outlets, Session, hook};
@@ -18,11 +19,14 @@ use crate::runtimes::{Conclusion, Invocation};
 use crate::services::Bookings;
 use crate::workshop::Workshop;
 
+#[derive(Default)]
 pub(crate) struct Finished {
     pub(crate) conclusion: Conclusion,
     pub(crate) failure: Option<Failure>,
     /// The part of the conclusion's usage that the broker has reported.
     pub(crate) metered: Usage,
+    /// It wrote more than it may, so none of that is to be kept.
+    pub(crate) is_oversized: bool,
 }
 
 pub(crate) struct Process<'a> {
@@ -46,11 +50,12 @@ impl Process<'_> {
             services.open(session);
         }
         if let Some(fault) = session.fault() {
-            let (conclusion, metered) = Default::default();
-            return Ok(Finished { conclusion, failure: Some(fault.clone()), metered });
+            return Ok(Finished { failure: Some(fault.clone()), ..Finished::default() });
         }
         let registries = &workshop.registries;
         session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
+        let resources = workshop.host.config.resources;
+        let disk = Disk::new(&chamber.mounts, resources.disk_mib);
         let jail = Jail {
             level: workshop.host.sandbox,
             mounts: [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
@@ -64,16 +69,18 @@ impl Process<'_> {
                 .into_iter()
                 .chain(session.local_ports().into_iter().map(|(_, port)| port))
                 .collect(),
+            max_processes: resources.processes,
+            max_memory_mib: resources.memory_mib,
         };
         let mut confined = Confined::spawn_on(&workshop.launcher, &workshop.view.mounts, &jail)?;
         session.set_places(confined.places());
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
-        let mut watch =
-            Watch::new(session, &workshop.broker.secrets, invocation.reader, self.log, self.stall_timeout);
+        let mut watch = Watch::new(self, invocation.reader, disk);
         let ending = confined.supervise(setting.timeout, self.stop, &mut watch)?;
         drop(line);
         drop(services);
 
+        let is_oversized = watch.has_written_too_much()?;
         let (conclusion, tails) = watch.finish()?;
         if ending == Ending::Terminated && session.fault().is_none() {
             session.report(Activity::Notice("stopped the agent, which stayed after its final event".into()));
@@ -100,6 +107,7 @@ impl Process<'_> {
         Ok(Finished {
             conclusion,
             failure,
+            is_oversized,
             metered: session
                 .purse
                 .as_ref()

@@ -1,5 +1,7 @@
 //! Validates a deploy environment after a step has worked on it, and rolls it back if it is not sound.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::event::{Activity, Verdict};
@@ -31,12 +33,19 @@ impl ValidationCheck {
     /// Stopping the run stops neither command: that would leave a deploy unexamined, or half undone.
     pub(crate) fn run(&self, bench: &Bench) -> Result<Judged> {
         let Validation { environment, command, rollback, .. } = &self.validation;
-        let Some(fault) = self.fault_of(command, "validation.", bench)? else {
+        // After a crash, an environment that was rolled back must not pass for one that was deployed well.
+        let finding = PathBuf::from(format!("{}unsound", bench.log.display()));
+        let now = self.fault_of(command, "validation.", bench)?;
+        let Some(fault) = now.clone().or_else(|| std::fs::read_to_string(&finding).ok()) else {
             return Ok(Judged::passed(format!("`{environment}` passed its validation")));
         };
         let sequel = match rollback {
             None => "it has no rollback command".into(),
+            Some(_) if now.is_none() => "it was rolled back".into(),
             Some(rollback) => {
+                // Not even a full disk is a reason to leave it as it is.
+                let dir = finding.parent().unwrap_or(&finding);
+                std::fs::create_dir_all(dir).and_then(|()| std::fs::write(&finding, &fault)).ok();
                 let notice =
                     format!("warning: `{environment}` failed its validation, and is being rolled back");
                 (bench.reporter)(Activity::Notice(notice));

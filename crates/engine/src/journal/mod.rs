@@ -22,6 +22,7 @@ use wavelock_core::{Effect, Run};
 
 pub use self::files::RunFiles;
 pub(crate) use self::lock::RunLock;
+use crate::mishap;
 use crate::records::Notary;
 use crate::refusal::{Refusal, refuse_as};
 
@@ -216,6 +217,10 @@ pub(crate) fn connect(dir: &Path) -> Result<Connection> {
     let file = dir.join("journal.db");
     let connection = crate::database::open(&file, &[SCHEMA, posts::SCHEMA].concat(), FORMAT_VERSION)
         .map_err(|error| {
+            // SQLite takes that for a failure of the disk.
+            if mishap::is_full(dir) {
+                return error.context(format!("the disk is full at {}", dir.display()));
+            }
             let hint = error.downcast_ref::<Refusal>().map(|refusal| refusal.hint.clone());
             let hint = hint.unwrap_or_else(|| format!("check {}, which holds every run", file.display()));
             refuse_as("state_db_error", format!("{error:#}"), hint)

@@ -16,7 +16,6 @@ mod why;
 
 pub(crate) use self::change::tree_hash;
 pub(crate) use self::notary::Notary;
-pub(crate) use self::record::record_path;
 pub use self::trust::Enrolment;
 pub use self::verify::{JournalCheck, Verification};
 pub use self::why::Reason;

@@ -33,7 +33,7 @@ impl Notary {
         secrets: &Secrets,
     ) -> Result<Vec<Work>> {
         let publish = |(work, from_last): (&Work, usize)| {
-            let commit = self.record(history, work, from_last, secrets)?;
+            let commit = self.repo.despite_gc(|| self.record(history, work, from_last, secrets))?;
             let published = self.repo.publish(&Work { commit, ..work.clone() }, &history.run)?;
             Ok(Work { commit: work.commit.clone(), ..published })
         };

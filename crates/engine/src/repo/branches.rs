@@ -109,10 +109,11 @@ impl Repo {
 
     /// A pin that can be found again after a crash.
     pub(crate) fn pin_as(&self, run: &str, name: &str, commit: &str) -> Result<()> {
-        let order = format!("start\nupdate refs/wave/{run}/{name} {commit}\ncommit\n");
+        let pin = format!("refs/wave/{run}/{name}");
+        let order = format!("start\nupdate {pin} {commit}\ncommit\n");
         self.pinner
-            .ask(&self.git, "update-ref --stdin", &order, |talk| talk.line().and_then(|_| talk.line()))
-            .map(drop)
+            .ask(&self.git, "update-ref --stdin", &order, |talk| talk.line().and_then(|_| talk.line()))?;
+        self.ensure_whole(&pin, commit)
     }
 
     pub(crate) fn pinned(&self, run: &str, name: &str) -> Result<Option<String>> {

@@ -174,10 +174,16 @@ impl Call {
         })
     }
 
-    fn failure(&self, complaint: &[u8]) -> anyhow::Error {
+    pub(super) fn failure(&self, complaint: &[u8]) -> anyhow::Error {
         let mut words = self.command.get_args().map(OsStr::to_string_lossy);
         let name = words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
-        anyhow!("git {name} failed: {}", trimmed(complaint))
+        // Git often says only that it cannot write.
+        let ours = self.command.get_envs().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_"));
+        let mut places =
+            ours.filter_map(|(_, value)| value.map(Path::new)).chain(self.command.get_current_dir());
+        let full = places.find(|place| place.is_absolute() && crate::mishap::is_full(place));
+        let note = full.map(|place| format!(" (the disk is full at {})", place.display()));
+        anyhow!("git {name} failed: {}{}", trimmed(complaint), note.unwrap_or_default())
     }
 }
 

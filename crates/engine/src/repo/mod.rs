@@ -3,6 +3,7 @@
 pub(crate) mod agent_commits;
 pub(crate) mod branches;
 mod checkout;
+mod gc;
 pub(crate) mod git;
 mod index;
 pub(crate) mod lfs;
@@ -46,6 +47,7 @@ pub(crate) struct Repo {
     pub(crate) common_dir: PathBuf,
     pub(crate) object_format: String,
     pinner: Arc<Standing>,
+    opened: gc::Stamp,
 }
 
 /// What we take from the user's git configuration.
@@ -111,6 +113,7 @@ impl Repo {
         git.dir.clone_from(&root);
         Ok(Self {
             pinner: Arc::default(),
+            opened: gc::stamp(common_dir.as_ref()),
             git,
             root,
             git_dir: git_dir.into(),

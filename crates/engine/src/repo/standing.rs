@@ -67,11 +67,7 @@ impl Standing {
         let sent = talk.child.stdin.as_mut().context("it takes no input")?.write_all(request.as_bytes());
         let answer = sent.map_err(anyhow::Error::from).and_then(|()| read(&mut talk)).with_context(|| {
             let said = talk.complaints.rewind().and_then(|()| std::io::read_to_string(&talk.complaints));
-            format!(
-                "git {} failed: {}",
-                command.split(' ').next().unwrap_or_default(),
-                said.unwrap_or_default().trim_end()
-            )
+            git.run(command.split(' ')).failure(said.unwrap_or_default().as_bytes())
         })?;
         *kept = Some(talk);
         Ok(answer)

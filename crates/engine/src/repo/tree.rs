@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -68,7 +69,10 @@ impl Git {
             let Entry { mode, id } = entry.as_ref().unwrap_or(&gone);
             input.extend([format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat());
         }
-        self.run(["update-index", "-z", "--index-info"]).input(input).bytes().map(drop)
+        // If we were killed, a pipe would end in the middle of a path, and git would stage that.
+        let file = tempfile::tempfile()?;
+        file.write_all_at(&input, 0)?;
+        self.run(["update-index", "-z", "--index-info"]).stdin(file).bytes().map(drop)
     }
 }
 
