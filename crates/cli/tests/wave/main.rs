@@ -20,6 +20,7 @@ mod evidence;
 mod evidence_runners;
 mod evidence_steps;
 mod expansion;
+mod faults;
 mod finishing;
 mod flow;
 mod forge;

@@ -5,7 +5,7 @@ use std::process::Child;
 use serde_json::json;
 use wavelock_testkit::{Outcome, Project, eventually, is_running};
 
-use crate::support::{agent, only, project, tested_by, unique_nap};
+use crate::support::{agent, only, project, unique_nap};
 use crate::workspaces::in_each_setting;
 
 fn daemon(nap: &str) -> String {
@@ -133,48 +133,6 @@ fn a_failure_stops_the_other_steps() {
         .exits(1);
     assert!(!is_running(&nap));
     assert_eq!(project.status()["steps"][0]["state"], "stopped");
-}
-
-#[test]
-fn wherever_the_engine_is_killed_resume_reaches_the_same_tree() {
-    let project = project();
-    let step = |id: &str, needs: &[&str]| {
-        agent(
-            id,
-            &format!("echo {id} >> {id}.txt"),
-            json!({"dependencies": needs, "handover": tested_by("test -s notes.txt")}),
-        )
-    };
-    project
-        .pipeline(json!([step("a", &[]), step("b", &["a"]), step("c", &["a"]), step("d", &["b", "c"])]))
-        .run()
-        .exits(0);
-    let tree = || project.git(&["rev-parse", &format!("{}~^{{tree}}", project.branch())]);
-    let expected = tree();
-    for lines in (1..36).step_by(3) {
-        let mut run = project.spawn(&["run", "p", "x", "--json"]);
-        let events = std::io::BufRead::lines(std::io::BufReader::new(run.stdout.take().unwrap()));
-        events.take(lines).for_each(drop);
-        run.kill().unwrap();
-        run.wait().unwrap();
-        project.wave(&["resume"]).exits(0);
-        assert_eq!(tree(), expected, "killed after {lines} events");
-        assert_eq!(project.events("attempt_ended").len(), 5, "four steps and a merge, once each");
-    }
-}
-
-#[test]
-fn runs_that_start_together_do_not_mix() {
-    let project = project();
-    project.pipeline(json!([{"id": "a", "script": "echo {{ input }} >> notes.txt"}]));
-    let runs: Vec<_> = ["w", "x", "y", "z"].iter().map(|input| project.spawn(&["run", "p", input])).collect();
-    runs.into_iter().for_each(|run| drop(Outcome::from(run.wait_with_output().unwrap()).exits(0)));
-    let runs = project.wave(&["status", "--all", "--json"]).json();
-    assert_eq!(runs["runs"].as_array().unwrap().len(), 4);
-    for run in runs["runs"].as_array().unwrap() {
-        let notes = project.git(&["show", &format!("{}:notes.txt", run["branch"].as_str().unwrap())]);
-        assert_eq!(notes, format!("one\n{}", run["input"].as_str().unwrap()));
-    }
 }
 
 #[test]
