@@ -39,7 +39,7 @@ impl Limits {
         let (processes, machine, is_init) =
             (processes.unwrap_or(PROCESSES), rustix::system::sysinfo(), std::process::id() == 1);
         // Without a namespace, the kernel counts the user's other processes too.
-        let most = processes.saturating_add(SLACK + if is_init { 0 } else { machine.procs.into() });
+        let most = processes.saturating_add(SLACK + if is_init { 0 } else { u64::from(machine.procs) });
         let allowed = Some(getrlimit(Resource::Nproc).maximum.map_or(most, |hard| hard.min(most)));
         setrlimit(Resource::Nproc, Rlimit { current: allowed, maximum: allowed }).ok();
         // That does not bind root, and this does.
