@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::Permissions;
 use std::io::Read;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::linux::net::SocketAddrExt;
+use std::net::{Ipv4Addr, TcpListener, TcpStream, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use wavelock_core::service::Service;
 
@@ -19,12 +18,15 @@ use crate::text::tail;
 
 const KEEPER: &str = include_str!("keeper.sh");
 const POLL: Duration = Duration::from_millis(40);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How far a claim lies from its port, which the service may want for UDP too.
+const CLAIM_OFFSET: u16 = 10_000;
 const MAX_OUTPUT_BYTES: usize = 4000;
 
 pub(super) struct Instance {
     keeper: Child,
     dir: TempDir,
-    ports: Vec<(u16, UnixDatagram)>,
+    ports: Vec<(u16, UdpSocket)>,
 }
 
 impl Instance {
@@ -60,8 +62,8 @@ impl Instance {
             command
         };
         let mut probe = service.ready.as_ref().map(|code| {
-            let mut probe = outside("timeout");
-            probe.args(["-s", "KILL", "10", "sh", "-ec", code]);
+            let mut probe = outside("sh");
+            probe.args(["-ec", code]);
             probe
         });
         // Open from here on, since the keeper removes the directory.
@@ -116,7 +118,14 @@ impl Instance {
         }
         let Some(probe) = probe else { return Ok(None) };
         let said = std::fs::File::create(self.dir.path().join("ready"))?;
-        let is_ready = probe.stdout(said.try_clone()?).stderr(said).status()?.success();
+        let (mut probe, started) = (probe.stdout(said.try_clone()?).stderr(said).spawn()?, Instant::now());
+        while probe.try_wait()?.is_none() {
+            if started.elapsed() > PROBE_TIMEOUT {
+                kill_process_group(Pid::from_child(&probe), Signal::KILL).ok();
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let is_ready = probe.wait()?.success();
         Ok((!is_ready)
             .then(|| format!("`ready` still fails: {}", tail(&self.read("ready"), MAX_OUTPUT_BYTES))))
     }
@@ -133,11 +142,10 @@ impl Drop for Instance {
     }
 }
 
-/// The range lies below the ports that the kernel hands out, and the socket's name keeps other runs off the number.
-fn reserve_port() -> Result<(u16, UnixDatagram)> {
+/// The range lies below the ports that the kernel hands out, and a UDP socket keeps other runs off the number.
+fn reserve_port() -> Result<(u16, UdpSocket)> {
     let reserve = |port: u16| {
-        let name = SocketAddr::from_abstract_name(format!("wavelock-port-{port}")).ok()?;
-        let claim = UnixDatagram::bind_addr(&name).ok()?;
+        let claim = UdpSocket::bind((Ipv4Addr::LOCALHOST, port - CLAIM_OFFSET)).ok()?;
         TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok().map(|_| (port, claim))
     };
     (0..1000).find_map(|_| reserve(fastrand::u16(20_000..30_000))).context("no port is free")

@@ -14,7 +14,10 @@ trap : TERM
 
 read -r _
 kill -s TERM 0
-timeout -k 5 60 sh -c "$stop"
+sh -c "$stop" &
+stopping=$!
+(sleep 60 && kill -s KILL "$stopping") &
+wait "$stopping"
 (sleep 5 && kill -s KILL "$output") &
 wait "$output"
 rm -rf "$dir"
