@@ -37,10 +37,13 @@ impl Context {
                 .ok_or_else(|| refuse("there is no place for Wavelock's files", "set HOME"))
         };
         let config_file = ours("XDG_CONFIG_HOME", ".config")?.join("config.yaml");
+        // On macOS it may be a link, and has no other name.
+        let program = std::env::current_exe()?;
+        let program = program.canonicalize().unwrap_or(program);
         let host = Host {
             // This name still works after the binary has been replaced by an upgrade.
-            launcher: "/proc/self/exe".into(),
-            program: std::env::current_exe()?,
+            launcher: if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { program.clone() },
+            program,
             cache: ours("XDG_CACHE_HOME", ".cache")?,
             state: ours("XDG_STATE_HOME", ".local/state")?,
             sandbox: Level::default(),

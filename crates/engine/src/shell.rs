@@ -17,7 +17,7 @@ use crate::workshop::{Occasion, Workshop};
 use crate::{Engine, refuse};
 
 /// Where the sandbox has the terminal that was made for it.
-pub const TERMINAL: &str = "/run/wave/tty";
+const TERMINAL: &str = "/run/wave/tty";
 
 /// What the shell is connected to. None of it may be the user's own terminal.
 pub enum Console {

@@ -1,5 +1,8 @@
 //! The caller's side of a confined process.
 
+#[cfg(target_os = "linux")]
+mod mounted;
+
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,8 +15,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 
-use crate::keeper::{Keeper, Shell, as_kept};
-use crate::launcher::{self, Report, wire};
+use crate::lifeline::{self, Report, TERMINATE};
 use crate::placed::{self, Stage};
 use crate::{Jail, Mount, Places, Stop};
 
@@ -73,17 +75,17 @@ pub struct Confined {
 }
 
 impl Confined {
-    /// `executable` must call [`launcher::run_if_asked`] first thing in `main`.
+    /// `executable` must call [`crate::launcher::run_if_asked`] first thing in `main`.
     pub fn spawn(executable: &Path, jail: &Jail) -> Result<Self, LaunchError> {
         Self::spawn_on(executable, &[], jail)
     }
 
     /// The same with `shared` before the jail's own mounts. The next jail that has those is begun at once.
     pub fn spawn_on(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
-        if jail.level.has_mounts() {
-            Self::mounted(executable, shared, jail)
-        } else {
-            Self::placed(executable, shared, jail)
+        match jail.level.has_mounts() {
+            #[cfg(target_os = "linux")]
+            true => Self::mounted(executable, shared, jail),
+            _ => Self::placed(executable, shared, jail),
         }
     }
 
@@ -99,44 +101,19 @@ impl Confined {
                 .spawn()?;
         let output = vec![stdout.into(), stderr.into()];
         let mut confined = Self { output, lifeline, listeners, placed: Some((launcher, stage)) };
-        wire::write(&confined.lifeline, &orders)?;
+        lifeline::write(&confined.lifeline, &orders)?;
         let mut report = [0];
         confined.lifeline.read_exact(&mut report)?;
         confined.if_started(report[0])
-    }
-
-    fn mounted(executable: &Path, shared: &[Mount], jail: &Jail) -> Result<Self, LaunchError> {
-        let keeper = Keeper::get(executable)?;
-        let is_covered =
-            |mount: &Mount| jail.mounts.iter().any(|own| mount.target().starts_with(own.target()));
-        let (late, early): (Vec<_>, Vec<_>) = shared.iter().cloned().partition(is_covered);
-        let mut jail = Jail { mounts: [late, jail.mounts.clone()].concat(), ..jail.clone() };
-        for mount in &mut jail.mounts {
-            if let Mount::Bind { source, .. } = mount
-                && let Some(kept) = as_kept(source)
-            {
-                *source = kept;
-            }
-        }
-        let Shell { lifeline, output } = keeper.shell(&early)?;
-        let mut confined = Self { output: output.into(), lifeline, listeners: Vec::new(), placed: None };
-        // If it has failed already, its report says why.
-        wire::write(&confined.lifeline, &jail).ok();
-        if !early.is_empty() {
-            keeper.build_ahead(early)?;
-        }
-        let (report, sockets) = wire::receive(&confined.lifeline)?;
-        confined.listeners.extend(sockets.into_iter().map(TcpListener::from));
-        confined.if_started(report)
     }
 
     fn if_started(self, report: u8) -> Result<Self, LaunchError> {
         match report {
             _ if report == Report::Started as u8 => Ok(self),
             _ if report == Report::Unavailable as u8 => {
-                Err(LaunchError::Unavailable(wire::reason(&self.lifeline)))
+                Err(LaunchError::Unavailable(lifeline::reason(&self.lifeline)))
             }
-            _ => Err(LaunchError::Failed(wire::reason(&self.lifeline))),
+            _ => Err(LaunchError::Failed(lifeline::reason(&self.lifeline))),
         }
     }
 
@@ -198,7 +175,7 @@ impl Confined {
             };
             if let Some(ending) = reason {
                 // If the launcher has just gone, the pipes will say so.
-                self.lifeline.write_all(&[launcher::TERMINATE]).ok();
+                self.lifeline.write_all(&[TERMINATE]).ok();
                 cut_short = Some((ending, Instant::now()));
             }
         }

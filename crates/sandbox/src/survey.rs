@@ -25,8 +25,21 @@ const CREDENTIAL_FILES: &[&str] = &[
     "local/etc/npmrc",
 ];
 
-/// Never shown whole, even if they are on `PATH`.
-const SHARED_PLACES: &[&str] = &["/tmp", "/var/tmp", "/run", "/etc", "/dev/shm", "/proc", "/sys"];
+/// Never shown whole, even if they are on `PATH`. On macOS the first few are links into `/private`.
+const SHARED_PLACES: &[&str] = &[
+    "/tmp",
+    "/var/tmp",
+    "/run",
+    "/etc",
+    "/dev/shm",
+    "/proc",
+    "/sys",
+    "/private/tmp",
+    "/private/etc",
+    "/private/var/tmp",
+    "/private/var/run",
+    "/private/var/folders",
+];
 
 pub(crate) fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten()
@@ -147,7 +160,9 @@ impl Survey {
             .flat_map(|dir| CREDENTIAL_FILES.iter().map(|name| dir.join(name)))
             .filter(|file| file.is_file() && fs::canonicalize(file).is_ok_and(|real| real == *file))
             .collect();
-        let links = self.links.iter().filter(|(link, _)| !is_inside_shown(link) && !self.is_hidden(link));
+        let links = self.links.iter().filter(|(link, _)| {
+            !is_inside_shown(link) && !self.is_hidden(link) && *link != Path::new("/tmp")
+        });
         (tops.map(|path| Mount::bind(path, path, Access::ReadOnly)))
             .chain(credentials.into_iter().map(|file| Mount::bind("/dev/null", file, Access::Device)))
             .chain(links.map(|(link, to)| Mount::Link { target: link.clone(), to: to.clone() }))

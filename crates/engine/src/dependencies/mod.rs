@@ -105,15 +105,12 @@ impl Engine {
     ) -> Result<Box<dyn Workspaces>> {
         let (source, layers) = (Arc::new(plumbing.clone()), self.layers()?);
         let pool = Box::new(Pool::new(self.cache_dir()?.join("pool"), source.clone()));
-        let overlays = || Overlays::new(&self.host.launcher, layers, scratch.path().into(), source);
+        let overlays = || Overlays::open(&self.host.launcher, layers, scratch.path().into(), source);
         let is_large =
             || self.repo.git_dir.join("index").metadata().is_ok_and(|index| index.len() > LARGE_INDEX);
         Ok(match self.host.env.get("WAVE_WORKSPACES").map(|kind| kind.trim().to_lowercase()).as_deref() {
             None | Some("") if !self.host.sandbox.has_mounts() => pool,
-            None | Some("") if setup.command.is_some() || is_large() => match overlays() {
-                Ok(overlays) => Box::new(overlays),
-                Err(_) => pool,
-            },
+            None | Some("") if setup.command.is_some() || is_large() => overlays().unwrap_or(pool),
             None | Some("" | "pool") => pool,
             Some("overlay") if !self.host.sandbox.has_mounts() => {
                 return Err(refuse(
@@ -121,7 +118,7 @@ impl Engine {
                     "unset WAVE_WORKSPACES",
                 ));
             }
-            Some("overlay") => Box::new(overlays()?),
+            Some("overlay") => overlays()?,
             Some(other) => {
                 return Err(refuse(
                     format!("WAVE_WORKSPACES is {other:?}"),

@@ -25,17 +25,8 @@ use rustix::process::{Pid, setsid};
 
 use self::keeper::Ids;
 use self::limits::Limits;
+use crate::lifeline::Report;
 use crate::{Jail, Mount};
-
-pub(crate) const TERMINATE: u8 = b'T';
-
-/// The first byte on the lifeline. An exit code follows `Started`, a reason the others.
-#[derive(Clone, Copy)]
-pub(crate) enum Report {
-    Started = 1,
-    Unavailable,
-    Failed,
-}
 
 /// Becomes the keeper, a launcher or the self-test if this process was started as one. Call it before any thread exists.
 pub fn run_if_asked() {

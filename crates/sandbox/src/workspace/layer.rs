@@ -15,6 +15,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::{Checkout, remove_all, unlock};
+#[cfg(target_os = "macos")]
+use crate::seatbelt::sys::boot;
 
 /// Beyond either, the layers that were used longest ago are removed.
 const MAX_BYTES: u64 = 20 << 30;
@@ -180,6 +182,7 @@ fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
 }
 
+#[cfg(target_os = "linux")]
 fn boot() -> String {
     std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }

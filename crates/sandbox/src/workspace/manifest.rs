@@ -12,6 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FileType, RawMode};
 use serde::{Deserialize, Serialize};
 
 use super::{Change, ChangeKind, change_time, make_readable, outwait, remove_all, strip_attributes};
@@ -76,7 +77,7 @@ impl Manifest {
     pub(super) fn has_plain_file(&self, path: &Path) -> bool {
         self.0
             .get(path.as_os_str().as_bytes())
-            .is_some_and(|stamp| stamp.mode & libc::S_IFMT == libc::S_IFREG)
+            .is_some_and(|stamp| FileType::from_raw_mode(stamp.mode as RawMode).is_file())
     }
 
     pub(super) fn agrees(&self, other: &Self, path: &Path) -> bool {

@@ -1,12 +1,16 @@
 //! Directories that hold one commit's files, and can say what was changed in them.
 
 mod copied;
+#[cfg(target_os = "linux")]
 mod delta;
 mod layer;
 mod manifest;
+#[cfg(target_os = "linux")]
 mod overlay;
 mod pool;
+#[cfg(target_os = "linux")]
 mod reads;
+#[cfg(target_os = "linux")]
 mod upper;
 
 use std::fs::{File, Metadata};
@@ -16,9 +20,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use layer::{Layer, Layers};
+#[cfg(target_os = "linux")]
 pub use overlay::Overlays;
 pub use pool::Pool;
+#[cfg(target_os = "linux")]
 pub use reads::opened_during;
+
+#[cfg(target_os = "macos")]
+pub use crate::seatbelt::lacking::{Overlays, opened_during};
 
 /// A way of providing workspaces.
 pub trait Workspaces: Send + Sync {

@@ -41,12 +41,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Overlays {
     /// Fails if this kernel or file system cannot do it. `scratch` must lie on the layers' file system.
-    pub fn new(
+    pub fn open(
         launcher: &Path,
         layers: Layers,
         scratch: PathBuf,
         source: Arc<dyn Checkout>,
-    ) -> io::Result<Self> {
+    ) -> io::Result<Box<dyn Workspaces>> {
         let (plain, deltas, sweepers) = Default::default();
         fs_err::create_dir_all(scratch.join("empty"))?;
         let keeper = Keeper::get(launcher).map_err(io::Error::other)?;
@@ -56,7 +56,7 @@ impl Overlays {
         setxattr(&trial.dir, "user.wavelock", b"", XattrFlags::empty())?;
         delta::white_out(&trial.dir.join("files"), Path::new("file"))?;
         fs_err::write(overlays.mount(trial, false)?.root.join("file"), "")?;
-        Ok(overlays)
+        Ok(Box::new(overlays))
     }
 
     fn plain(&self, commit: &str) -> io::Result<Arc<Layer>> {

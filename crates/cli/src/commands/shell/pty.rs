@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::thread;
@@ -15,7 +16,7 @@ use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{self, OptionalActions, Termios};
 use signal_hook::consts::SIGWINCH;
 use signal_hook::iterator::Signals;
-use wavelock_engine::shell::{Console, TERMINAL};
+use wavelock_engine::shell::Console;
 
 use super::sieve::Sieve;
 use crate::context::Context;
@@ -72,7 +73,7 @@ fn relay(mut near: &File) -> Result<()> {
 pub(super) fn become_shell(program: &str) -> anyhow::Error {
     let attempt = || -> Result<Infallible> {
         setsid()?;
-        let terminal = File::options().read(true).write(true).open(TERMINAL)?;
+        let terminal = io::stdin().as_fd().try_clone_to_owned()?;
         ioctl_tiocsctty(&terminal)?;
         let mut command = Command::new(program);
         command.stdin(terminal.try_clone()?).stdout(terminal.try_clone()?).stderr(terminal);
