@@ -16,7 +16,7 @@ steps:
         .wave/output/roadmap.json: |
           {"built": ["test_shouts", "test_leaves", "test_leaves_loudly"], "steps": [],
            "refactoring": {"goal": "Use a character class", "files": ["src/shout.sh"]}}
-  all/red: {run: sed -i 1d tests/test_shouts.sh tests/test_leaves.sh tests/test_leaves_loudly.sh}
+  all/red: {run: sed -i.old 1d tests/test_shouts.sh tests/test_leaves.sh tests/test_leaves_loudly.sh && rm tests/*.old}
   all/green:
     write: {src/shout.sh: tr a-z A-Z, src/bye.sh: 'echo "Bye, $1" | if [ "$2" ]; then sh src/shout.sh; else cat; fi'}
   refactor:
