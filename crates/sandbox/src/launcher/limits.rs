@@ -49,7 +49,7 @@ impl Limits {
         // Should the machine run out first, the kernel ends a step's process sooner than any other.
         write("/proc/self/oom_score_adj", "500").ok();
 
-        let machine_mib = (machine.totalram as u64 * u64::from(machine.mem_unit)) >> 20;
+        let machine_mib = (machine.totalram * u64::from(machine.mem_unit)) >> 20;
         Self {
             processes,
             memory_mib: memory_mib.unwrap_or(machine_mib / 4 * 3),
