@@ -77,13 +77,17 @@ impl Passage {
             text.split(|c: char| !c.is_alphabetic()).map(str::to_lowercase).collect()
         };
         let context = words(context);
-        let lines =
-            self.numbers.iter().filter(|given| given.is(number)).map(|given| self.line_at(given.at.start));
-        lines.take(100).min_by_key(|line| {
-            let text =
-                &self.text[self.lines[line - 1]..self.lines.get(*line).copied().unwrap_or(self.text.len())];
-            std::cmp::Reverse(words(text).intersection(&context).count())
-        })
+        let places = self.numbers.iter().filter(|given| given.is(number)).map(|given| given.at.start);
+        let mut places: Vec<_> = places.take(100).map(|at| (self.line_at(at), at)).collect();
+        places.dedup_by_key(|(line, _)| *line);
+        let best = places.into_iter().min_by_key(|&(line, at)| {
+            let end = self.lines.get(line).copied().unwrap_or(self.text.len());
+            // A whole page may be one line.
+            let from = self.text.ceil_char_boundary(at.saturating_sub(500)).max(self.lines[line - 1]);
+            let to = self.text.floor_char_boundary(at + 500).min(end);
+            std::cmp::Reverse(words(&self.text[from..to]).intersection(&context).count())
+        });
+        best.map(|(line, _)| line)
     }
 
     fn line_at(&self, offset: usize) -> usize {
