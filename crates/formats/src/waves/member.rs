@@ -240,7 +240,7 @@ fn mentioned_environment(prompt: Text<'_>) -> Option<Id> {
 fn ownership(prompt: Text<'_>) -> impl Iterator<Item = Text<'_>> {
     let mut is_open = false;
     prompt.lines().filter_map(move |line| {
-        if line.as_bullet().is_none() {
+        if line.as_bullet().is_none() && !line.text.starts_with('>') {
             let is_label =
                 line.text.trim_end_matches(['*', '_']).ends_with([':', '：']) || line.text.starts_with("##");
             is_open = bare(line.text).starts_with("fileownership") || is_open && !is_label;
