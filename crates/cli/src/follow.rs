@@ -59,11 +59,8 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, history: &History, li
 
 /// As `git diff --numstat` has them.
 fn changes(engine: &Engine, result: Option<&Work>) -> String {
-    let listing = result.and_then(|work| {
-        let command = ["-c", "core.quotePath=false", "diff-tree", "-r", "--find-renames", "--numstat"];
-        let range = [&*work.line.origin, &work.commit, "--", ":(exclude).wave/records"];
-        engine.read_git(&[&command[..], &range].concat()).ok()
-    });
+    let listing = result
+        .and_then(|work| engine.diff(&["--find-renames", "--numstat"], &work.line.origin, &work.commit).ok());
     String::from_utf8_lossy(&listing.unwrap_or_default()).into()
 }
 

@@ -1,6 +1,7 @@
 //! The `wave` command: the only reader of the terminal and the environment.
 
 mod batch;
+mod board;
 mod commands;
 mod context;
 mod detach;

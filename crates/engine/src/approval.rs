@@ -4,7 +4,7 @@ use std::fs::File;
 
 use anyhow::{Context, Result};
 use wavelock_core::approval::{Answer, Choice, Leads, Question, Witness};
-use wavelock_core::event::{Event, Status};
+use wavelock_core::event::Event;
 use wavelock_core::plan::Action;
 use wavelock_core::{AttemptKey, Digest, Node, Run, Work};
 
@@ -76,9 +76,13 @@ impl Dossier {
 impl Engine {
     /// What changed between two commits, records aside.
     pub fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
-        let form = ["-c", "core.quotePath=false", "diff-tree", "-r", "--patch", "--find-renames"];
+        self.diff(&["--patch", "--find-renames"], from, to)
+    }
+
+    /// What changed between two commits, records aside, in the form that these options of git's give it.
+    pub fn diff(&self, form: &[&str], from: &str, to: &str) -> Result<Vec<u8>> {
         let range = ["--end-of-options", from, to, "--", &format!(":(exclude){RECORDS}")];
-        self.repo.git.run(form.into_iter().chain(range)).bytes()
+        self.read_git(&[&["-c", "core.quotePath=false", "diff-tree", "-r"], form, &range].concat())
     }
 
     /// While the file is open, this process undertakes to drive the run on, wherever it is answered.
@@ -94,8 +98,10 @@ impl Engine {
 
     /// Every question that is open in a run that can still go on.
     pub fn dossiers(&self, run: &Run) -> Result<Vec<Dossier>> {
-        let is_open = matches!(run.status(), None | Some(Status::Waiting)) && !run.is_cleaned();
-        run.parked().filter(|_| is_open).map(|(node, question)| self.dossier(run, node, question)).collect()
+        run.parked()
+            .filter(|_| run.is_open())
+            .map(|(node, question)| self.dossier(run, node, question))
+            .collect()
     }
 
     /// The answer counts only for the visit, the commits and the holds in the dossier.
@@ -160,8 +166,7 @@ impl Engine {
             Question::Budget(limit) => format!("{} has reached the limit of {limit}.", node.key),
         };
         let covered = run.covered_by(&node.key, question);
-        let holds =
-            covered.iter().flat_map(|node| node.holds[node.released..].iter().map(move |hold| (node, hold)));
+        let holds = covered.iter().flat_map(|node| node.open_holds().iter().map(move |hold| (node, hold)));
         let holds = holds.map(|(node, hold)| {
             format!("HELD from {}, {}:\n{}", node.key, hold.kind.title(), set_off(&hold.details.join("\n")))
         });
@@ -176,9 +181,8 @@ impl Engine {
         let branches: Vec<_> = run.branches_covered_by(&node.key, question).into_iter().cloned().collect();
         let mut changes = Vec::new();
         for shown in branches.iter().chain([&work]).filter(|shown| shown.has_changes()) {
-            let range = [&*shown.line.origin, &shown.commit, "--", &format!(":(exclude){RECORDS}")];
-            let form = ["-c", "core.quotePath=false", "diff-tree", "-r", "--stat", "--summary"];
-            let stat = self.repo.git.run(form.into_iter().chain(range)).text()?;
+            let stat = self.diff(&["--stat", "--summary"], &shown.line.origin, &shown.commit)?;
+            let stat = String::from_utf8_lossy(stat.trim_ascii_end());
             let place = if branches.is_empty() { String::new() } else { format!(" on {}", shown.branch()) };
             changes.extend(
                 (!stat.is_empty())
@@ -190,7 +194,7 @@ impl Engine {
         let start = run.start();
         let simulated = if start.simulated { " (a simulated run)" } else { "" };
         let request = format!("Asked by {}{simulated}:\n{}", start.requester, set_off(&start.input));
-        let cost = format!("Cost so far: ${:.2}", run.usage().microdollars as f64 / 1e6);
+        let cost = format!("Cost so far: ${:.2}", run.usage().dollars());
         let notes = run
             .continuations()
             .iter()

@@ -1,15 +1,15 @@
 //! What the user has decided about a project. It is asked once, and kept outside the repository.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavelock_core::plan::{Executor, Plan, Runtime};
+use wavelock_core::plan::{Executor, Plan};
 use wavelock_core::secrets::Secrets;
 use wavelock_core::{Destination, Digest};
 
 use crate::accounts::passable_env;
+use crate::disk::replace;
 use crate::refusal::refuse;
 use crate::spending::{DEFAULT_DAY, raised_day};
 use crate::{Engine, kit, private_dir, registries, services};
@@ -86,8 +86,7 @@ impl Engine {
     fn wish_to_spend(&self, plan: &Plan) -> Option<Wish> {
         let (asked, usual) = (raised_day(plan)?.amount, DEFAULT_DAY.amount);
         let may_be_billed = |executor: &Executor| {
-            !matches!(executor.runtime, Runtime::Local(_))
-                && !matches!(self.payers_for(executor), Ok((_, false)))
+            !executor.is_local() && !matches!(self.payers_for(executor), Ok((_, false)))
         };
         let description =
             format!("its runs may spend {asked} a day, in place of your {usual} for all projects");
@@ -188,9 +187,7 @@ impl Engine {
         lock.lock()?;
         let mut decisions = self.decisions()?;
         let result = change(&mut decisions);
-        let mut file = tempfile::NamedTempFile::new_in(dir)?;
-        file.write_all(&serde_json::to_vec_pretty(&decisions)?)?;
-        file.persist(self.decisions_file())?;
+        replace(&self.decisions_file(), &serde_json::to_vec_pretty(&decisions)?)?;
         Ok(result)
     }
 }

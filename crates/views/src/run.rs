@@ -95,7 +95,7 @@ impl RunView {
                 .check_results()
                 .map(|(kind, result, _)| CheckView { kind, passed: result == "passed", result })
                 .collect(),
-            error: node.setback.as_ref().or(node.failure.as_ref()).map(|failure| failure.message.clone()),
+            error: node.trouble().map(|failure| failure.message.clone()),
             transcript: Some(engine.files(&start.run).attempt_dir(&node.at()))
                 .filter(|dir| dir.exists())
                 .map(|dir| dir.display().to_string()),
@@ -134,8 +134,8 @@ impl RunView {
             completed_at: history.ended,
             elapsed: duration(elapsed_ms),
             elapsed_ms,
-            tokens: run.usage().tokens_in.saturating_add(run.usage().tokens_out),
-            cost_usd: run.usage().microdollars as f64 / 1e6,
+            tokens: run.usage().tokens(),
+            cost_usd: run.usage().dollars(),
             branch: branches.last().cloned(),
             branches,
             landed: run.landed().is_some(),

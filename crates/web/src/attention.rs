@@ -32,7 +32,7 @@ impl Attention {
             all.add(Some(asker), "refused", "the review did not pass", findings.clone());
         }
         for node in covered {
-            for hold in &node.holds[node.released..] {
+            for hold in node.open_holds() {
                 hold.details
                     .iter()
                     .for_each(|it| all.add(Some(&node.key), "held", hold.kind.title(), it.clone()));

@@ -2,7 +2,7 @@ use anyhow::Result;
 use wavelock_core::board::{Dependency, Record, State};
 use wavelock_engine::board::{Act, Order, Selection};
 
-use super::coord::{Content, WhichBoard, broker, list, named};
+use crate::board::{Content, WhichBoard, broker, list, named};
 use crate::context::Context;
 use crate::exit::Exit;
 

@@ -5,7 +5,7 @@ use anyhow::Result;
 use wavelock_core::board::{Kind, Record, State};
 use wavelock_engine::board::{Act, Order, Selection, describe};
 
-use super::coord::{WhichBoard, broker, list};
+use crate::board::{WhichBoard, broker, list};
 use crate::context::Context;
 use crate::exit::Exit;
 

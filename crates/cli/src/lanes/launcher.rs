@@ -1,25 +1,25 @@
 //! Runs a lane's waves in order.
 
+mod description;
+mod readiness;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
 use wavelock_core::event::Status;
-use wavelock_core::plan::{Action, Executor, Plan};
 use wavelock_engine::{Engine, Request, refuse};
 use wavelock_formats::Diagnostics;
 use wavelock_formats::waves::{Label, Lane, Options, Wave};
 
 use super::relaunch::{Earlier, look_back};
-use super::state::{Progress, State, replace};
+use super::state::{Progress, State};
 use super::{Flags, conclude};
 use crate::context::Context;
 use crate::exit::{self, Exit};
 use crate::follow::drive_and_conclude;
-use crate::terminal::table;
 
 pub(crate) struct Launcher<'a> {
     context: &'a Context,
@@ -149,52 +149,6 @@ impl<'a> Launcher<'a> {
         Ok(chosen)
     }
 
-    fn write_manifest(&self, state: &State) -> Result<()> {
-        let describe = |Wave { label, .. }: &Wave| {
-            json!({"wave": label.wave, "file": label.file, "commitMessage": label.commit_message,
-                "agents": label.agents})
-        };
-        let manifest =
-            json!({"lane": self.lane.name(), "waves": Vec::from_iter(self.waves.values().map(describe))});
-        match &self.flags.manifest_out {
-            Some(file) => replace(&self.context.dir.join(file), format!("{manifest:#}\n").as_bytes()),
-            None => state.put(&state.dir.join("waves.manifest.json"), format!("{manifest:#}\n")),
-        }
-    }
-
-    pub(crate) fn dry_run(&self, numbers: &[u32]) -> Result<Exit> {
-        let state = State { dir: self.state().dir.join("dry-run"), ..self.state() };
-        self.write_manifest(&state)?;
-        let waves: Vec<_> = numbers.iter().map(|number| &self.waves[number]).collect();
-        waves.iter().try_for_each(|wave| state.describe(&wave.plan, &wave.label))?;
-        let labels: Vec<_> =
-            waves.iter().map(|wave| json!({"wave": wave.label.wave, "agents": wave.label.agents})).collect();
-        let warnings =
-            BTreeSet::from_iter(waves.iter().flat_map(|wave| &wave.notices).chain(&self.lane.notices));
-        self.context.answer(
-            json!({"lane": self.lane.name(), "dir": state.dir, "waves": labels, "warnings": warnings}),
-            || {
-                let describe = |wave: &&Wave| {
-                    let rows = wave.label.agents.iter().map(|it| {
-                        [
-                            format!("  {}", it.step),
-                            it.role.name().into(),
-                            it.executor_id.clone(),
-                            it.title.clone(),
-                        ]
-                    });
-                    format!("{}\n{}\n\n", wave.plan.description, table(rows))
-                };
-                let listing: String = waves.iter().map(describe).collect();
-                format!(
-                    "{listing}Nothing was started. The prompts and previews are in {}.",
-                    state.dir.display()
-                )
-            },
-        )?;
-        Ok(Exit::Done)
-    }
-
     /// Stops at the first wave that has not closed after this many launches.
     pub(crate) fn run(&self, numbers: &[u32], launches: u32) -> Result<Exit> {
         if numbers.is_empty() {
@@ -250,58 +204,5 @@ impl<'a> Launcher<'a> {
         let history = drive_and_conclude(context, engine, engine.start(plan, request)?)?;
         let status = history.run.status();
         Ok((conclude(context, engine, history)?, status))
-    }
-
-    /// A commit holds only its wave's own change, which must make sense without what is uncommitted.
-    fn refuse_half_commit(&self, label: &Label) -> Result<()> {
-        if !label.commits {
-            return Ok(());
-        }
-        let owned = label.agents.iter().flat_map(|agent| &agent.owned_paths);
-        let paths =
-            owned.filter(|path| path.below(&label.state_root).is_none()).map(|path| format!("./{path}"));
-        // A record stands for all that its wave left in the working tree.
-        let paths: Vec<_> = paths.chain([".wave/records/*-wave-*".into()]).collect();
-        let status = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall", "--"];
-        let listing = self
-            .engine
-            .read_git(&Vec::from_iter(status.into_iter().chain(paths.iter().map(String::as_str))))?;
-        match String::from_utf8_lossy(&listing).split('\0').find_map(|entry| entry.get(3..)) {
-            None => Ok(()),
-            Some(path) => Err(refuse(
-                format!("wave {} would build on uncommitted work, such as {path:?}", label.wave),
-                "commit that work first, or launch without `--commit`",
-            )),
-        }
-    }
-
-    /// A fallback is an offer: one that is not installed, or has no account, is passed over.
-    fn drop_unusable(&self, plan: &mut Plan, label: &Label) -> Result<()> {
-        if plan.executors().count() == label.agents.len() {
-            return Ok(());
-        }
-        let (probe, mut paid) = (self.engine.probe()?, BTreeMap::new());
-        let mut is_usable = |executor: &Executor| {
-            let is_paid = || self.engine.payers_for(executor).is_ok_and(|(payers, _)| !payers.is_empty());
-            let key = (executor.runtime.name().to_owned(), executor.model.clone());
-            probe.find(executor.program()).is_ok() && *paid.entry(key).or_insert_with(is_paid)
-        };
-        for step in plan.steps.iter_mut().map(Arc::make_mut) {
-            let Action::Agent(agent) = &mut step.action else { continue };
-            let mut fallbacks = agent.executors.split_off(1);
-            fallbacks.retain(&mut is_usable);
-            let first = agent.executors[0].program();
-            if let (Some(next), Err(_)) = (fallbacks.first(), probe.find(first)) {
-                self.context.tell(format!(
-                    "warning: `{first}` is not installed, so {} runs on `{}`",
-                    step.id,
-                    next.program()
-                ));
-                agent.executors.clear();
-            }
-            agent.executors.extend(fallbacks);
-            agent.executors.truncate(step.retry.max_attempts as usize);
-        }
-        Ok(())
     }
 }

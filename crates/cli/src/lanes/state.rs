@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wavelock_core::RelPath;
 use wavelock_core::plan::Plan;
+use wavelock_engine::disk::replace;
 use wavelock_engine::{Engine, refuse};
 use wavelock_formats::waves::Label;
 
@@ -165,14 +166,4 @@ impl<'a> State<'a> {
         writeln!(file, "{}", json!({"pid": std::process::id(), "flock": true}))?;
         Ok(Some(LaneLock(file)))
     }
-}
-
-/// All at once, and without following a link that stands in its place.
-pub(super) fn replace(file: &Path, content: &[u8]) -> Result<()> {
-    let dir = file.parent().context("a file needs a directory")?;
-    fs_err::create_dir_all(dir)?;
-    let mut new = tempfile::NamedTempFile::new_in(dir)?;
-    new.write_all(content)?;
-    new.persist(file)?;
-    Ok(())
 }

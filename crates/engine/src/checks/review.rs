@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Verdict};
 use wavelock_core::evidence::Evidence;
-use wavelock_core::plan::{Review, Runtime};
+use wavelock_core::plan::Review;
 use wavelock_core::{Cause, Failure};
 
 use super::{Judged, start_of};
@@ -110,7 +110,7 @@ impl ReviewCheck {
         }
         let mut attempt = Attempt::for_review(resolver, review, output.work.clone(), prompt)?;
         attempt.setting.mounts = mounts;
-        let is_simulated = review.agent.executors[0].runtime == Runtime::Local(Vec::new());
+        let is_simulated = review.agent.executors[0].writes_placeholders();
         Ok(Self {
             reviewer: review.agent.persona.clone(),
             index,

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use wavelock_core::budget::Usage;
 use wavelock_core::event::{Activity, Verdict};
 use wavelock_core::hook::{Hook, Moment, Task};
-use wavelock_core::plan::{Runtime, Step};
+use wavelock_core::plan::Step;
 use wavelock_core::{AttemptKey, Cause, Failure, LAYOUT_DIRS, RelPath, Work};
-use wavelock_formats::schema::json_in;
+use wavelock_formats::schema::value_in;
 use wavelock_sandbox::Stop;
 
 use super::post::post;
@@ -79,7 +79,7 @@ impl Call {
             "workspace": workspace, "artifacts": artifacts, "error": error,
         });
         let judge = match &hook.task {
-            Task::Judge(review) if review.agent.executors[0].runtime != Runtime::Local(Vec::new()) => {
+            Task::Judge(review) if !review.agent.executors[0].writes_placeholders() => {
                 let hole = regex::Regex::new(r"\{\{\s*(pipeline_id|step_id|workspace)\s*\}\}")?;
                 let fill = |found: &regex::Captures| event[&found[1]].as_str().unwrap_or_default().to_owned();
                 let prompt =
@@ -167,7 +167,7 @@ impl Call {
 
     /// A server that is only told need not answer.
     fn read(&self, body: &str) -> Result<Verdict> {
-        match json_in(body).and_then(|json| serde_json::from_str::<Answer>(json).ok()) {
+        match value_in::<Answer>(body) {
             Some(answer) => Ok(answer.verdict()),
             None if self.hook.is_blocking => bail!(r#"the answer is not JSON like {{"ok": true}}"#),
             None => Ok(Verdict::Passed),

@@ -6,8 +6,7 @@ use anyhow::Result;
 use wavelock_core::hook::Task;
 use wavelock_core::plan::{Action, CheckKind, Plan};
 use wavelock_core::{Breach, LAYOUT_DIRS, Pattern, RelPath, WriteRules};
-use wavelock_formats::executed_files;
-use wavelock_formats::scenario::quoted;
+use wavelock_formats::{executed_files, quoted};
 
 use super::recipes::{runners, scripts_behind};
 use crate::attempt::Attempt;

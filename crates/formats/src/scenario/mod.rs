@@ -18,7 +18,6 @@ pub use self::walk::edit_steps;
 use crate::diagnostics::{Diagnostics, printable};
 use crate::files::{Files, files_under, relative};
 use crate::library;
-pub use crate::shell::quoted;
 use crate::source::Source;
 use crate::yaml::{Data, Node};
 

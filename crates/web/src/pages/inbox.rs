@@ -3,7 +3,6 @@ use askama::Template;
 use serde::Serialize;
 use wavelock_core::Node;
 use wavelock_core::approval::Question;
-use wavelock_core::event::Status;
 use wavelock_views::shorten;
 
 use super::Page;
@@ -65,8 +64,7 @@ impl Ask {
                 }
             };
             let covered = run.covered_by(&node.key, question).into_iter();
-            let mut holds: Vec<_> =
-                covered.flat_map(|it| &it.holds[it.released..]).map(|it| it.kind.title()).collect();
+            let mut holds: Vec<_> = covered.flat_map(Node::open_holds).map(|it| it.kind.title()).collect();
             holds.sort_unstable();
             holds.dedup();
             let url = if takes_approval { step_link(id, "gate", &step) } else { format!("/runs/{id}") };
@@ -80,7 +78,7 @@ impl Ask {
                 takes_approval,
             })
         };
-        let is_open = matches!(run.status(), None | Some(Status::Waiting)) && !run.is_cleaned();
+
         // A question for a person has a place of its own.
         let blockage = run.blockage().filter(|it| run.status().is_some() && it.code != "human-feedback-open");
         let blocked = blockage.map(|blockage| Self {
@@ -92,7 +90,7 @@ impl Ask {
             url: format!("/runs/{id}"),
             takes_approval: false,
         });
-        run.parked().filter_map(ask).chain(blocked).filter(|_| is_open).collect()
+        run.parked().filter_map(ask).chain(blocked).filter(|_| run.is_open()).collect()
     }
 }
 
