@@ -8,7 +8,7 @@ use crate::project::{Project, finish};
 use crate::{Bench, waves};
 
 /// A `?` marks those that end at the gate, and a `-` those that only lead on.
-const LIFE: [&str; 50] = [
+const LIFE: [&str; 52] = [
     "doctor",
     "validate",
     "schema pipeline",
@@ -56,6 +56,8 @@ const LIFE: [&str; 50] = [
     "launch",
     "autonomous",
     "draft --title More --goal more --owns src/more.txt",
+    "completions bash",
+    "man ../man",
     "demo",
     "init",
     "serve",
@@ -72,7 +74,8 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
             .skip_while(|line| *line != "Commands:")
             .skip(1)
             .map_while(|line| line.split_whitespace().next());
-        for name in commands.filter(|name| *name != "help") {
+        // A worker has a part of its own.
+        for name in commands.filter(|name| !["help", "worker"].contains(name)) {
             let is_timed =
                 LIFE.iter().any(|line| line.trim_start_matches('?').split(' ').next() == Some(name));
             ensure!(is_timed, "the benchmark does not time `wave {name}`");

@@ -10,6 +10,7 @@ mod runs;
 mod scale;
 mod suites;
 mod waves;
+mod workers;
 mod workloads;
 
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Bench {
     /// What to measure; all by default
     #[arg(value_enum)]
@@ -25,6 +26,9 @@ struct Bench {
     /// The program to measure; by default the `wave` beside this one
     #[arg(long, default_value_os_t = std::env::current_exe().unwrap_or_default().with_file_name("wave"), hide_default_value = true)]
     wave: PathBuf,
+    /// For `workers`: the same, built with the feature `remote`
+    #[arg(long, default_value_os_t = std::env::current_exe().unwrap_or_default().with_file_name("wave-with-remote"), hide_default_value = true)]
+    wave_with_remote: PathBuf,
     /// How often each thing is timed
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
@@ -60,6 +64,8 @@ enum Part {
     Broker,
     /// A project's own tests, in a step and in the checkout
     Suites,
+    /// What workers add to a step, and what more of them bring
+    Workers,
 }
 
 fn main() -> Result<()> {
@@ -78,6 +84,7 @@ fn main() -> Result<()> {
             Part::Board => history::measure_board(&bench),
             Part::Broker => broker::measure(&bench),
             Part::Suites => suites::measure(&bench),
+            Part::Workers => workers::measure(&bench),
         }?;
     }
     Ok(())

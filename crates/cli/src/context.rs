@@ -50,6 +50,7 @@ impl Context {
             config: UserConfig::default(),
             config_file,
             ask: can_ask().then_some(ask),
+            connect: crate::remote::connect,
             env,
         };
         Ok(Self {

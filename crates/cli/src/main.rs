@@ -15,6 +15,7 @@ mod live;
 mod notify;
 mod planning;
 mod proving;
+mod remote;
 mod terminal;
 mod times;
 mod usage;

@@ -11,7 +11,7 @@ use crate::budget::{Limit, Usage};
 use crate::evidence::Evidence;
 use crate::forge::Deed;
 use crate::plan::{Account, Item};
-use crate::remote::Dispatch;
+use crate::remote::{Dispatch, Fleet};
 use crate::{AttemptKey, Commit, Digest, Failure, Line, Output, StepKey, Value, Work};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -199,6 +199,9 @@ pub struct Start {
     pub carried: BTreeMap<String, Carried>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<BatchItem>,
+    /// Set if its attempts and checks go to workers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fleet: Option<Fleet>,
 }
 
 /// A run's place in a batch.

@@ -9,6 +9,7 @@ use wavelock_sandbox::workspace::{Pool, remove_all};
 
 use crate::Engine;
 use crate::journal::History;
+use crate::refusal::refuse;
 
 const IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -17,6 +18,12 @@ impl Engine {
     pub fn clean(&self, history: &mut History) -> Result<()> {
         let id = history.id().to_string();
         let _lock = self.lock(&id)?;
+        if history.run.steps().any(|node| node.errand.is_some()) {
+            return Err(refuse(
+                format!("workers still have a part of run {id}"),
+                format!("`wave cancel {id}` stops them"),
+            ));
+        }
         self.journal()?.record(history, Event::Cleaned)?;
         self.repo.unpin_all(&id)?;
         remove_all(&self.scratch_dir(&id)?)?;

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender, channel};
 
 use anyhow::{Context, Result};
-use wavelock_core::event::Event;
+use wavelock_core::event::{Activity, Event};
 use wavelock_core::{AttemptKey, Run};
 
 use crate::broker::Reporter;
 
 pub(crate) enum Message {
-    Event(Box<Event>),
+    /// They enter the journal together.
+    Events(Vec<Event>),
     Inquiry(Sender<Run>),
 }
 
@@ -19,7 +20,12 @@ pub(crate) struct Contact(pub(crate) SyncSender<Message>);
 
 impl Contact {
     pub(crate) fn send(&self, event: Event) {
-        self.0.send(Message::Event(Box::new(event))).ok();
+        self.0.send(Message::Events(vec![event])).ok();
+    }
+
+    pub(crate) fn report_all(&self, at: &AttemptKey, activities: Vec<Activity>) {
+        let events = activities.into_iter().map(|activity| Event::Activity { at: at.clone(), activity });
+        self.0.send(Message::Events(events.collect())).ok();
     }
 
     pub(crate) fn reporter(&self, at: &AttemptKey) -> Reporter {

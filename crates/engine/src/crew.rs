@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, Sender, sync_channel};
+use std::sync::mpsc::{self, Receiver, sync_channel};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,7 @@ use crate::contact::{Contact, Message};
 use crate::flow::{self, Links, Unfolded, Wait};
 use crate::journal::{Entry, History};
 use crate::records::Notary;
+use crate::remote::{Label, Sender};
 use crate::repair::repair_branch;
 use crate::workshop::Workshop;
 use crate::{forge, hooks, lines};
@@ -42,7 +43,7 @@ pub(crate) struct Crew<'scope, 'env> {
     contact: Contact,
     inbox: Receiver<Message>,
     /// They are answered once the events that came before them are in the journal.
-    inquirers: Vec<Sender<Run>>,
+    inquirers: Vec<mpsc::Sender<Run>>,
     timers: Vec<(Instant, AttemptKey)>,
     /// When this process first worked for each call that has a time limit.
     calls: HashMap<(StepKey, u32), Instant>,
@@ -92,7 +93,7 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         let mut events = Vec::new();
         for message in first.into_iter().chain(self.inbox.try_iter().take(BACKLOG)) {
             match message {
-                Message::Event(event) => events.push(*event),
+                Message::Events(more) => events.extend(more),
                 Message::Inquiry(inquirer) => self.inquirers.push(inquirer),
             }
         }
@@ -132,9 +133,19 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 let resolver = resolver(&at)?;
                 let (check, kind) =
                     (Check::new(&resolver, index), resolver.node.step.checks[index].kind.name().into());
-                let reporter = self.contact.reporter(&at);
+                let (contact, errand, step) =
+                    (self.contact.clone(), resolver.node.errand.clone(), &resolver.node.step);
+                let (reporter, label) =
+                    (contact.reporter(&at), Label::of_check(step, &step.checks[index].kind));
                 self.spawn(
-                    move || check?.run(workshop, reporter),
+                    move || match workshop.dispatcher.as_ref().zip(label) {
+                        Some((dispatcher, label)) => dispatcher.check(
+                            &Sender::of_step(workshop, reporter, &contact, errand),
+                            &label,
+                            check?,
+                        ),
+                        None => check?.run(workshop, reporter),
+                    },
                     move |judged| {
                         let could_not_run =
                             |error| Verdict::Failed(format!("it could not run: {error:#}")).into();
@@ -177,8 +188,10 @@ impl<'scope, 'env> Crew<'scope, 'env> {
         let (at, reporter, links) = (node.at(), contact.reporter(&node.at()), Links::new(resolver));
         let time_left = self.time_left(resolver);
         let done = |output| Ended { output: Some(output), ..Ended::default() };
-        for work in crate::checks::prepare(resolver, reporter.clone()) {
-            self.scope.spawn(move || work(workshop));
+        if workshop.dispatcher.is_none() {
+            for work in crate::checks::prepare(resolver, reporter.clone()) {
+                self.scope.spawn(move || work(workshop));
+            }
         }
         let work: Box<dyn FnOnce() -> Result<Attempted> + Send> = match &node.step.action {
             _ if time_left.is_zero() => {
@@ -209,15 +222,22 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 })
             }
             _ => {
-                let (attempt, reporter) = (Attempt::new(resolver, from), reporter.clone());
+                let (attempt, reporter, errand) =
+                    (Attempt::new(resolver, from), reporter.clone(), node.errand.clone());
                 Box::new(move || {
                     let mut attempt = attempt?;
                     attempt.setting.timeout = attempt.setting.timeout.min(time_left);
-                    attempt::run(workshop, &attempt, reporter, Some(&contact)).map(Attempted::Ended)
+                    Ok(Attempted::Ended(match &workshop.dispatcher {
+                        Some(dispatcher) => dispatcher.attempt(
+                            &Sender::of_step(workshop, reporter, &contact, errand),
+                            attempt.briefed(workshop, &contact)?,
+                        )?,
+                        None => attempt::run(workshop, &attempt, reporter, Some(&contact))?,
+                    }))
                 })
             }
         };
-        let opening = (!node.is_expanded()).then(|| hooks::Opening::new(resolver));
+        let opening = (!node.is_expanded() && node.errand.is_none()).then(|| hooks::Opening::new(resolver));
         let aftercare = crate::checks::Aftercare::new(resolver);
         let open_and_work = move || {
             if let Some(opening) = opening
@@ -226,8 +246,10 @@ impl<'scope, 'env> Crew<'scope, 'env> {
                 return Ok(Attempted::Ended(Ended { failure, ..Ended::default() }));
             }
             let mut result = work()?;
-            if let (Some(aftercare), Attempted::Ended(Ended { failure: Some(failure), output, .. })) =
-                (aftercare, &mut result)
+            if let (
+                Some(aftercare),
+                Attempted::Ended(Ended { failure: Some(failure), output, is_unbegun: false, .. }),
+            ) = (aftercare, &mut result)
             {
                 aftercare.give(workshop, reporter.clone(), output.as_ref(), failure);
             }
@@ -280,15 +302,8 @@ impl Drop for Crew<'_, '_> {
 /// A reason may quote a file's name, a schema's complaint or a command, none of which was masked as output.
 fn masked(mut event: Event, secrets: &Secrets) -> Event {
     let texts = match &mut event {
-        Event::AttemptEnded {
-            failure: Some(Failure { message, cause: Cause::Policy(violations) }), ..
-        } => violations.iter_mut().map(|violation| &mut violation.path).chain([message]).collect(),
-        Event::AttemptEnded { failure: Some(Failure { message, .. }), .. }
-        | Event::CheckEnded {
-            verdict: Verdict::Failed(message) | Verdict::Refused(message) | Verdict::Undecided(message),
-            ..
-        } => vec![message],
-        Event::CheckEnded { verdict: Verdict::Doubtful(hold), .. } => hold.details.iter_mut().collect(),
+        Event::AttemptEnded { failure: Some(failure), .. } => failure_texts(failure),
+        Event::CheckEnded { verdict, .. } => verdict_texts(verdict),
         Event::PublishFailed { error } => vec![error],
         _ => Vec::new(),
     };
@@ -296,8 +311,22 @@ fn masked(mut event: Event, secrets: &Secrets) -> Event {
     event
 }
 
+pub(crate) fn failure_texts(Failure { message, cause }: &mut Failure) -> Vec<&mut String> {
+    let violations = if let Cause::Policy(violations) = cause { &mut violations[..] } else { &mut [] };
+    violations.iter_mut().map(|violation| &mut violation.path).chain([message]).collect()
+}
+
+pub(crate) fn verdict_texts(verdict: &mut Verdict) -> Vec<&mut String> {
+    match verdict {
+        Verdict::Failed(message) | Verdict::Refused(message) | Verdict::Undecided(message) => vec![message],
+        Verdict::Doubtful(hold) => hold.details.iter_mut().collect(),
+        Verdict::Postponed(setback) => failure_texts(setback),
+        Verdict::Passed | Verdict::Stopped => Vec::new(),
+    }
+}
+
 fn attempt_ended(at: AttemptKey, ended: Result<Ended>) -> Event {
-    let Ended { output, failure, usage } = ended.unwrap_or_else(|error| Ended {
+    let Ended { output, failure, usage, .. } = ended.unwrap_or_else(|error| Ended {
         failure: Some(Failure::new(Cause::Setup, format!("{error:#}"))),
         ..Ended::default()
     });

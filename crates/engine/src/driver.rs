@@ -43,6 +43,7 @@ impl Driver {
         std::thread::scope(|scope| {
             let mut crew = Crew::new(scope, workshop, notary);
             let mut events = std::mem::take(&mut self.opening);
+            let mut is_first_turn = true;
             let (mut cancel_sent, mut views) = (false, Display::new(workshop)?);
             loop {
                 let spent = history.run.usage().microdollars;
@@ -55,6 +56,9 @@ impl Driver {
                 // First, so that a live display has left the terminal before a signer asks for a passphrase there.
                 progress.entries.iter().for_each(|entry| show(&history.run, entry));
                 views.refresh(&history.run, &progress.entries)?;
+                if std::mem::take(&mut is_first_turn) {
+                    progress.effects.extend(history.run.errands());
+                }
                 for effect in progress.effects {
                     crew.carry_out(effect, history)?;
                 }
@@ -74,6 +78,8 @@ impl Driver {
                 };
             }
         })?;
+        // What stays behind only takes up room there.
+        self.workshop.dispatcher.iter().for_each(|dispatcher| drop(dispatcher.clear_up()));
         // Hooks that are only told of the run's end may have added their warnings.
         self.journal.catch_up(&mut self.history, |run, entry| {
             show(run, &entry);

@@ -30,6 +30,7 @@ mod preflight;
 mod records;
 mod refusal;
 mod registries;
+pub mod remote;
 mod repair;
 mod repo;
 pub mod rerun;
@@ -96,6 +97,8 @@ pub struct Host {
     pub config_file: PathBuf,
     /// Absent if nobody is there to answer.
     pub ask: Option<Ask>,
+    /// Reaches Temporal, or says that this build cannot.
+    pub connect: remote::Connect,
 }
 
 /// Puts a question to the user, and returns the one of these answers that they give.

@@ -8,11 +8,13 @@ use anyhow::Result;
 use wavelock_core::budget::{Amount, Limit, Scope, Usage};
 use wavelock_core::event::{BatchItem, Event, Start, Status};
 use wavelock_core::plan::{Executor, Plan};
+use wavelock_core::remote::Fleet;
 use wavelock_core::{Commit, Digest, Line, Pattern, RelPath, Run};
 
 use crate::driver::Driver;
 use crate::journal::{History, RunLock};
 use crate::refusal::refuse;
+use crate::remote::share_here;
 use crate::repo::Settings;
 use crate::scratch::Scratch;
 use crate::text::slug;
@@ -37,6 +39,8 @@ pub struct Request {
     pub carry: Option<Carry>,
     /// It is a test, whose people are scripted too.
     pub is_test: bool,
+    /// Run the attempts and checks on these workers.
+    pub fleet: Option<Fleet>,
 }
 
 impl Engine {
@@ -46,7 +50,8 @@ impl Engine {
             Some(earlier) => Ok((earlier.head.clone(), earlier.line.origin.clone())),
             None => self.starting_point(request.base.as_deref(), settings),
         };
-        let (preparation, (head, origin)) = self.prepare_beside(&plan, &[], starting_point)?;
+        let (preparation, (head, origin)) =
+            self.prepare_beside(&share_here(&plan, request.fleet.as_ref()), &[], starting_point)?;
         let settings = preparation.settings.clone();
         self.fetch_docs(&mut plan);
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
@@ -78,6 +83,7 @@ impl Engine {
             step_lines: BTreeMap::new(),
             carried: BTreeMap::new(),
             batch: request.batch,
+            fleet: request.fleet,
             run,
         };
         start.step_lines = lines::at_start(&self.repo, &plan, &start)?;
@@ -85,7 +91,8 @@ impl Engine {
             self.carry(carry, &plan, &mut start)?;
         }
 
-        let workshop = Workshop::new(self, Arc::new(plan.clone()), &start, Usage::default(), preparation)?;
+        let workshop = Workshop::new(self, Arc::new(plan.clone()), &start, Usage::default(), preparation)?
+            .dispatching(self, &start, Usage::default(), Vec::new())?;
         start.input = workshop.broker.secrets.mask_text(&start.input);
         let mut journal = self.journal()?;
         let lock = self.lock(&start.run)?;
@@ -142,9 +149,12 @@ impl Engine {
             ));
         }
         self.require_level(&run.start().sandbox)?;
-        let preparation = self.prepare_for(run.plan(), &run.start().payers)?;
+        let preparation =
+            self.prepare_for(&share_here(run.plan(), run.start().fleet.as_ref()), &run.start().payers)?;
         let person = preparation.settings.person();
-        Ok((Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?, person))
+        let workshop = Workshop::new(self, run.plan().clone(), run.start(), run.usage(), preparation)?;
+        let errands = run.steps().filter_map(|node| Some(node.errand.as_ref()?.ticket.clone()));
+        Ok((workshop.dispatching(self, run.start(), run.usage(), errands.collect())?, person))
     }
 
     /// Returns once the run has ended and its processes are gone.
@@ -168,8 +178,9 @@ impl Engine {
             if !is_over(&history) && std::mem::take(&mut must_ask) {
                 journal.record(&mut history, Event::CancelRequested)?;
             }
-            if lock.is_some() && !is_over(&history) && history.run.is_deploying() {
-                // A crash cut it off, and it is validated before the run ends.
+            let has_errands = history.run.steps().any(|node| node.errand.is_some());
+            if lock.is_some() && !is_over(&history) && (history.run.is_deploying() || has_errands) {
+                // A crash cut it off. Before the run ends, workers are stopped and a deploy is validated.
                 drop(lock);
                 let Some(mut driver) = self.resume(history.id(), &[])? else { continue };
                 driver.opening.push(Event::CancelRequested);

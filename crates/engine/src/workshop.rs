@@ -18,6 +18,7 @@ use crate::journal::RunFiles;
 use crate::kit::Outfitter;
 use crate::preflight::Preparation;
 use crate::registries::Registries;
+use crate::remote::{Dispatcher, Uplink};
 use crate::repo::Repo;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::private::PrivateGit;
@@ -57,6 +58,10 @@ pub(crate) struct Workshop {
     pub(crate) stop: Stop,
     /// The instruction files as they were at the start, so that no step can rewrite them for the next.
     pub(crate) instructions: String,
+    /// At the coordinator of a run on workers.
+    pub(crate) dispatcher: Option<Dispatcher>,
+    /// On a worker, for the order that it is carrying out.
+    pub(crate) uplink: Option<Arc<Uplink>>,
     pub(crate) scratch: Scratch,
 }
 
@@ -88,6 +93,19 @@ impl Workshop {
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
+        let refs = engine.repo.refs_for_steps(start.launch_branch)?;
+        Self::with_refs(engine, plan, start, spent, preparation, refs)
+    }
+
+    /// `refs` are the branches that steps see.
+    pub(crate) fn with_refs(
+        engine: &Engine,
+        plan: Arc<Plan>,
+        start: Occasion,
+        spent: Usage,
+        preparation: Preparation,
+        refs: String,
+    ) -> Result<Self> {
         let Preparation { mut view, mut settings, accounts, secrets, outfitter, registries } = preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
         let scratch = Scratch::at(engine.scratch_dir(start.run)?)?;
@@ -107,7 +125,7 @@ impl Workshop {
             input: start.input.into(),
             origin: start.origin.into(),
             dependencies,
-            private_git: PrivateGit::new(&repo, &settings, repo.refs_for_steps(start.launch_branch)?)?,
+            private_git: PrivateGit::new(&repo, &settings, refs)?,
             workspaces,
             launcher: host.launcher.clone(),
             program: host.program.clone(),
@@ -121,10 +139,29 @@ impl Workshop {
             files: engine.files(start.run),
             stop: Stop::new()?,
             instructions: instructions::read(&plumbing.git, start.origin)?,
+            dispatcher: None,
+            uplink: None,
             repo,
             plumbing,
             scratch,
         })
+    }
+
+    /// Has the attempts and checks of a run that is for workers go to them. `errands` are with them already.
+    pub(crate) fn dispatching(
+        mut self,
+        engine: &Engine,
+        start: &Start,
+        spent: Usage,
+        errands: Vec<Digest>,
+    ) -> Result<Self> {
+        if let Some(fleet) = &start.fleet {
+            // Prompts pass through the shared remote.
+            self.input = self.broker.secrets.mask_text(&self.input);
+            self.wallet = Some(Arc::new(Wallet::open(engine, spent)?));
+            self.dispatcher = Some(Dispatcher::open(&self, fleet, start, errands)?);
+        }
+        Ok(self)
     }
 
     /// Stands for what a check sees besides its commit and the plan: ignored files and toolchains.

@@ -7,6 +7,7 @@ mod offline;
 mod outcome;
 mod project;
 pub mod registry;
+pub mod temporal;
 pub mod tmux;
 
 use std::time::{Duration, Instant};

@@ -49,6 +49,7 @@ mod validate;
 mod verify;
 mod watch;
 mod why;
+mod worker;
 
 use anyhow::Result;
 use wavelock_core::Run;
@@ -79,6 +80,8 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     /// Run a task with the built-in pipeline
     Do(do_task::Args),
+    /// Take the attempts and checks of runs that are started with --remote
+    Worker(worker::Args),
     /// Set up or show the project's mode and deploy environments
     Project(project::Args),
     /// Write a wave from a template, or have an agent propose some
@@ -208,6 +211,7 @@ impl Command {
             Self::Replay(args) => args.run(context),
             Self::Completions(args) => args.run(context),
             Self::Man(args) => args.run(context),
+            Self::Worker(args) => args.run(&context.configured()?),
             Self::Do(args) => args.run(&context.configured()?),
         }
     }

@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::detach::{self, Worker};
 use crate::exit::{Exit, about_files};
 use crate::follow::{drive, drive_and_conclude};
+use crate::remote::RemoteFlags;
 use crate::terminal::count;
 use wavelock_views::PlanView;
 
@@ -77,6 +78,8 @@ pub(super) struct Launch {
     budget: Vec<Amount>,
     #[command(flatten)]
     casting: Box<Casting>,
+    #[command(flatten)]
+    workers: RemoteFlags,
 }
 
 impl Args {
@@ -154,6 +157,7 @@ impl Launch {
             input: input.into(),
             base: self.base.clone(),
             budget: self.budget.clone(),
+            fleet: self.workers.fleet(),
             ..Request::default()
         }
     }

@@ -42,6 +42,8 @@ pub(crate) struct Flags {
     #[arg(long, value_name = "FILE")]
     pub(super) manifest_out: Option<PathBuf>,
     #[command(flatten)]
+    pub(super) workers: crate::remote::RemoteFlags,
+    #[command(flatten)]
     _ignored: Ignored,
 }
 

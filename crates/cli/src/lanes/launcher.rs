@@ -199,8 +199,13 @@ impl<'a> Launcher<'a> {
         plan.label = json!(label);
         let is_kept = |step: &String| carry.as_ref().is_some_and(|carry| carry.steps.contains(step));
         engine.board(&plan.name, plan.board.clone())?.reopen(is_kept)?;
-        let request =
-            Request { input: request, budget: self.flags.budget.clone(), carry, ..Request::default() };
+        let request = Request {
+            input: request,
+            budget: self.flags.budget.clone(),
+            carry,
+            fleet: self.flags.workers.fleet(),
+            ..Request::default()
+        };
         let history = drive_and_conclude(context, engine, engine.start(plan, request)?)?;
         let status = history.run.status();
         Ok((conclude(context, engine, history)?, status))

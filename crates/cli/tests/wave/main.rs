@@ -68,6 +68,7 @@ mod wave_closure;
 mod wave_runtimes;
 mod waves;
 mod web_api;
+mod workers;
 mod workspaces;
 
 #[test]

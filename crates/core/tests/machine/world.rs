@@ -69,6 +69,7 @@ impl World {
             step_lines: BTreeMap::new(),
             carried: BTreeMap::new(),
             batch: None,
+            fleet: None,
         };
         let mut world =
             Self { run: Run::new(Arc::new(plan), start.clone()), journal: vec![], pending: vec![] };

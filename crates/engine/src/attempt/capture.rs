@@ -53,7 +53,7 @@ pub(super) fn capture(
     let submodules = workshop.plumbing.filled_paths(&start.commit)?;
     let capture = Capture { workshop, attempt, chamber, submodules };
     if let Some(branch) = branch.filter(|branch| *branch != work.line.name)
-        && capture.may_take(&branch, work.line != start.line)?
+        && attempt.may_take(workshop, &branch, work.line != start.line)?
     {
         work.renamed = Some(branch);
     }
@@ -80,7 +80,8 @@ pub(super) fn capture(
         .unwrap_or((work.commit.clone(), BTreeSet::new()));
     let (edits, violations) = capture.sort(capture.unignored(changes, &committed)?, &rules)?;
     work.commit = workshop.plumbing.commit(&parent, &work.commit, &edits, &attempt.commit_message)?;
-    let holds = exceptions.holds(workshop, attempt, &work.commit, |path| capture.judge_name(path, &own))?;
+    let holds =
+        exceptions.holds(workshop, attempt, &work.commit, |path| attempt.setting.judge(path, &own))?;
     Ok((work, violations, holds))
 }
 
@@ -113,25 +114,10 @@ impl Capture<'_> {
         Scanner::new(&self.workshop.broker.secrets, &self.workshop.plumbing.git, self.attempt)
     }
 
-    /// A fetched branch keeps its name even if the user has one of that name, which publishing leaves alone.
-    fn may_take(&self, name: &str, is_fetched: bool) -> Result<bool> {
-        let repo = &self.workshop.repo;
-        Ok(name != self.attempt.setting.work.branch()
-            && !self.workshop.broker.secrets.is_added(b"", name.as_bytes())
-            && repo.is_branch_name(name)?
-            && (is_fetched || repo.branch_tip(name)?.is_none()))
-    }
-
-    fn asks_for_commit(&self, path: &Path) -> bool {
-        let asking = self.attempt.artifacts.iter().filter(|artifact| artifact.commit);
-        asking
-            .filter_map(|artifact| artifact.path.as_ref())
-            .any(|declared| self.chamber.locate(declared).1.as_ref() == path)
-    }
-
     /// A nested repository's files count as ordinary files, and its `.git` not at all.
     fn belongs_in_git(&self, path: &Path) -> bool {
-        (!flows(path) || self.asks_for_commit(path)) && !self.attempt.is_never_kept(self.workshop, path)
+        (!flows(path) || self.attempt.asks_for_commit(path))
+            && !self.attempt.is_never_kept(self.workshop, path)
     }
 
     /// The changes as seen from the attempt's base, given those since `start`, where the workspace began.
@@ -173,15 +159,10 @@ impl Capture<'_> {
             .filter(|change| matches!(change.kind, ChangeKind::Added | ChangeKind::AddedInSubmodule));
         let unasked = new
             .map(|change| change.path.as_path())
-            .filter(|path| !committed.contains(*path) && !self.asks_for_commit(path));
+            .filter(|path| !committed.contains(*path) && !self.attempt.asks_for_commit(path));
         let ignored = self.workshop.plumbing.ignored(self.root(), &unasked.collect::<Vec<_>>())?;
         changes.retain(|change| !ignored.contains(&change.path));
         Ok(changes)
-    }
-
-    fn judge_name(&self, path: &Path, rules: &WriteRules) -> Option<Breach> {
-        let mounted = self.chamber.mounted_name(path);
-        rules.judge(&[path].into_iter().chain(mounted.as_deref()).collect::<Vec<_>>())
     }
 
     fn judge(&self, Change { path, kind }: &Change, rules: &WriteRules) -> Option<Breach> {
@@ -190,7 +171,7 @@ impl Capture<'_> {
         if *kind == ChangeKind::AddedInSubmodule || self.is_in_submodule(path) {
             return Some(Breach::InsideSubmodule);
         }
-        self.judge_name(path, rules).or_else(|| match kind {
+        self.attempt.setting.judge(path, rules).or_else(|| match kind {
             ChangeKind::Added | ChangeKind::Touched
                 if !can_check_out(path, self.root().join(path).is_symlink()) =>
             {

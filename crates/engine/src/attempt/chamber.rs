@@ -161,7 +161,7 @@ impl Chamber {
         let mut editable = Edits::new();
         if setting.mounts.iter().any(|mount| mount.writable) {
             for (path, entry) in workshop.plumbing.git.entries(&setting.work.commit)? {
-                editable.extend(self.mounted_name(&path).map(|name| (name, Some(entry))));
+                editable.extend(mounted_name(&self.placed, &path).map(|name| (name, Some(entry))));
             }
         }
         workshop.private_git.create_without_history(
@@ -230,17 +230,6 @@ impl Chamber {
         Untrusted::new(self.workspace.root())
     }
 
-    /// Where a writable mount shows this file of the project.
-    pub(super) fn mounted_name(&self, path: &Path) -> Option<PathBuf> {
-        self.placed.iter().filter(|mount| mount.writable).find_map(|mount| {
-            let is_shown = |rest: &&Path| {
-                mount.only.as_ref().is_none_or(|only| only.iter().any(|file| file.as_ref() == *rest))
-            };
-            let rest = path.strip_prefix(&mount.source).ok().filter(is_shown)?;
-            Some(Path::new(mount.target.as_str()).components().chain(rest.components()).collect())
-        })
-    }
-
     /// The directory, and the path in it, behind a path as the process sees it.
     pub(super) fn locate(&self, path: &RelPath) -> (Untrusted, RelPath) {
         let mounted = self.placed.iter().filter_map(|mount| Some((mount, path.below(&mount.target)?)));
@@ -255,6 +244,17 @@ impl PlacedMount {
     fn is_whole_project(&self) -> bool {
         self.source.is_root() && self.only.is_none()
     }
+}
+
+/// Where a writable mount shows this file of the project.
+pub(super) fn mounted_name(mounts: &[PlacedMount], path: &Path) -> Option<PathBuf> {
+    mounts.iter().filter(|mount| mount.writable).find_map(|mount| {
+        let is_shown = |rest: &&Path| {
+            mount.only.as_ref().is_none_or(|only| only.iter().any(|file| file.as_ref() == *rest))
+        };
+        let rest = path.strip_prefix(&mount.source).ok().filter(is_shown)?;
+        Some(Path::new(mount.target.as_str()).components().chain(rest.components()).collect())
+    })
 }
 
 /// Like `join`, but leaves no trailing slash, which a file cannot have.

@@ -6,10 +6,12 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use wavelock_core::{Breach, RelPath, Violation, WriteRules, flows};
 
+use super::chamber::mounted_name;
 use super::secrets::Scanner;
-use super::spec::Attempt;
+use super::spec::{Attempt, Setting};
 use crate::repo::agent_commits::Quarantine;
 use crate::repo::lfs::Pointer;
+use crate::repo::objects::can_check_out;
 use crate::repo::plumbing::Filter;
 use crate::repo::tree::{Entry, LINK, SUBMODULE, path_of};
 use crate::workshop::Workshop;
@@ -26,10 +28,35 @@ impl Attempt {
         self.artifacts.iter().filter_map(|artifact| artifact.path.clone()).collect()
     }
 
+    /// A fetched branch keeps its name even if the user has one of that name, which publishing leaves alone.
+    pub(super) fn may_take(&self, workshop: &Workshop, name: &str, is_fetched: bool) -> Result<bool> {
+        let repo = &workshop.repo;
+        Ok(name != self.setting.work.branch()
+            && !workshop.broker.secrets.is_added(b"", name.as_bytes())
+            && repo.is_branch_name(name)?
+            && (is_fetched || repo.branch_tip(name)?.is_none()))
+    }
+
+    pub(super) fn asks_for_commit(&self, path: &Path) -> bool {
+        let name = mounted_name(&self.setting.mounts, path).unwrap_or(path.into());
+        let mut asking = self.artifacts.iter().filter(|artifact| artifact.commit);
+        asking.any(|artifact| artifact.path.as_ref().is_some_and(|own| own.as_ref() == name))
+    }
+
     pub(super) fn is_never_kept(&self, workshop: &Workshop, path: &Path) -> bool {
         path.iter().any(|name| name.eq_ignore_ascii_case(".git"))
             || workshop.dependencies.ignored_files.contains(path)
             || self.policy.is_state(path)
+    }
+}
+
+impl Setting {
+    /// A file is judged by both its names. With mounts, only one that a writable mount shows can have changed.
+    pub(super) fn judge(&self, path: &Path, rules: &WriteRules) -> Option<Breach> {
+        match mounted_name(&self.mounts, path) {
+            Some(mounted) => rules.judge(&[path, &mounted]),
+            None => rules.judge(&[path]).or((!self.mounts.is_empty()).then_some(Breach::OutOfScope)),
+        }
     }
 }
 
@@ -54,17 +81,15 @@ impl Commits<'_> {
         );
         let filtered = plumbing.filtered(root, edits.iter().map(|(path, _)| path.as_path()))?;
         for (path, entry) in &edits {
-            let mut asking = attempt.artifacts.iter().filter(|artifact| artifact.commit);
-            let is_asked =
-                asking.any(|artifact| artifact.path.as_ref().is_some_and(|own| own.as_ref() == path));
             ensure!(
-                !attempt.is_never_kept(self.workshop, path) && (!flows(path) || is_asked),
+                !attempt.is_never_kept(self.workshop, path)
+                    && (!flows(path) || attempt.asks_for_commit(path)),
                 "{} is never committed",
                 path.display()
             );
             let unsound = || entry.as_ref().and_then(|entry| flaw(held, path, entry));
             let is_filtered = filtered.get(path) == Some(&Filter::Other);
-            let breach = rules.judge(&[path]).or(is_filtered.then_some(Breach::Filtered));
+            let breach = attempt.setting.judge(path, rules).or(is_filtered.then_some(Breach::Filtered));
             if let Some(breach) = breach.or_else(unsound) {
                 bail!("{}", Violation { path: path.display().to_string(), breach });
             }
@@ -110,6 +135,7 @@ format!("a step cannot push new LFS content, as in {path:?}; finish without push
 
 fn flaw(held: &Quarantine, path: &Path, entry: &Entry) -> Option<Breach> {
     match &*entry.mode {
+        mode if !can_check_out(path, mode == LINK) => Some(Breach::BadName),
         LINK => {
             let target = held.git.run(["cat-file", "blob", &entry.id]).bytes();
             target.map_or(true, |to| leaves_project(path, &path_of(&to))).then_some(Breach::LinkLeavesProject)

@@ -18,6 +18,7 @@ pub(crate) const EXCEPTIONS: &str = "/run/wave/exceptions";
 const MAX_EXCEPTIONS: usize = 20;
 
 /// The files outside its scope that an agent has asked to write, with its reasons.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Exceptions(Vec<(RelPath, String)>);
 
 impl Exceptions {
@@ -25,19 +26,20 @@ impl Exceptions {
         scratch.join("exceptions")
     }
 
-    /// A step that may write nothing gets none: a reviewer cannot ask its way into repairing.
     pub(crate) fn read(scratch: &Path, policy: &Policy) -> Self {
-        let asked = Untrusted::new(scratch)
-            .read(Path::new("exceptions"))
-            .ok()
-            .flatten()
-            .filter(|_| !policy.write.is_empty());
+        let asked = Untrusted::new(scratch).read(Path::new("exceptions")).ok().flatten();
         let asked = String::from_utf8_lossy(&asked.unwrap_or_default()).into_owned();
         let parse = |line: &str| {
             let (path, reason) = line.split_once(": ")?;
-            Some((RelPath::new(path.trim()).ok().filter(|path| !path.is_root())?, reason.trim().into()))
+            Some((RelPath::new(path.trim()).ok()?, reason.trim().into()))
         };
-        Self(asked.lines().filter_map(parse).take(MAX_EXCEPTIONS).collect())
+        Self(asked.lines().filter_map(parse).take(MAX_EXCEPTIONS).collect()).within(policy)
+    }
+
+    /// A step that may write nothing gets none: a reviewer cannot ask its way into repairing.
+    pub(super) fn within(self, policy: &Policy) -> Self {
+        let allowed = self.0.into_iter().filter(|(path, _)| !policy.write.is_empty() && !path.is_root());
+        Self(allowed.take(MAX_EXCEPTIONS).collect())
     }
 
     /// Deny rules and protected paths still beat them.

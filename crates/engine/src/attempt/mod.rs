@@ -2,6 +2,7 @@
 
 mod agent;
 mod artifacts;
+mod audit;
 mod capture;
 mod chamber;
 mod commits;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use wavelock_core::budget::Usage;
 use wavelock_core::event::Activity;
+use wavelock_core::plan::Executor;
 use wavelock_core::{Cause, Failure, Output, RelPath, Violation};
 use wavelock_sandbox::{Access, Mount};
 
@@ -49,6 +51,11 @@ pub(crate) struct Ended {
     pub(crate) output: Option<Output>,
     pub(crate) failure: Option<Failure>,
     pub(crate) usage: Usage,
+    /// For a coordinator, which tests the work again.
+    pub(crate) exceptions: Exceptions,
+    /// No worker began it.
+    #[serde(skip)]
+    pub(crate) is_unbegun: bool,
 }
 
 /// An error means that the attempt could not be made at all.
@@ -58,20 +65,11 @@ pub(crate) fn run(
     reporter: Reporter,
     contact: Option<&Contact>,
 ) -> Result<Ended> {
-    let pushed = match contact.filter(|_| attempt.at.attempt > 1 && workshop.plan.forge.is_some()) {
-        Some(contact) => {
-            forge::pushed_earlier(&workshop.repo, &contact.run()?, &attempt.at, &attempt.setting.work)?
-        }
-        None => None,
-    };
-    let mut attempt = pushed.map_or_else(|| attempt.clone(), |work| attempt.starting_from(work));
+    let briefed = contact.map(|contact| attempt.clone().briefed(workshop, contact)).transpose()?;
+    let attempt = briefed.as_ref().unwrap_or(attempt);
     let mut session =
         Session::new(workshop.broker.clone(), attempt.setting.network.clone(), reporter.clone());
-    let news = crate::board::seat(workshop, &attempt, contact, &mut session)?;
-    if let Job::Agent(brief) = &mut attempt.job {
-        brief.prompt += &news;
-    }
-    let attempt = &attempt;
+    crate::board::seat(workshop, attempt, contact, &mut session);
     let (setting, secrets) = (&attempt.setting, &workshop.broker.secrets);
     let log = &workshop.files.attempt_dir(&attempt.at).join("");
 
@@ -111,7 +109,8 @@ pub(crate) fn run(
     } else {
         Usage::default()
     };
-    let mut ended = Ended { output: None, failure: finished.failure, usage };
+    let exceptions = Exceptions::read(chamber.scratch.path(), &attempt.policy);
+    let mut ended = Ended { output: None, failure: finished.failure, usage, exceptions, is_unbegun: false };
     if finished.is_oversized {
         return Ok(ended);
     }
@@ -164,6 +163,27 @@ pub(crate) fn run(
         (own, found) => own.or(found),
     };
     Ok(ended)
+}
+
+impl Attempt {
+    /// With what only the run's driver knows: what the step has already pushed, and what the board holds for it.
+    pub(crate) fn briefed(mut self, workshop: &Workshop, contact: &Contact) -> Result<Self> {
+        if self.at.attempt > 1
+            && workshop.plan.forge.is_some()
+            && let Some(work) =
+                forge::pushed_earlier(&workshop.repo, &contact.run()?, &self.at, &self.setting.work)?
+        {
+            self.setting.work = work;
+        }
+        if let Job::Agent(brief) = &mut self.job {
+            brief.prompt += &crate::board::news(workshop, &self.at)?;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn executor(&self) -> Option<&Executor> {
+        if let Job::Agent(brief) = &self.job { Some(&brief.executor) } else { None }
+    }
 }
 
 fn refused(mut violations: Vec<Violation>) -> Option<Failure> {

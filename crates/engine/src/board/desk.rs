@@ -1,9 +1,8 @@
 //! The board as a step has it: a `wave` that asks the broker, and the views as files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result};
 use hyper::body::Incoming;
@@ -14,7 +13,7 @@ use wavelock_core::event::Event;
 use wavelock_core::mode::Mode;
 use wavelock_core::plan::Plan;
 use wavelock_core::tuning::CodexSandbox;
-use wavelock_core::{Phase, RelPath, Run};
+use wavelock_core::{AttemptKey, Phase, RelPath, Run};
 use wavelock_sandbox::{Access, Mount};
 
 use super::{Author, Board, Order, views};
@@ -23,6 +22,7 @@ use crate::broker::{Broker, Desk, PROGRAMS, Reply, Session, plain_response, post
 use crate::contact::Contact;
 use crate::journal::{self, Entry};
 use crate::refusal::{Refusal, refuse};
+use crate::untrusted::Untrusted;
 use crate::workshop::Workshop;
 
 const PATH: &str = "/wave/board";
@@ -32,6 +32,9 @@ const VIEWS: &str = "/run/wave/board";
 
 /// A file among the views, once anything has been posted.
 const IN_USE: &str = ".in-use";
+
+/// A view that is being written.
+const NEW: &str = ".new";
 
 const MAX_ORDER_BYTES: usize = 256 << 10;
 const MAX_WRITES: u32 = 200;
@@ -93,27 +96,39 @@ impl Key {
     }
 }
 
-struct Clerk {
+pub(crate) struct Clerk {
     key: Key,
     author: Author,
     contact: Contact,
-    writes: AtomicU32,
-    /// The lock keeps one request in memory at a time.
-    board: Mutex<Option<Board>>,
+    writes: u32,
+    board: Option<Board>,
 }
 
 impl Clerk {
-    fn answer(&self, board: &mut Option<Board>, order: &[u8]) -> Result<Vec<Record>> {
+    pub(crate) fn new(workshop: &Workshop, attempt: &Attempt, contact: &Contact) -> Self {
+        let author = Author::Agent {
+            id: workshop.plan.board.agent_at(&attempt.at.key),
+            run: workshop.run.clone(),
+            step: attempt.at.key.clone(),
+            is_unattended: workshop.plan.mode == Mode::DarkFactory,
+        };
+        Self { key: Key::of(workshop), author, contact: contact.clone(), writes: 0, board: None }
+    }
+
+    pub(crate) fn answer(&mut self, order: &[u8]) -> Vec<u8> {
+        encoded(self.serve(order))
+    }
+
+    fn serve(&mut self, order: &[u8]) -> Result<Vec<Record>> {
         let order = serde_json::from_slice(order)?;
         let writes = !matches!(order, Order::Read(_));
-        if writes && self.writes.fetch_add(1, Ordering::Relaxed) >= MAX_WRITES {
+        self.writes += u32::from(writes);
+        if writes && self.writes > MAX_WRITES {
             let message = format!("an attempt may write to the board {MAX_WRITES} times");
             return Err(refuse(message, "put the rest in a file, or in your final message"));
         }
-        let records = board
-            .take()
-            .map_or_else(|| self.key.open(), Ok)
-            .and_then(|it| board.insert(it).serve(&self.author, order))?;
+        let board = self.board.take().map_or_else(|| self.key.open(), Ok)?;
+        let records = self.board.insert(board).serve(&self.author, order)?;
         if writes {
             // So that the views hold the post by the time that the command ends.
             self.contact.run()?;
@@ -122,7 +137,21 @@ impl Clerk {
     }
 }
 
-impl Desk for Arc<Clerk> {
+fn encoded(answer: Result<Vec<Record>>) -> Vec<u8> {
+    let answer: Answer = answer.map_err(|error| match error.downcast::<Refusal>() {
+        Ok(refusal) => (refusal.message, refusal.hint),
+        Err(error) => (format!("{error:#}"), "say it in your final message instead".into()),
+    });
+    serde_json::to_vec(&answer).unwrap_or_default()
+}
+
+/// Has an order answered, by the clerk or by way of the coordinator.
+type Serve = Box<dyn FnMut(&[u8]) -> Result<Vec<u8>> + Send>;
+
+/// The lock keeps one request in memory at a time.
+struct Counter(Arc<Mutex<Serve>>);
+
+impl Desk for Counter {
     fn prefix(&self) -> &str {
         PATH
     }
@@ -131,38 +160,34 @@ impl Desk for Arc<Clerk> {
         let pass_on = async move {
             // An agent that waits for an answer has not stalled.
             session.note_life();
-            let (mut board, clerk) = (self.board.lock().await, self.clone());
+            let mut serve = self.0.clone().lock_owned().await;
             let order = whole(request.into_body(), MAX_ORDER_BYTES).await?;
-            let mut lent = board.take();
-            let answer;
-            (answer, *board) =
-                tokio::task::spawn_blocking(move || (clerk.answer(&mut lent, &order), lent)).await?;
-            answer
+            tokio::task::spawn_blocking(move || serve(&order)).await?
         };
         Box::pin(async {
-            let answer: Answer = pass_on.await.map_err(|error| match error.downcast::<Refusal>() {
-                Ok(refusal) => (refusal.message, refusal.hint),
-                Err(error) => (format!("{error:#}"), "say it in your final message instead".into()),
-            });
-            plain_response(
-                StatusCode::OK,
-                "application/json",
-                serde_json::to_vec(&answer).unwrap_or_default(),
-            )
+            let answer = pass_on.await.unwrap_or_else(|error| encoded(Err(error)));
+            plain_response(StatusCode::OK, "application/json", answer)
         })
     }
 }
 
-/// Gives an attempt its place at the board. Returns what its prompt gains.
-pub(crate) fn seat(
-    workshop: &Workshop,
-    attempt: &Attempt,
-    contact: Option<&Contact>,
-    session: &mut Session,
-) -> Result<String> {
-    let Some(contact) = contact else { return Ok(String::new()) };
-    let (key, charter, dir) = (Key::of(workshop), &workshop.plan.board, views_dir(workshop));
-    let (agent, program) = (charter.agent_at(&attempt.at.key), Path::new(PROGRAMS).join("wave"));
+/// Gives an attempt its place at the board.
+pub(crate) fn seat(workshop: &Workshop, attempt: &Attempt, contact: Option<&Contact>, session: &mut Session) {
+    let serve: Serve = match (contact, workshop.uplink.clone()) {
+        (Some(contact), _) => {
+            let mut clerk = Clerk::new(workshop, attempt, contact);
+            Box::new(move |order| Ok(clerk.answer(order)))
+        }
+        (None, Some(uplink)) => {
+            // The coordinator does not know this machine's secrets.
+            let broker = workshop.broker.clone();
+            Box::new(move |order| uplink.ask_board(broker.secrets.mask(order).into()))
+        }
+        (None, None) => return,
+    };
+    session.supply.desks.push(Box::new(Counter(Arc::new(Mutex::new(serve)))));
+    let (charter, dir, program) =
+        (&workshop.plan.board, views_dir(workshop), Path::new(PROGRAMS).join("wave"));
     let link = |target: PathBuf| Mount::Link { target, to: program.clone() };
     let mounts = &mut session.supply.mounts;
     mounts.push(Mount::bind(&workshop.program, &program, Access::ReadOnly));
@@ -191,17 +216,13 @@ pub(crate) fn seat(
         mounts.extend(links.map(|(target, to)| Mount::Link { target, to }));
         mounts.push(Mount::file(root.join(state).join(".gitignore"), "*\n"));
     }
+}
 
-    let inbox = if dir.join(IN_USE).exists() { key.open()?.briefing(&agent)? } else { String::new() };
-    let author = Author::Agent {
-        id: agent.clone(),
-        run: workshop.run.clone(),
-        step: attempt.at.key.clone(),
-        is_unattended: workshop.plan.mode == Mode::DarkFactory,
-    };
-    let clerk =
-        Clerk { key, author, contact: contact.clone(), writes: AtomicU32::new(0), board: Mutex::new(None) };
-    session.supply.desks.push(Box::new(Arc::new(clerk)));
+/// What an agent's prompt gains from the board.
+pub(crate) fn news(workshop: &Workshop, at: &AttemptKey) -> Result<String> {
+    let (charter, is_in_use) = (&workshop.plan.board, views_dir(workshop).join(IN_USE).exists());
+    let agent = charter.agent_at(&at.key);
+    let inbox = if is_in_use { Key::of(workshop).open()?.briefing(&agent)? } else { String::new() };
     if inbox.is_empty() && !charter.is_announced {
         return Ok(inbox);
     }
@@ -210,8 +231,30 @@ pub(crate) fn seat(
     Ok(format!("\n## The board\n\n{USAGE}\n- Under `{place}/` these stay current: {files}.\n{others}{inbox}"))
 }
 
-fn views_dir(workshop: &Workshop) -> PathBuf {
+pub(crate) fn views_dir(workshop: &Workshop) -> PathBuf {
     workshop.scratch.path().join("board")
+}
+
+/// The views by name, for a worker.
+pub(crate) fn read_views(workshop: &Workshop) -> Result<BTreeMap<String, String>> {
+    let dir = views_dir(workshop);
+    let names = Untrusted::new(&dir).files_under("".as_ref())?.into_iter();
+    let names = names.filter_map(|(path, _)| path.to_str().filter(|name| *name != NEW).map(String::from));
+    names.map(|name| Ok((name.clone(), fs_err::read_to_string(dir.join(name))?))).collect()
+}
+
+pub(crate) fn write_views(dir: &Path, views: &BTreeMap<String, String>) -> Result<()> {
+    fs_err::create_dir_all(dir)?;
+    for (name, content) in views {
+        let (file, new) = (dir.join(RelPath::new(name)?), dir.join(NEW));
+        if !file.exists() {
+            fs_err::create_dir_all(file.parent().unwrap_or(dir))?;
+        }
+        // A step never reads half a file.
+        fs_err::write(&new, content)?;
+        fs_err::rename(new, file)?;
+    }
+    Ok(())
 }
 
 /// Keeps the views that steps read up to date.
@@ -247,18 +290,11 @@ impl Display {
             self.board = Some(self.key.open()?);
             fs_err::write(self.dir.join(IN_USE), "")?;
         }
-        for (name, content) in views::all(&run.plan().board, self.board.as_ref(), Some(run))? {
-            if self.shown.get(&name) != Some(&content) {
-                let (file, new) = (self.dir.join(&name), self.dir.join(".new"));
-                if !self.shown.contains_key(&name) {
-                    fs_err::create_dir_all(file.parent().unwrap_or(&self.dir))?;
-                }
-                // A step never reads half a file.
-                fs_err::write(&new, &content)?;
-                fs_err::rename(new, file)?;
-                self.shown.insert(name, content);
-            }
-        }
+        let all = views::all(&run.plan().board, self.board.as_ref(), Some(run))?.into_iter();
+        let changed: BTreeMap<_, _> =
+            all.filter(|(name, content)| self.shown.get(name) != Some(content)).collect();
+        write_views(&self.dir, &changed)?;
+        self.shown.extend(changed);
         Ok(())
     }
 }

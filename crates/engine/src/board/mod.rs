@@ -12,7 +12,7 @@ use wavelock_core::board::{Blockage, Charter, Record};
 use wavelock_core::event::Event;
 
 pub use self::desk::relay;
-pub(crate) use self::desk::{Display, seat};
+pub(crate) use self::desk::{Clerk, Display, news, read_views, seat, views_dir, write_views};
 pub(crate) use self::orders::escalate;
 pub use self::orders::{Act, Author, Order, Selection};
 pub use self::views::describe;

@@ -38,7 +38,7 @@ pub(crate) use self::dial::Dialler;
 pub(crate) use self::gate::Gate;
 use self::outlets::Outlet;
 pub(crate) use self::outlets::Outlets;
-pub(crate) use self::session::{Reporter, Session};
+pub(crate) use self::session::{Reporter, Session, fit_for_journal};
 pub(crate) use self::supply::{Desk, PROGRAMS, Reply, Supply};
 pub(crate) use self::wire::{plain_response, post, whole};
 use crate::Host;

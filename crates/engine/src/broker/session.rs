@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 use wavelock_core::event::Activity;
+use wavelock_core::secrets::Secrets;
 use wavelock_core::{Destination, Failure};
 
 use wavelock_sandbox::Places;
@@ -96,22 +97,8 @@ impl Session {
         self.network.iter().any(|allowed| allowed.permits(host, port))
     }
 
-    /// Texts are masked before they are cut, so that no part of a secret is left.
     pub(crate) fn report(&self, mut activity: Activity) {
-        let texts = match &mut activity {
-            Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
-                vec![text]
-            }
-            Activity::Spent(_) | Activity::Forge(_) | Activity::Remote(_) => Vec::new(),
-            Activity::Tool { name, target } => vec![name, target],
-            Activity::Permission { tool, target, refusal } => {
-                [tool, target].into_iter().chain(refusal).collect()
-            }
-            Activity::Network { destination, refusal } => [destination].into_iter().chain(refusal).collect(),
-        };
-        for text in texts {
-            *text = head(&self.broker.secrets.mask_text(text), MAX_TEXT_BYTES);
-        }
+        fit_for_journal(&mut activity, &self.broker.secrets);
         (self.reporter)(activity);
     }
 
@@ -142,5 +129,21 @@ impl Session {
 
     pub(crate) fn has_overflowed(&self) -> bool {
         self.overflows.load(Ordering::Relaxed) > 0
+    }
+}
+
+/// Texts are masked before they are cut, so that no part of a secret is left.
+pub(crate) fn fit_for_journal(activity: &mut Activity, secrets: &Secrets) {
+    let texts = match activity {
+        Activity::Said(text) | Activity::Notice(text) | Activity::ModelCall { model: text, .. } => {
+            vec![text]
+        }
+        Activity::Spent(_) | Activity::Forge(_) | Activity::Remote(_) => Vec::new(),
+        Activity::Tool { name, target } => vec![name, target],
+        Activity::Permission { tool, target, refusal } => [tool, target].into_iter().chain(refusal).collect(),
+        Activity::Network { destination, refusal } => [destination].into_iter().chain(refusal).collect(),
+    };
+    for text in texts {
+        *text = head(&secrets.mask_text(text), MAX_TEXT_BYTES);
     }
 }

@@ -74,6 +74,7 @@ enum Kind {
     Coverage(Box<CoverageCheck>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Judged {
     pub(crate) verdict: Verdict,
     pub(crate) evidence: Option<Evidence>,
@@ -145,6 +146,19 @@ impl Check {
         let is_unscripted =
             node.executor().is_some_and(|executor| executor.runtime == Runtime::Local(Vec::new()));
         Ok(Self { at: node.at(), index, kind, is_excused: needs_model && is_unscripted })
+    }
+
+    /// A hook that asks a model, for a worker to call.
+    pub(crate) fn of_hook(at: AttemptKey, call: Call) -> Self {
+        Self { at, index: 0, kind: Kind::Hook(Box::new(call)), is_excused: false }
+    }
+
+    pub(crate) fn at(&self) -> &AttemptKey {
+        &self.at
+    }
+
+    pub(crate) fn is_validation(&self) -> bool {
+        matches!(self.kind, Kind::Validation(_))
     }
 
     pub(crate) fn run(&self, workshop: &Workshop, reporter: Reporter) -> Result<Judged> {

@@ -10,9 +10,10 @@ use wavelock_core::plan::CheckKind;
 use wavelock_core::{AttemptKey, Cause, Failure, Output, RelPath, put_file};
 use wavelock_sandbox::Stop;
 
-use super::{Bench, Judged};
+use super::{Bench, Check, Judged, Kind};
 use crate::attempt::{Chamber, Resolver, Setting};
 use crate::broker::Reporter;
+use crate::remote::{Label, Sender};
 use crate::runtimes;
 use crate::workshop::Workshop;
 
@@ -71,13 +72,14 @@ impl ValidationCheck {
 }
 
 /// An attempt that fails or is stopped gets no checks, but may have deployed half of its work.
-pub(crate) struct Aftercare(AttemptKey, Result<ValidationCheck>);
+pub(crate) struct Aftercare(AttemptKey, Result<ValidationCheck>, Label);
 
 impl Aftercare {
     /// A validation is always a step's first check.
     pub(crate) fn new(resolver: &Resolver) -> Option<Self> {
         let CheckKind::Validation(validation) = &resolver.node.step.checks.first()?.kind else { return None };
-        Some(Self(resolver.node.at(), ValidationCheck::new(resolver, validation)))
+        let label = Label::new(None, &resolver.node.step.policy);
+        Some(Self(resolver.node.at(), ValidationCheck::new(resolver, validation), label))
     }
 
     pub(crate) fn give(
@@ -91,13 +93,22 @@ impl Aftercare {
         let is_stopped = failure.cause == Cause::Stopped;
         let tell = |text: &str| is_stopped.then(|| reporter(Activity::Notice(format!("warning: {text}"))));
         tell("it was stopped in mid-deploy, so its environment is validated before the run ends");
-        let bench = Bench::for_check(workshop, reporter.clone(), &self.0, 0);
+
         let judged = self.1.and_then(|mut check| {
             // They may say what was deployed, and where.
             for (path, digest) in output.into_iter().flat_map(|output| &output.files) {
                 put_file(&mut check.setting.files, path, digest);
             }
-            check.run(&bench)
+            let check =
+                Check { at: self.0, index: 0, kind: Kind::Validation(Box::new(check)), is_excused: false };
+            match &workshop.dispatcher {
+                Some(dispatcher) => dispatcher.check(
+                    &Sender::aside(workshop, reporter.clone(), &workshop.stop),
+                    &self.2,
+                    check,
+                ),
+                None => check.run(workshop, reporter.clone()),
+            }
         });
         let found = match judged {
             Ok(Judged { verdict: Verdict::Failed(reason), .. }) => reason,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
@@ -18,6 +18,7 @@ use wavelock_sandbox::{Access, Mount};
 
 use super::clerk::Clerk;
 use super::footing::Footing;
+use super::relay::Relay;
 use super::wire::{self, Answer, GIT_HELPER, READ_ONLY_VARIABLE, START_VARIABLE};
 use super::writes::Writes;
 use crate::attempt::Attempt;
@@ -82,7 +83,8 @@ impl Visit<'_> {
         process: impl FnOnce(Session) -> Result<T>,
     ) -> Result<(T, Footing, Vec<Hold>)> {
         let Self { workshop, attempt, root, .. } = *self;
-        let Some((forge, contact)) = workshop.plan.forge.as_ref().zip(self.contact) else {
+        let is_served = self.contact.is_some() || workshop.uplink.is_some();
+        let Some(forge) = workshop.plan.forge.as_ref().filter(|_| is_served) else {
             return Ok((process(session)?, Footing::default(), Vec::new()));
         };
         let url = if forge.host.is_empty() { "origin".into() } else { forge.url() + ".git" };
@@ -99,42 +101,56 @@ impl Visit<'_> {
         session.supply.env.push((READ_ONLY_VARIABLE.into(), self.read_only.join("\n")));
         session.supply.desks.push(Box::new(Counter(Mutex::new(sender.clone()))));
 
-        let (is_over, writes) = (&AtomicBool::new(false), || Writes { workshop, contact, at: &attempt.at });
-        let (finished, (footing, was_asked)) = std::thread::scope(|scope| {
+        let (is_over, contact) = (&AtomicBool::new(false), self.contact);
+        std::thread::scope(|scope| {
             let serving = scope.spawn(move || {
-                let (api, footing, claimed) = Default::default();
-                let mut clerk = Clerk {
-                    workshop,
-                    attempt,
-                    forge,
-                    root,
-                    writes: writes(),
-                    is_over,
-                    api,
-                    footing,
-                    claimed,
+                let serve = |answer: &mut dyn FnMut(&[u8]) -> Answer| {
+                    let wanted = errands
+                        .iter()
+                        .map_while(|errand| errand.filter(|_| !is_over.load(Ordering::Relaxed)));
+                    wanted.for_each(|(request, sender)| drop(sender.send(answer(&request))));
                 };
-                let wanted =
-                    errands.iter().map_while(|errand| errand.filter(|_| !is_over.load(Ordering::Relaxed)));
-                wanted.for_each(|(request, sender)| drop(sender.send(clerk.answer(&request))));
-                (clerk.footing, !clerk.claimed.is_empty())
+                if let Some(uplink) = &workshop.uplink {
+                    let mut relay = Relay { workshop, attempt, root, uplink, footing: Footing::default() };
+                    serve(&mut |request| relay.answer(request));
+                    return Ok((relay.footing, Vec::new()));
+                }
+                let clerk = contact.and_then(|contact| Clerk::new(workshop, attempt, root, contact, is_over));
+                let mut clerk = clerk.context("nobody serves the forge")?;
+                serve(&mut |request| clerk.answer(request));
+                clerk.holds(false).map(|holds| (clerk.footing, holds))
             });
             let finished = process(session);
             is_over.store(true, Ordering::Relaxed);
             sender.send(None).ok();
             drop(sender);
-            (finished, serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
+            let (footing, holds) = serving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            Ok((finished?, footing, holds))
+        })
+    }
+}
 
-        // An attempt that crashed reported no holds, so each reports those of all.
-        let mut holds = Vec::new();
-        if was_asked || attempt.at.attempt > 1 {
-            for deed in writes().deeds(&contact.run()?) {
-                if let Deed::Queued(write) = deed {
-                    holds.push(writes().hold(write)?);
-                }
-            }
+impl<'a> Clerk<'a> {
+    /// Nothing if the project has no forge.
+    pub(super) fn new(
+        workshop: &'a Workshop,
+        attempt: &'a Attempt,
+        root: &'a Path,
+        contact: &'a Contact,
+        is_over: &'a AtomicBool,
+    ) -> Option<Self> {
+        let (forge, writes) = (workshop.plan.forge.as_ref()?, Writes { workshop, contact, at: &attempt.at });
+        let (api, footing, claimed) = Default::default();
+        Some(Self { workshop, attempt, forge, root, writes, is_over, api, footing, claimed })
+    }
+
+    /// The writes that wait for a person. An attempt that crashed reported none, so each reports those of all.
+    pub(super) fn holds(&self, had_forerunner: bool) -> Result<Vec<Hold>> {
+        if !had_forerunner && self.claimed.is_empty() && self.attempt.at.attempt <= 1 {
+            return Ok(Vec::new());
         }
-        Ok((finished?, footing, holds))
+        let queued =
+            |deed: &Deed| if let Deed::Queued(write) = deed { Some(self.writes.hold(write)) } else { None };
+        self.writes.deeds(&self.writes.contact.run()?).filter_map(queued).collect()
     }
 }

@@ -33,12 +33,15 @@ impl Origin {
             let entries = found.split('\0').filter_map(|entry| entry.split_once('\n'));
             entries.filter_map(move |(key, value)| Some((key.strip_prefix(start)?.strip_suffix(end)?, value)))
         };
-        Ok(section("remote.", ".url").min_by_key(|(name, _)| *name != "origin").map(|(name, url)| {
-            let rules = section("url.", ".insteadof").filter(|(_, short)| url.starts_with(short));
-            let rule = rules.max_by_key(|(_, short)| short.len());
-            let rewritten = rule.map_or(url.into(), |(long, short)| url.replacen(short, long, 1));
-            Self { name: name.into(), urls: [url.into(), rewritten] }
-        }))
+        Ok(section("remote.", ".url")
+            .filter(|(name, _)| *name != crate::remote::REMOTE)
+            .min_by_key(|(name, _)| *name != "origin")
+            .map(|(name, url)| {
+                let rules = section("url.", ".insteadof").filter(|(_, short)| url.starts_with(short));
+                let rule = rules.max_by_key(|(_, short)| short.len());
+                let rewritten = rule.map_or(url.into(), |(long, short)| url.replacen(short, long, 1));
+                Self { name: name.into(), urls: [url.into(), rewritten] }
+            }))
     }
 
     fn forge(&self, env: &BTreeMap<String, String>) -> Forge {

@@ -10,7 +10,7 @@ use crate::repo::git::Git;
 /// How many commits of its own an agent can put on a fetched one.
 const MAX_DEPTH: &str = "--max-count=1000";
 
-#[derive(Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Footing {
     /// The tips that the engine itself has seen on the remote.
     pub(super) fetched: BTreeSet<Commit>,

@@ -14,6 +14,7 @@ mod lookout;
 mod proposal;
 mod push;
 mod reference;
+mod relay;
 mod remote;
 mod stand_in;
 mod token;
@@ -33,8 +34,11 @@ pub(crate) use self::desk::Visit;
 pub(crate) use self::footing::Footing;
 pub(crate) use self::lookout::Lookout;
 pub use self::proposal::Proposal;
+pub(crate) use self::relay::Window;
+pub(crate) use self::remote::{in_background, is_commit_id, without_logins};
 pub use self::stand_in::stand_in;
 pub(crate) use self::token::is_token_variable;
+pub(crate) use self::wire::{frame, unframe};
 use crate::{Engine, Refusal};
 
 impl Engine {

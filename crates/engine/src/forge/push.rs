@@ -1,5 +1,6 @@
 //! A step's `git push`: what it must pass before the engine sends it on.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,12 +12,14 @@ use wavelock_core::{Node, Output, Phase, Policy, Run, Value, Work, WriteRules};
 
 use super::branch::{Target, given_pulls};
 use super::clerk::Clerk;
+use super::footing::Footing;
 use super::remote::is_commit_id;
 use super::wire::Answer;
-use crate::attempt::{Commits, Resolver};
+use crate::attempt::{Attempt, Commits, Resolver};
 use crate::checks::{Check, Judged};
 use crate::repo::agent_commits::Quarantine;
 use crate::scratch::Scratch;
+use crate::workshop::Workshop;
 
 const LATER: &str = "finish without pushing, and say so; `wave land --pr` can publish the result afterwards";
 
@@ -41,7 +44,7 @@ impl Clerk<'_> {
         );
         self.refuse_early(&run)?;
 
-        let mut work = self.accept(commit, pack)?;
+        let mut work = self.footing.accept(workshop, attempt, self.root, commit, pack)?;
         if run.start().simulated {
             return Ok(self.note(&format!("the run is simulated, so `{branch}` was not pushed")));
         }
@@ -92,20 +95,6 @@ impl Clerk<'_> {
         }
     }
 
-    /// Takes the commits into the repository, if each passes the diff test with nothing to hold.
-    fn accept(&self, tip: &str, pack: &[u8]) -> Result<Work> {
-        let workshop = self.workshop;
-        let staging = Scratch::new_in(workshop.scratch.path())?;
-        let held = Quarantine::of_pack(pack, staging.path(), &workshop.repo, &workshop.plumbing)?;
-        let attempt =
-            self.attempt.starting_from(self.footing.base(&held.git, &self.attempt.setting.work, tip)?);
-        let policy = Policy { lifted: Vec::new(), ..attempt.policy.clone() };
-        let rules = WriteRules::new(&policy, &attempt.setting.protected, attempt.artifact_paths())?;
-        let commits = Commits { workshop, attempt: &attempt, root: self.root };
-        commits.admit(&held, tip, &rules).context("these commits cannot be pushed")?;
-        Ok(Work { commit: tip.into(), ..attempt.setting.work })
-    }
-
     /// Runs the step's test checks as if the attempt had ended with this work.
     fn test(&self, mut run: Run, work: &Work) -> Result<()> {
         let (workshop, at) = (self.workshop, &self.attempt.at);
@@ -143,5 +132,26 @@ impl Clerk<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl Footing {
+    /// Takes the commits into the repository, if each passes the diff test with nothing to hold.
+    pub(super) fn accept(
+        &self,
+        workshop: &Workshop,
+        attempt: &Attempt,
+        root: &Path,
+        tip: &str,
+        pack: &[u8],
+    ) -> Result<Work> {
+        let staging = Scratch::new_in(workshop.scratch.path())?;
+        let held = Quarantine::of_pack(pack, staging.path(), &workshop.repo, &workshop.plumbing)?;
+        let attempt = attempt.starting_from(self.base(&held.git, &attempt.setting.work, tip)?);
+        let policy = Policy { lifted: Vec::new(), ..attempt.policy.clone() };
+        let rules = WriteRules::new(&policy, &attempt.setting.protected, attempt.artifact_paths())?;
+        let commits = Commits { workshop, attempt: &attempt, root };
+        commits.admit(&held, tip, &rules).context("these commits cannot be pushed")?;
+        Ok(Work { commit: tip.into(), ..attempt.setting.work })
     }
 }

@@ -39,10 +39,7 @@ impl Refs {
 impl<'a> Remote<'a> {
     pub(super) fn open(repo: &Repo, host: &Host, is_unwanted: &'a AtomicBool) -> Result<Self> {
         let name = Origin::of(repo)?.context("the repository has no remote")?.name;
-        // In the background, a question on the terminal would wait for ever.
-        let askpass = host.env.get("SSH_ASKPASS").map_or("false", String::as_str);
-        let git = repo.git.with("GIT_TERMINAL_PROMPT", "0").with("SSH_ASKPASS", askpass);
-        Ok(Self { git: git.with("SSH_ASKPASS_REQUIRE", "force"), repo: repo.clone(), name, is_unwanted })
+        Ok(Self { git: in_background(repo, host), repo: repo.clone(), name, is_unwanted })
     }
 
     /// Git's complaint, if it had one.
@@ -100,12 +97,21 @@ impl<'a> Remote<'a> {
     }
 }
 
+/// The user's git, which asks nothing on the terminal: that would wait for ever.
+pub(crate) fn in_background(repo: &Repo, host: &Host) -> Git {
+    let askpass = host.env.get("SSH_ASKPASS").map_or("false", String::as_str);
+    repo.git
+        .with("GIT_TERMINAL_PROMPT", "0")
+        .with("SSH_ASKPASS", askpass)
+        .with("SSH_ASKPASS_REQUIRE", "force")
+}
+
 /// Git repeats the user name in an address, which is where people put their token.
-fn without_logins(text: &str) -> String {
+pub(crate) fn without_logins(text: &str) -> String {
     Regex::new(r"://[^/\s]*@").expect("the pattern is valid").replace_all(text, "://").into()
 }
 
-pub(super) fn is_commit_id(text: &str) -> bool {
+pub(crate) fn is_commit_id(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 

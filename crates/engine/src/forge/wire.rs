@@ -68,11 +68,11 @@ impl Order {
     }
 }
 
-pub(super) fn frame(head: &impl Serialize, bytes: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn frame(head: &impl Serialize, bytes: &[u8]) -> Result<Vec<u8>> {
     Ok([&serde_json::to_vec(head)?, &b"\n"[..], bytes].concat())
 }
 
-pub(super) fn unframe<Head: DeserializeOwned>(frame: &[u8]) -> Result<(Head, &[u8])> {
+pub(crate) fn unframe<Head: DeserializeOwned>(frame: &[u8]) -> Result<(Head, &[u8])> {
     let end = frame.iter().position(|byte| *byte == b'\n').context("the message was cut short")?;
     Ok((serde_json::from_slice(&frame[..end])?, &frame[end + 1..]))
 }

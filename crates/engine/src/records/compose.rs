@@ -43,7 +43,8 @@ pub(super) fn compose(
         .add_all("carried", carried)
         .add_all("agent", run.steps().flat_map(agents))
         .add_all("called", run.steps().filter_map(called).map(|text| secrets.mask_text(&text)))
-        .add("sandbox", &start.sandbox);
+        .add("sandbox", &start.sandbox)
+        .add_all("worker", run.steps().flat_map(workers));
     let of_steps = run.steps().flat_map(checks).chain(run.held().flat_map(holds));
     for (key, text) in of_steps {
         record.add(key, secrets.mask_text(&text));
@@ -112,6 +113,10 @@ fn agents(node: &Node) -> impl Iterator<Item = String> {
 fn called(node: &Node) -> Option<String> {
     let models = Vec::from_iter(node.models.iter().map(String::as_str)).join(", ");
     (!models.is_empty()).then(|| format!("{}: {}", node.key, crate::text::head(&models, 500)))
+}
+
+fn workers(node: &Node) -> impl Iterator<Item = String> {
+    node.workers.iter().map(|worker| format!("{}: {}, sandbox {}", node.key, worker.name, worker.sandbox))
 }
 
 fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {

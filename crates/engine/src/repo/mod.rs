@@ -9,6 +9,7 @@ mod index;
 pub(crate) mod lfs;
 pub(crate) mod merge;
 pub(crate) mod objects;
+pub(crate) mod parcels;
 pub(crate) mod plumbing;
 pub(crate) mod private;
 mod reading;

@@ -17,7 +17,7 @@ const SCHEMA: &str = "
         PRIMARY KEY (day, project, metered)
     );";
 
-pub(super) struct Ledger(Connection);
+pub(crate) struct Ledger(Connection);
 
 fn today() -> String {
     jiff::Zoned::now().date().to_string()

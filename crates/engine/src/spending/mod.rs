@@ -14,6 +14,7 @@ use wavelock_core::{Cause, Failure, Policy};
 use self::ledger::Ledger;
 pub(crate) use self::raise::raise;
 use crate::Engine;
+use crate::remote::Uplink;
 
 const DEFAULT_RUN: Limit = Limit::new(Scope::Run, Unit::Microdollars, 25_000_000);
 pub(crate) const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
@@ -56,9 +57,21 @@ pub(crate) struct Allowance {
 }
 
 /// One run's spending.
-pub(crate) struct Wallet {
-    project: String,
-    books: Mutex<(Usage, Ledger)>,
+pub(crate) enum Wallet {
+    Own {
+        project: String,
+        books: Mutex<(Usage, Ledger)>,
+    },
+    /// On a worker.
+    Coordinators(Arc<Uplink>),
+}
+
+/// What has been spent in each scope but the step's.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Totals {
+    pub(crate) run: Usage,
+    pub(crate) day: Usage,
+    pub(crate) user_day: Usage,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -67,22 +80,43 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Wallet {
     pub(crate) fn open(engine: &Engine, spent: Usage) -> Result<Self> {
-        Ok(Self {
+        Ok(Self::Own {
             project: engine.project_id(),
             books: Mutex::new((spent, Ledger::open(&engine.host.state)?)),
         })
     }
 
+    pub(crate) fn totals(&self) -> Result<Totals> {
+        match self {
+            Self::Coordinators(uplink) => Ok(uplink.totals()),
+            Self::Own { project, books } => {
+                let (run, ledger) = &*locked(books);
+                Ok(Totals { run: *run, day: ledger.today(Some(project))?, user_day: ledger.today(None)? })
+            }
+        }
+    }
+
     /// How much has been used of what `limit` limits, given what the step has used.
     pub(crate) fn used(&self, limit: &Limit, by_step: Usage) -> Result<u64> {
-        let (run, ledger) = &*locked(&self.books);
         let usage = match limit.scope {
             Scope::Step => by_step,
-            Scope::Run => *run,
-            Scope::Day => ledger.today(Some(&self.project))?,
-            Scope::UserDay => ledger.today(None)?,
+            Scope::Run => self.totals()?.run,
+            Scope::Day => self.totals()?.day,
+            Scope::UserDay => self.totals()?.user_day,
         };
         Ok(usage.of(limit.amount.unit))
+    }
+
+    pub(crate) fn charge(&self, is_metered: bool, usage: Usage) -> Result<()> {
+        match self {
+            Self::Coordinators(uplink) => uplink.charge(is_metered, usage),
+            Self::Own { project, books } => {
+                let (run, ledger) = &mut *locked(books);
+                *run += usage;
+                ledger.add(project, is_metered, usage)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -104,9 +138,7 @@ impl Purse {
 
     pub(crate) fn charge(&self, usage: Usage) -> Result<()> {
         *locked(&self.spent) += usage;
-        let (run, ledger) = &mut *locked(&self.wallet.books);
-        *run += usage;
-        ledger.add(&self.wallet.project, self.allowance.is_metered, usage)
+        self.wallet.charge(self.allowance.is_metered, usage)
     }
 
     /// Charges whatever `total` has beyond what was charged so far.
@@ -116,6 +148,13 @@ impl Purse {
 
     /// Why no more may be spent in these units. Books that cannot be read are such a reason.
     pub(crate) fn refusal(&self, units: &[Unit]) -> Option<Failure> {
+        // A worker calls no model without the coordinator's figures. Time passes whether or not it has them.
+        if let Wallet::Coordinators(uplink) = &*self.wallet
+            && units != [Unit::Millis]
+            && uplink.settle().is_err()
+        {
+            return Some(Failure::new(Cause::Stopped, "stopped"));
+        }
         let spent = self.spent();
         let by_step = Usage {
             microdollars: spent.microdollars.saturating_add(self.allowance.spent.microdollars),

@@ -1,0 +1,86 @@
+//! Runs on workers, with a real Temporal server and a bare repository on the same machine.
+
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::{Child, Stdio};
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use wavelock_testkit::temporal::Temporal;
+
+use crate::Bench;
+use crate::figures::{ms, row, table};
+use crate::project::Project;
+use crate::workloads::{Kind, Workload, step, with_files, write_pipeline};
+
+/// For throughput: so many agents sleep for so many seconds each, on workers that take so many at once.
+const SLEEPERS: (usize, usize, usize) = (16, 4, 2);
+
+struct Worker {
+    process: Child,
+    _clone: Project,
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.process.kill().ok();
+        self.process.wait().ok();
+    }
+}
+
+pub(crate) fn measure(bench: &Bench) -> Result<()> {
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let temporal = Temporal::start(port);
+    let bench = &Bench { wave: fs_err::canonicalize(&bench.wave_with_remote)?, ..bench.clone() };
+
+    table("Workload | Steps | Here | On a worker | Added to each step");
+    for workload in [Workload { steps: 20, ..Kind::Chain.usual() }, Kind::Edit.usual()] {
+        let project = shared(workload.generate(bench)?, &temporal, &workload.name())?;
+        let _worker = hire(bench, &project, &temporal, 1)?;
+        let [here, there, added] = bench.medians(|| {
+            let command = workload.command();
+            let (here, there) = (project.time(command)?, project.time(&format!("{command} --remote"))?);
+            Ok([here, there, (there - here) / workload.steps as f64])
+        })?;
+        row(&[workload.name(), workload.steps.to_string(), ms(here), ms(there), ms(added)]);
+    }
+
+    table("Workers | Time | Steps a minute | Share of linear");
+    let (project, (count, seconds, capacity)) = (with_files(bench, 20)?, SLEEPERS);
+    let sleeper = |n| step(&format!("s{n}"), &format!("sleep {seconds}"), None, &json!({}));
+    write_pipeline(&project, "sleepers", (0..count).map(sleeper).collect())?;
+    project.commit()?;
+    let (project, mut workers, mut alone) = (shared(project, &temporal, "sleepers")?, Vec::new(), None);
+    for size in [1, 2, 4] {
+        while workers.len() < size {
+            workers.push(hire(bench, &project, &temporal, capacity)?);
+        }
+        let took = project.time("run sleepers request --remote")?;
+        let share = *alone.get_or_insert(took) / took / size as f64;
+        row(&[
+            size.to_string(),
+            ms(took),
+            format!("{:.0}", count as f64 * 6e4 / took),
+            format!("{:.0}%", share * 1e2),
+        ]);
+    }
+    Ok(())
+}
+
+fn shared(mut project: Project, temporal: &Temporal, name: &str) -> Result<Project> {
+    let place = format!("~/{}.git", name.replace('`', ""));
+    project.sh(&format!("git clone -q --bare . {place}; git remote add wave-workers {place}"))?;
+    project.env.push(("TEMPORAL_ADDRESS", temporal.address().into()));
+    Ok(project)
+}
+
+fn hire(bench: &Bench, project: &Project, temporal: &Temporal, capacity: usize) -> Result<Worker> {
+    let (mut clone, url) = (Project::new(bench)?, project.sh("git remote get-url wave-workers")?);
+    clone.sh(&format!("rm -rf .git; git clone -q -o wave-workers '{}' .", url.trim()))?;
+    clone.env.push(("TEMPORAL_ADDRESS", temporal.address().into()));
+    let mut command = clone.wave(&format!("worker --json --runtime claude,command --capacity {capacity}"));
+    let mut worker = Worker { process: command.stdout(Stdio::piped()).spawn()?, _clone: clone };
+    let said = worker.process.stdout.take().and_then(|output| BufReader::new(output).lines().next());
+    said.context("the worker did not start")??;
+    Ok(worker)
+}
