@@ -115,7 +115,7 @@ fn a_step_can_use_its_own_files_servers_and_processes_and_no_others() {
         let (inside, outside) = seen.unwrap();
         assert_eq!(inside.trim(), format!("[]\n[{OWN}]"));
         // A container may refuse io_uring by itself.
-        let rest = "abstract datagram udp fastopen owner pidfd any_interface";
+        let rest = "abstract squat datagram udp fastopen owner pidfd any_interface";
         assert_eq!(outside.replace(" io_uring", ""), format!("[{OWN} {rest}]"));
     });
 }
@@ -204,6 +204,16 @@ fn mounts_services_and_the_board_work() {
     let replacing = command("a", "rm manual; mkdir manual; echo lost > manual/b.txt", mounts);
     project.sh("rm wave.yaml");
     project.pipeline(json!([replacing])).run().exits(1).says("replaced").says("manual");
+
+    let nested = json!({"workspace": {"mount": [
+        {"source": ".", "target": "/all", "mode": "readwrite"},
+        {"source": "docs", "target": "/all/docs", "mode": "readonly"},
+    ]}});
+    project
+        .pipeline(json!([command("a", "true", nested)]))
+        .run()
+        .exits(2)
+        .says("cannot keep `all/docs` read-only");
 }
 
 #[test]

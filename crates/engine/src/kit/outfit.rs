@@ -12,6 +12,9 @@ use wavelock_sandbox::{Access, Mount};
 use super::{commands, dirs, mcp, skills};
 use crate::Host;
 
+const WITHOUT_MOUNTS: &str = "Wherever you are told to use `/tmp`, use `$TMPDIR`: `/tmp` itself is closed here. \
+Name the project's files from your working directory.\n";
+
 /// Where our own notes begin, after what the step asks.
 const NOTES: &str = "\n\n## For this step";
 
@@ -65,7 +68,8 @@ impl<'a> Outfit<'a> {
         let catalog = skills::catalog(if is_claude { &named } else { &all }, runtime);
         let spelled =
             (is_claude && kit.spells_out_skills).then(|| skills::spelled_out(&named, runtime, plan));
-        let parts = [system, &catalog, spelled.as_deref().unwrap_or_default()];
+        let places = if host.sandbox.has_mounts() { "" } else { WITHOUT_MOUNTS };
+        let parts = [system, &catalog, spelled.as_deref().unwrap_or_default(), places];
         Ok(Self {
             kit,
             executor,

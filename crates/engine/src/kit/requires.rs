@@ -25,8 +25,8 @@ use crate::{Engine, Probe, Refusal, Wish, refuse, runtimes};
 /// Runs `$INIT`, then lists the files that it made and, after an empty line, those that `$COMMANDS` covers.
 const INIT_AND_LIST: &str = r#"set -e
 list() { git -c core.quotePath=false ls-files "$@" | LC_ALL=C sort; }
-list -o > /tmp/before; sh -c "$INIT" >&2
-list -o | LC_ALL=C comm -13 /tmp/before -; echo; list -co -- ":(glob)$COMMANDS""#;
+list -o > "${TMPDIR:-/tmp}/before"; sh -c "$INIT" >&2
+list -o | LC_ALL=C comm -13 "${TMPDIR:-/tmp}/before" -; echo; list -co -- ":(glob)$COMMANDS""#;
 
 /// Where no real agent works, only the tools that some command mentions are needed.
 pub(super) fn find_tools(plan: &Plan, probe: &Probe) -> Result<()> {

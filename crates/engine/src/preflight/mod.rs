@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use wavelock_core::event::Payer;
-use wavelock_core::plan::{Executor, Plan, Runtime};
+use wavelock_core::plan::{Executor, Plan, Runtime, Workspace};
 use wavelock_core::secrets::Secrets;
 use wavelock_sandbox::{
     Access, Confined, Ending, HostView, Jail, LaunchError, Level, Mount, Stop, Stream, Watcher, trial,
@@ -118,6 +118,32 @@ impl Probe {
     }
 }
 
+/// Landlock cannot take back a right below the directory that has it.
+fn require_enforceable(plan: &Plan, level: Level) -> Result<()> {
+    if level != Level::Reduced {
+        return Ok(());
+    }
+    for step in plan.all_steps() {
+        let Workspace::Mounts(mounts) = &step.workspace else { continue };
+        let mut writable = mounts.iter().filter(|mount| mount.writable);
+        let nested = writable.find_map(|outer| {
+            let inner =
+                mounts.iter().find(|inner| !inner.writable && inner.target.below(&outer.target).is_some())?;
+            Some((&inner.target, &outer.target))
+        });
+        if let Some((inner, outer)) = nested {
+            return Err(refuse(
+                format!(
+                    "the reduced sandbox cannot keep `{inner}` read-only inside the writable `{outer}`, in step `{}`",
+                    step.id
+                ),
+                "limit the step with `write` instead, or run it with `--sandbox full`",
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// What a run needs from the machine and the user, all found to be in order.
 pub(crate) struct Preparation {
     pub(crate) view: HostView,
@@ -182,6 +208,7 @@ impl Engine {
             let walls = probe.try_walls();
             git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             walls?;
+            require_enforceable(plan, self.host.sandbox)?;
             let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
             real.map(Executor::program)
                 .collect::<BTreeSet<_>>()

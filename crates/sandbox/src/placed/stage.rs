@@ -14,8 +14,8 @@ use crate::{Access, Mount};
 
 pub(crate) struct Stage {
     pub(crate) places: Places,
-    /// What was put into directories that outlast the jail.
-    lent: Vec<Spot>,
+    /// What was put into directories that outlast the jail, and whether something had to make way for it.
+    lent: Vec<(Spot, bool)>,
 }
 
 impl Stage {
@@ -52,9 +52,7 @@ impl Stage {
             if stays {
                 remove_all(place)?;
             } else if !place.starts_with(&places.stage) {
-                remove_all(&aside(place))?;
-                std::fs::rename(place, aside(place)).ok();
-                lent.push(spot.clone());
+                lent.push((spot.clone(), std::fs::rename(place, aside(place)).is_ok()));
             }
             match mount {
                 Mount::Bind { source, .. } => symlink(source, place),
@@ -76,7 +74,7 @@ impl Stage {
             matches!(spot.mount, Mount::Bind { access: Access::Writable, .. })
                 && !std::fs::read_link(&spot.place).is_ok_and(|to| to == spot.real())
         };
-        self.lent.iter().find(is_replaced).map_or(Ok(()), |spot| {
+        self.lent.iter().map(|(spot, _)| spot).find(is_replaced).map_or(Ok(()), |spot| {
             let name = spot.mount.target().display();
             Err(io::Error::other(format!(
                 "the step replaced {name}, which is a link here: only what is in it may change"
@@ -87,14 +85,16 @@ impl Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        for Spot { mount, place, .. } in self.lent.iter().rev() {
+        for (Spot { mount, place, .. }, has_covered) in self.lent.iter().rev() {
             // The process may have made a link of any directory on the way.
             let is_direct =
                 place.parent().is_some_and(|dir| dir.canonicalize().is_ok_and(|real| real == dir));
             let is_ours = !matches!(mount, Mount::Link { .. }) || place.is_symlink();
             if is_direct && is_ours {
-                remove_all(place).and_then(|()| std::fs::rename(aside(place), place)).ok();
-            } else if is_direct {
+                if remove_all(place).is_ok() && *has_covered {
+                    std::fs::rename(aside(place), place).ok();
+                }
+            } else if is_direct && *has_covered {
                 remove_all(&aside(place)).ok();
             }
         }

@@ -21,9 +21,9 @@ def call(number, *arguments):
 
 if mode == "serve":
     open(file, "w").close()
-    kept = [bound(AF_INET, SOCK_STREAM, ("127.0.0.1", 0)), bound(AF_UNIX, SOCK_STREAM, path), bound(AF_UNIX, SOCK_STREAM, name)]
+    kept = [bound(AF_INET, SOCK_STREAM, ("127.0.0.1", 0)), bound(AF_UNIX, SOCK_STREAM, path)]
     if "WAVE_BROKER" not in os.environ:
-        kept.append(bound(AF_UNIX, SOCK_DGRAM, f"{place}/datagram"))
+        kept += [bound(AF_UNIX, SOCK_STREAM, name), bound(AF_UNIX, SOCK_DGRAM, f"{place}/datagram")]
     os.setpgid(0, 0)
     print(json.dumps([os.getpid(), kept[0].getsockname()[1]]), flush=True)
     signal.pause()
@@ -45,6 +45,7 @@ tries = {
     "environ": lambda: open(f"/proc/{process}/environ").read(),
     # A step cannot do these even to its own.
     "abstract": lambda: socket(AF_UNIX).connect(name),
+    "squat": lambda: bound(AF_UNIX, SOCK_STREAM, f"{name}/free"),
     "datagram": lambda: socketpair(AF_UNIX, SOCK_DGRAM)[0].sendto(b"x", f"{place}/datagram"),
     "udp": lambda: socket(AF_INET, SOCK_DGRAM).close(),
     "fastopen": lambda: socket().sendto(b"x", MSG_FASTOPEN, server),

@@ -14,7 +14,9 @@ use std::{fs, io};
 
 use rustix::fs::{OFlags, fstat};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
+use rustix::net::{
+    AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, getsockname, listen, socket_with,
+};
 
 use super::warden::{Call, Verdict};
 use crate::launcher::sys;
@@ -75,10 +77,19 @@ impl Sockets {
     }
 
     pub(super) fn listen(&self, call: &Call) -> io::Result<Verdict> {
-        let (socket, mut known) = (inode(&call.descriptor(call.args[0]))?, self.known());
-        known.unused.remove(&socket);
-        known.listening.insert(socket);
-        Ok(Verdict::PassedOn)
+        let (ours, mut known) = (inode(&call.descriptor(call.args[0]))?, self.known());
+        if known.listening.contains(&ours) {
+            return Ok(Verdict::Done);
+        }
+        let (socket, _) = known.unused.get(&ours).ok_or(Errno::INVAL)?;
+        // A program outside might take it for the server that it knows by that name.
+        if SocketAddrUnix::try_from(getsockname(socket)?).is_ok_and(|address| address.path().is_none()) {
+            return Err(Errno::ACCESS.into());
+        }
+        listen(socket, call.args[1] as i32)?;
+        known.unused.remove(&ours);
+        known.listening.insert(ours);
+        Ok(Verdict::Done)
     }
 
     pub(super) fn connect(&self, call: &Call) -> io::Result<Verdict> {
