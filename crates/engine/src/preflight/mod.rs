@@ -104,7 +104,12 @@ impl Probe {
         };
         let confined = Confined::spawn_on(&self.host.launcher, &self.view.mounts, &jail).map_err(
             |error| match error {
-                LaunchError::Unavailable(_) => refuse(error.to_string(), remedy::remedy(&self.host)),
+                LaunchError::Unavailable(_) => {
+                    // The kernel reports its limit on namespaces as it would a full disk.
+                    let full = "namespaces: No space left on device (os error 28)";
+                    let message = error.to_string().replace(full, "namespaces: no more are allowed");
+                    refuse(message, remedy::remedy(&self.host))
+                }
                 _ => error.into(),
             },
         )?;
