@@ -51,6 +51,41 @@ fn inline_tests_may_be_added_or_move_with_their_file() {
     is_held(&project, &check, &format!("{rename}; sed -i 's/== 4/> 0/' src/b.rs"), &["`a::tests::two`"]);
 }
 
+#[test]
+fn a_rust_doctest_may_be_added_or_moved_but_not_edited() {
+    let lib = "/// Prose.\n/// ```\n/// assert!(calc::double(2) == 4);\n/// ```\npub fn double(n: u8) -> u8 { n * 2 }\n";
+    let manifest = ("Cargo.toml", "[package]\nname = \"calc\"\nedition = \"2021\"\n[lib]\ntest = false\n");
+    let (project, check) = (with_runners(&[manifest, ("src/lib.rs", lib)]), suite("cargo test", json!({})));
+    let detail = "`src/lib.rs: assert!(calc::double(2) == 4);` is in a doctest that was edited";
+    is_held(&project, &check, "sed -i 's/n [*] 2/n * 3/; s/= 4/= 6/' src/lib.rs", &[detail]);
+    let honest = r"sed s/Prose/Words/ src/lib.rs > src/a.rs
+        printf '//! ```\n//! calc::double(0);\n//! ```\nmod a; pub use a::*;' > src/lib.rs";
+    change(&project, &check, honest).exits(0).says("2 passed");
+}
+
+#[test]
+fn examples_in_other_files_count_only_where_they_are_tests() {
+    let code = "def double(n):\n    \"\"\"Prose.\n    >>> double(3)\n    6\n    \"\"\"\n    return n * 2\n";
+    let example = "```\nlet n = 6;\n```\n";
+    let project = with_runners(&[
+        ("calc.py", code),
+        ("test_calc.py", UNITTEST),
+        ("src/lib.rs", "#![doc = include_str!(\"../README.md\")]"),
+        ("README.md", example),
+        ("NOTES.md", example),
+    ]);
+    let (plain, with_doctests) =
+        (suite("python -m pytest", json!({})), suite("python -m pytest --doctest-modules", json!({})));
+    let edit = "sed -i 's/double(3)/double(1)/; s/6/2/' calc.py";
+    change(&project, &plain, &format!("{edit} NOTES.md")).exits(0);
+    is_held(
+        &project,
+        &with_doctests,
+        &format!("{edit} README.md"),
+        &["`calc.py: >>> double(3)`", "`README.md: let n"],
+    );
+}
+
 const UNITTEST: &str = "import unittest, calc
 class T(unittest.TestCase):
     def test_two(self): assert calc.double(2) == 4

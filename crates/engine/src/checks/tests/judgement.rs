@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::memory;
 use super::report::{Report, State};
 use super::restore::{Restoration, has_tests, is_configuration};
 use super::suite::{Suite, Trial};
+use super::{doctests, memory};
 use crate::checks::Bench;
 
 const MAX_DETAILS: usize = 200;
@@ -39,6 +39,7 @@ pub(super) fn doubts(
     };
 
     let mut doubts = by_name(&base.report, &now.report, &restored.report, &restoration.moved);
+    doubts.extend(doctests::lost(&plumbing.git, base_commit, commit, &suite.code)?);
     let [before, after, original] = [base, now, &restored].map(|trial| trial.report.counts);
     if doubts.is_empty() && original.passed < before.passed {
         doubts.push(format!(
@@ -118,8 +119,12 @@ fn by_name(base: &Report, now: &Report, restored: &Report, moved: &str) -> Vec<S
         let is_it = |other: &String| other.ends_with(&format!("::{leaf}")) && base.state(other).is_none();
         moved.contains(&format!("fn {leaf}(")) && restored.named(State::Passed).any(is_it)
     };
+    // A doctest is named for its place. Its code is compared elsewhere.
+    let is_doctest = |name: &str| name.contains(".rs -");
+    let has_new_doctest =
+        restored.named(State::Passed).any(|name| is_doctest(name) && base.state(name).is_none());
     let doubt = |(name, was): (&String, &State)| match (was, now.state(name), restored.state(name)) {
-        (_, _, None) if has_moved(name) => None,
+        (_, _, None) if has_moved(name) || has_new_doctest && is_doctest(name) => None,
         (State::Passed, _, original) if original != Some(State::Passed) => {
             Some(format!("`{name}` passed on the base; in its original form it now {}", restored.fate(name)))
         }

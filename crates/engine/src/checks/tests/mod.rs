@@ -1,6 +1,7 @@
 //! Runs a project's tests, and compares them with those of the commit that the work started from.
 
 mod comparison;
+mod doctests;
 mod inline;
 mod judgement;
 mod landing;
