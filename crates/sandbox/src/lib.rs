@@ -9,6 +9,7 @@ mod keeper;
 pub mod launcher;
 mod level;
 mod lifeline;
+#[cfg(target_os = "linux")]
 mod loopback;
 mod placed;
 #[cfg(any(target_os = "macos", test))]
@@ -24,10 +25,12 @@ pub use jail::{Access, Jail, Mount};
 #[cfg(target_os = "linux")]
 pub use keeper::{memory, start_in};
 pub use level::Level;
+#[cfg(target_os = "linux")]
 pub use loopback::is_own_connection;
 pub use placed::Places;
 #[cfg(target_os = "macos")]
 pub use seatbelt::{
+    callers::is_own_connection,
     guard as launcher,
     lacking::{memory, start_in},
 };

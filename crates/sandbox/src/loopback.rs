@@ -43,18 +43,17 @@ fn address(text: &str) -> Option<SocketAddr> {
 }
 
 /// The inodes of the sockets that listen on a port.
-#[cfg(target_os = "linux")]
 pub(crate) fn listeners_on(port: u16) -> Vec<u64> {
     let listening = ["tcp", "tcp6"].into_iter().flat_map(|name| table(name).take_while(|it| it.is_listening));
     listening.filter(|socket| socket.local.port() == port).map(|socket| socket.inode).collect()
 }
 
-/// Whether the caller is this user's, and not another account's. Only Linux can tell.
+/// Whether the caller is this user's, and not another account's.
 pub fn is_own_connection(stream: &TcpStream) -> bool {
     let Some(ends) = stream.peer_addr().ok().zip(stream.local_addr().ok()) else { return false };
     let is_theirs = |socket: &Socket| !socket.is_listening && (socket.local, socket.remote) == ends;
     let is_own = |socket: Socket| socket.inode != 0 && socket.user == rustix::process::geteuid().as_raw();
     // The table can skip a line if it changes while it is read.
     let tables = ["tcp", "tcp6"].into_iter().cycle().take(6);
-    !cfg!(target_os = "linux") || tables.flat_map(table).find(is_theirs).is_some_and(is_own)
+    tables.flat_map(table).find(is_theirs).is_some_and(is_own)
 }

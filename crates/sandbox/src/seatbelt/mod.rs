@@ -1,5 +1,6 @@
-//! The sandbox on macOS. Only the profile is built elsewhere too, for its tests.
+//! The sandbox on macOS. What calls no system function is built elsewhere too, for its tests.
 
+pub(crate) mod callers;
 #[cfg(target_os = "macos")]
 pub mod guard;
 #[cfg(target_os = "macos")]

@@ -1,7 +1,7 @@
 //! Calls into macOS that have no safe wrapper.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 
@@ -13,6 +13,12 @@ unsafe extern "C" {
     fn sandbox_check(pid: libc::pid_t, operation: *const c_char, filter: c_int, ...) -> c_int;
 }
 const FILTER_GLOBAL_NAME: c_int = 2;
+
+// From `<sys/proc_info.h>`.
+const PROC_UID_ONLY: u32 = 4;
+const PROC_PIDFDSOCKETINFO: c_int = 3;
+/// More than the 792 bytes of `struct socket_fdinfo`.
+const SOCKET_ROOM: usize = 1024;
 
 /// Process ids stay below this.
 const MAX_PROCESSES: usize = 100_000;
@@ -44,6 +50,35 @@ pub(super) fn all_processes() -> Vec<Pid> {
     // SAFETY: the size is that of the buffer, in bytes.
     let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as c_int) };
     pids.into_iter().take(count.max(0) as usize).filter_map(Pid::from_raw).collect()
+}
+
+/// A `struct socket_fdinfo` for each socket that a process of this user holds. One that cannot be read is empty.
+pub(super) fn own_sockets() -> impl Iterator<Item = Vec<u8>> {
+    let user = rustix::process::geteuid().as_raw();
+    // SAFETY: here and below, the size is that of the buffer, in bytes.
+    let pids =
+        filled(0, MAX_PROCESSES, |to, size| unsafe { libc::proc_listpids(PROC_UID_ONLY, user, to, size) });
+    pids.into_iter().flat_map(|pid: libc::pid_t| {
+        // SAFETY: as above. With no buffer, it gives the size that it needs.
+        let list = |to, size| unsafe { libc::proc_pidinfo(pid, libc::PROC_PIDLISTFDS, 0, to, size) };
+        let count = list(std::ptr::null_mut(), 0).max(0) as usize / size_of::<libc::proc_fdinfo>();
+        let open = filled(libc::proc_fdinfo { proc_fd: 0, proc_fdtype: 0 }, count, list);
+        open.into_iter().filter(|file| file.proc_fdtype == libc::PROX_FDTYPE_SOCKET as u32).map(move |file| {
+            // SAFETY: as above.
+            filled(0, SOCKET_ROOM, |to, size| unsafe {
+                libc::proc_pidfdinfo(pid, file.proc_fd, PROC_PIDFDSOCKETINFO, to, size)
+            })
+        })
+    })
+}
+
+/// What a call writes to a buffer of `count` items, if it answers with the number of bytes.
+fn filled<T: Clone>(blank: T, count: usize, call: impl Fn(*mut c_void, c_int) -> c_int) -> Vec<T> {
+    let mut items = vec![blank; count];
+    let size = size_of_val(&items[..]) as c_int;
+    let written = call(items.as_mut_ptr().cast(), size);
+    items.truncate(written.max(0) as usize / size_of::<T>());
+    items
 }
 
 /// Differs after each restart of the machine.
