@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
+use rustix::fs::StatVfs;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 const PROCESSES: u64 = 8192;
@@ -73,7 +74,8 @@ impl Limits {
     /// Looks once more after a failure, which may have come of a fork that the kernel refused.
     pub(super) fn explain(&mut self, code: u8) {
         if code != 0 && self.complaint.is_none() {
-            self.complaint = self.passed();
+            let full = |dir: &PathBuf| exhausted(dir, &rustix::fs::statvfs(dir).ok()?);
+            self.complaint = self.passed().or_else(|| self.private.iter().find_map(full));
         }
     }
 
@@ -135,6 +137,16 @@ fn sum(text: &str, names: &[&str]) -> u64 {
     lines.filter_map(|(_, value)| value.split_whitespace().next()?.parse::<u64>().ok()).sum()
 }
 
+/// The kernel's own limits on a private directory, which grow with the machine's memory.
+fn exhausted(dir: &Path, space: &StatVfs) -> Option<String> {
+    let limit = match (space.f_bfree, space.f_ffree) {
+        (0, _) if space.f_blocks > 0 => format!("{} MiB", (space.f_blocks * space.f_frsize) >> 20),
+        (_, 0) if space.f_files > 0 => format!("{} files", space.f_files),
+        _ => return None,
+    };
+    Some(format!("{} is in memory, and at its limit of {limit}; write to the workspace", dir.display()))
+}
+
 fn used_kib(dir: &Path) -> u64 {
     rustix::fs::statvfs(dir).map_or(0, |space| ((space.f_blocks - space.f_bfree) * space.f_frsize) >> 10)
 }
@@ -143,4 +155,17 @@ fn used_kib(dir: &Path) -> u64 {
 fn the_whole_machines_pid_max_is_never_set() {
     assert!(["6.14.0-15-generic", "6.17-rc1", "7.0.1"].into_iter().all(has_own_pid_max));
     assert!(!["6.8.0-45-generic", "6.13.12", "5.15.167.4-WSL2", "6", ""].into_iter().any(has_own_pid_max));
+}
+
+#[test]
+fn a_full_private_directory_names_its_limit() {
+    let complaint = |free_blocks, free_files| {
+        let mut space = rustix::fs::statvfs("/").unwrap();
+        (space.f_blocks, space.f_frsize, space.f_files) = (512, 4096, 9);
+        (space.f_bfree, space.f_ffree) = (free_blocks, free_files);
+        exhausted("/tmp".as_ref(), &space)
+    };
+    assert!(complaint(0, 1).unwrap().contains("/tmp is in memory, and at its limit of 2 MiB"));
+    assert!(complaint(1, 0).unwrap().contains("limit of 9 files"));
+    assert_eq!(complaint(1, 1), None);
 }

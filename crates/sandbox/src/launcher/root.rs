@@ -81,7 +81,8 @@ impl Root {
                 self.attach(&tree, target)
             }
             Mount::Private(target) => {
-                self.attach(&new_file_system("tmpfs", &[("mode", "700")], PLAIN)?, target)
+                // By default it would be full at half of the memory, before the limit that a user can see and set.
+                self.attach(&new_file_system("tmpfs", &[("mode", "700"), ("size", "100%")], PLAIN)?, target)
             }
             Mount::File { target, content } => {
                 let (parent, name) = self.parent_of(target)?;

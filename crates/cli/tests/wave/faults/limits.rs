@@ -4,7 +4,7 @@ use serde_json::json;
 use wavelock_testkit::Project;
 
 use super::full_disk::SmallDisk;
-use crate::support::{as_each_user, command, project, states};
+use crate::support::{as_each_user, command, project, seen_inside, states};
 
 /// `greedy` then waits to be ended, and `modest` does a little of the same beside it.
 fn with_limits(project: &Project, limits: serde_json::Value, cases: &[(&str, &str)]) {
@@ -56,6 +56,14 @@ fn a_step_that_takes_too_much_memory_or_prints_too_much_is_ended() {
         assert!(ended["failure"]["message"].as_str().unwrap().contains(limit), "{ended}");
     }
     assert_eq!(states(&project).matches("=completed").count(), 3);
+}
+
+#[test]
+fn the_limit_on_memory_is_met_before_tmp_is_full() {
+    let kib = "df -Pk /tmp | awk 'NR == 2 {print $2}'; awk '/^MemTotal/ {print $2}' /proc/meminfo";
+    let seen = seen_inside(&project(), kib);
+    let [room, memory] = [0, 1].map(|line| seen.lines().nth(line).unwrap().parse::<u64>().unwrap());
+    assert!(room > memory / 4 * 3, "{seen}");
 }
 
 #[test]
