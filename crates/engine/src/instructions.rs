@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use wavelock_formats::decode_text;
 
+use crate::refusal::refuse;
 use crate::repo::git::Git;
 use crate::threads::locked;
 
@@ -18,7 +20,7 @@ const MAX_DEPTH: usize = 5;
 pub(crate) fn read(git: &Git, commit: &str) -> Result<String> {
     let rules = git.run(["ls-tree", "-r", "-z", "--name-only", commit, RULES_DIR]).text()?;
     let rules = rules.split('\0').filter(|name| name.ends_with(".md") && !name.contains('\n'));
-    with_imports(git, commit, FILES.into_iter().chain(rules).map(String::from).collect())
+    with_imports(git, commit, FILES.into_iter().chain(rules).map(String::from).collect(), true)
 }
 
 /// The instruction files in the subdirectories of one commit.
@@ -76,12 +78,13 @@ impl Guide {
         if new.is_empty() {
             return Ok(String::new());
         }
-        let text = with_imports(git, commit, new.into_values().flatten().cloned().collect())?;
+        let text = with_imports(git, commit, new.into_values().flatten().cloned().collect(), false)?;
         Ok(format!("These instructions hold for the directories that they are in.\n\n{text}"))
     }
 }
 
-fn with_imports(git: &Git, commit: &str, mut names: Vec<String>) -> Result<String> {
+/// Once an agent is at work it is too late to refuse a file, so it is told why one is left out.
+fn with_imports(git: &Git, commit: &str, mut names: Vec<String>, may_refuse: bool) -> Result<String> {
     // By content, because one file is often a link to another.
     let mut seen = BTreeSet::new();
     let mut all = String::new();
@@ -90,13 +93,16 @@ fn with_imports(git: &Git, commit: &str, mut names: Vec<String>) -> Result<Strin
             git.read_files(&names.iter().map(|name| format!("{commit}:{name}")).collect::<Vec<_>>())?;
         let mut imported = Vec::new();
         for (name, content) in names.iter().zip(contents) {
-            let Some(text) = content
-                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-                .filter(|text| seen.insert(text.clone()))
-            else {
-                continue;
+            let Some(bytes) = content.filter(|bytes| seen.insert(bytes.clone())) else { continue };
+            let text = match decode_text(&bytes) {
+                Ok(text) => text,
+                Err(error) if may_refuse && name.ends_with(".md") => {
+                    return Err(refuse(format!("cannot read {name}: {error}"), "correct it, and commit it"));
+                }
+                // A mention may be of any file, such as a picture.
+                Err(error) => format!("It is left out: {error}."),
             };
-            let text = text.trim_start_matches('\u{feff}').trim();
+            let text = text.trim();
             all += &format!("# The project's {name}\n\n{text}\n\n");
             imported.extend(text.split_whitespace().filter_map(|word| beside(name, word.strip_prefix('@')?)));
         }

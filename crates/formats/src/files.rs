@@ -12,6 +12,9 @@ use crate::library;
 use crate::source::{Source, Span};
 use crate::suggestion::closest;
 
+/// No system opens a longer one, and a rule is matched against every directory of a path.
+const MAX_PATH_BYTES: usize = 4096;
+
 pub(crate) struct Files {
     root: PathBuf,
     read: HashMap<RelPath, Arc<Source>>,
@@ -146,6 +149,13 @@ pub(crate) fn files_under(dir: &Path) -> Vec<String> {
 
 /// A path as written at `at`, which must stay inside the directory it is relative to.
 pub(crate) fn relative(text: &str, at: &Span) -> Fallible<RelPath> {
+    if text.len() > MAX_PATH_BYTES {
+        return Err(Diagnostic::new(
+            at,
+            format!("this path is longer than {MAX_PATH_BYTES} bytes"),
+            "shorten it",
+        ));
+    }
     RelPath::new(text)
         .map_err(|error| Diagnostic::new(at, error.to_string(), "write a path such as `docs/notes.md`"))
 }

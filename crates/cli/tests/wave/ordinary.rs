@@ -4,7 +4,8 @@ use serde_json::json;
 use wavelock_testkit::Project;
 
 use crate::records::trusting;
-use crate::support::{command, project};
+use crate::support::{command, only, project};
+use crate::wave_closure::{reviewer, set_up, worker};
 
 const JOURNEY: &str = r#"
     base=$(git rev-parse HEAD)
@@ -73,9 +74,52 @@ fn signers_and_required_gates_count_however_they_were_saved() {
     verify_from("echo 'verify: {required_gates: {P: [ship]}}' > wave.yaml")
         .exits(1)
         .says("required gate `ship`");
+    let misspelled = verify_from("echo 'verify: {required_gates: {fixx: [ship]}}' > wave.yaml");
+    for outcome in [misspelled, project.wave(&["validate"])] {
+        outcome.exits(2).says("no pipeline is named `fixx`").says("did you mean `fix`?");
+    }
+    let rename = "echo 'metadata: {name: deploy}' > .wave/pipelines/fix.yaml; echo 'verify: {required_gates: {NAME: [a]}}'";
+    verify_from(&format!("{rename} | sed s/NAME/fix/ > wave.yaml")).exits(2).says("write `deploy`");
+    verify_from(&format!("{rename} | sed s/NAME/deploy/ > wave.yaml")).exits(0);
+    project.wave(&["validate"]).exits(0);
     verify_from("iconv -f UTF-8 -t UTF-16 ~/list > .wave/trusted-signers")
         .exits(2)
         .says("save the file as UTF-8");
+}
+
+#[test]
+fn instructions_that_are_not_utf8_never_reach_an_agent() {
+    let project = project();
+    project.write("CLAUDE.md", "\u{feff}Be careful of @logo.png\r\n").write("logo.png", "\0PNG");
+    project.pipeline(only("grep -a -e careful -e PNG $SYSTEM > notes.txt")).run().exits(0);
+    assert_eq!(project.result("notes.txt"), "Be careful of @logo.png");
+    project.sh("echo Be kind | iconv -t UTF-16 > AGENTS.md");
+    project.commit().run().exits(2).says("AGENTS.md").says("save the file as UTF-8");
+}
+
+#[test]
+fn a_schema_may_not_give_a_key_twice() {
+    let project = project();
+    let contract = json!({"type": "json_schema", "source": "out.json", "schema_path": "schema.json"});
+    project.pipeline(json!([command("a", "true", json!({"handover": {"contract": contract}}))]));
+    let validate = |key: &str| {
+        let schema = format!("{{\"required\": [], \"anyOf\": [{{\"required\": [\"a\"],\n\"{key}\": []}}]}}");
+        project.write("schema.json", &schema).wave(&["validate", "p"])
+    };
+    validate("required").exits(2).says("schema.json:2").says("the key `required` is given twice");
+    validate("examples").exits(0);
+}
+
+#[test]
+fn a_path_that_no_system_could_open_is_refused() {
+    let owning = |depth| {
+        let project = project();
+        let path = "d/".repeat(depth) + "a.txt";
+        set_up(&project, json!({}), &[worker("A1", &path, "true"), reviewer("true", "")]);
+        project.wave(&["launch", "--dry-run"])
+    };
+    owning(2100).exits(2).says("longer than 4096 bytes");
+    owning(100).exits(0);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Serialize;
-use wavelock_core::{Commit, Digest};
+use wavelock_core::{Commit, Digest, LAYOUT_DIRS};
 use wavelock_formats::{VerifyRules, decode_text};
 
 use super::binding::commits_of;
@@ -71,8 +71,7 @@ impl Engine {
         })?;
         let signers = file_of(signers.replace('\u{a0}', " "))?;
         let manifest = at_base.pop().flatten();
-        let rules =
-            manifest.map(|bytes| wavelock_formats::verify_rules(&bytes)).transpose()?.unwrap_or_default();
+        let rules = manifest.map(|bytes| self.rules_at(&base, &bytes)).transpose()?.unwrap_or_default();
 
         let (range, older) = (format!("{base}..{tip}"), git.entries(&fork)?);
         if self.is_shallow() && !git.run(["rev-list", "--max-parents=0", &range]).text()?.is_empty() {
@@ -148,6 +147,17 @@ impl Engine {
         }
         found.problems.extend(removed_records);
         Ok(found)
+    }
+
+    fn rules_at(&self, base: &str, manifest: &[u8]) -> Result<VerifyRules> {
+        let git = &self.repo.git;
+        let list =
+            |layout| git.run(["ls-tree", "-z", "--name-only", base, &format!("{layout}/pipelines/")]).text();
+        let listings = LAYOUT_DIRS.into_iter().map(list).collect::<Result<Vec<_>>>()?;
+        let paths: Vec<_> = listings.iter().flat_map(|listing| listing.split_terminator('\0')).collect();
+        let texts = git.read_files(&paths.iter().map(|path| format!("{base}:{path}")).collect::<Vec<_>>())?;
+        let pipelines = paths.into_iter().zip(texts).filter_map(|(path, text)| Some((path, text?)));
+        Ok(wavelock_formats::verify_rules(manifest, &pipelines.collect::<Vec<_>>())?)
     }
 
     pub(super) fn is_shallow(&self) -> bool {

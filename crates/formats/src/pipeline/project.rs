@@ -12,7 +12,7 @@ use wavelock_core::{LAYOUT_DIRS, RelPath};
 
 use super::owner::Owner;
 use super::personas::Persona;
-use super::{compiler, executors, keys, limits, permissions, scenes};
+use super::{compiler, executors, keys, limits, permissions, scenes, verify};
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible, printable};
 use crate::files::{Files, files_under, is_present, names_in};
 use crate::library;
@@ -121,6 +121,11 @@ impl Project {
             permissions::check(adapter.get("default_permissions"), &mut errors);
         }
         scenes::of_project(&self.manifest, &mut files, &mut errors);
+        let own = self
+            .pipeline_files()
+            .into_values()
+            .filter_map(|path| files.read_chosen(&self.full_path(&path)).ok());
+        verify::check_pipelines(self.manifest.at("verify.required_gates"), own, &mut errors);
         errors
     }
 

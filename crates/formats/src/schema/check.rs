@@ -31,6 +31,12 @@ pub(crate) fn check(source: &Arc<Source>, inline: Option<&Span>, errors: &mut Di
             return None;
         }
     };
+    let written = Node::of_json(source);
+    let repeated =
+        written.repeated_keys(|key| key.verbatim().filter(|name| !matches!(*name, "$comment" | "//")));
+    for key in &repeated {
+        report(&key.span, key.complaint_of_repeating(), "keep one of them");
+    }
     let mut survey = Survey::default();
     survey.visit(&schema, "");
     if survey.references.len() > MAX_REFERENCES {
@@ -39,7 +45,7 @@ pub(crate) fn check(source: &Arc<Source>, inline: Option<&Span>, errors: &mut Di
     }
     let first = jsonschema::validator_for(&schema).err();
     if first.is_none() && survey.slips.is_empty() {
-        return Some(());
+        return repeated.is_empty().then_some(());
     }
     // JSON is YAML, and the YAML reader keeps places.
     let tree = yaml::parse(source, &mut Diagnostics::default());

@@ -29,6 +29,28 @@ impl Reader {
 }
 
 impl Node {
+    /// For text that is known to be JSON.
+    pub(crate) fn of_json(source: &Arc<Source>) -> Self {
+        Cursor { source, at: 0 }.value()
+    }
+
+    /// At any depth. A key for which `name` gives nothing may repeat.
+    pub(crate) fn repeated_keys(&self, name: fn(&Self) -> Option<&str>) -> Vec<&Self> {
+        let mut seen = std::collections::HashSet::new();
+        let own = self
+            .entries()
+            .iter()
+            .map(|(key, _)| key)
+            .filter(|key| name(key).is_some_and(|name| !seen.insert(name)));
+        let children = self.items().iter().chain(self.entries().iter().map(|(_, value)| value));
+        children.flat_map(|child| child.repeated_keys(name)).chain(own).collect()
+    }
+
+    /// For a key.
+    pub(crate) fn complaint_of_repeating(&self) -> String {
+        format!("the key `{}` is given twice", self.text().unwrap_or_default())
+    }
+
     /// For a key.
     pub(crate) fn notice_of_ignoring(&self) -> String {
         let (word, place) = (self.text().unwrap_or_default(), self.span.cite(""));
@@ -45,7 +67,10 @@ impl Shape {
         if errors.keep(object(&source.whole())).is_none() {
             return (Node::INVALID, Vec::new());
         }
-        let (mut root, mut ignored) = (Cursor { source, at: 0, errors }.value(), Vec::new());
+        let (mut root, mut ignored) = (Node::of_json(source), Vec::new());
+        for key in root.repeated_keys(|key| key.text().filter(|name| !is_remark(name))) {
+            errors.add(&key.span, key.complaint_of_repeating(), "keep one of them");
+        }
         self.tolerate(&mut root, &mut ignored);
         self.check(&mut root, "the file", errors);
         (root, ignored)
@@ -118,7 +143,6 @@ pub(super) fn object(at: &Span) -> Fallible<Object> {
 struct Cursor<'a> {
     source: &'a Arc<Source>,
     at: usize,
-    errors: &'a mut Diagnostics,
 }
 
 impl Cursor<'_> {
@@ -149,12 +173,6 @@ impl Cursor<'_> {
             }
         }
         self.at += 1;
-        let mut seen = std::collections::HashSet::new();
-        for (key, _) in &entries {
-            if let Some(name) = key.text().filter(|name| !is_remark(name) && !seen.insert(*name)) {
-                self.errors.add(&key.span, format!("the key `{name}` is given twice"), "keep one of them");
-            }
-        }
         let data = if first == b'[' { Data::List(items) } else { Data::Map(entries) };
         Node { span: self.source.span(start..start), data }
     }

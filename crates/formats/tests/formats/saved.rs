@@ -124,7 +124,7 @@ fn a_denial_that_would_match_nothing_is_refused() {
 fn a_manifests_guards_are_not_lost_to_spaces_or_letter_case() {
     let manifest = "personas:\n  p:\n    model: x\n\u{a0}\u{a0}\u{a0}\u{a0}runtime: {}\n";
     assert_says(Scratch::new(STEP).with("wave.yaml", manifest).errors(), "indented with special spaces");
-    assert_says(verify_rules(b"Verify: {require_records: true}").unwrap_err(), "did you mean `verify`?");
+    assert_says(verify_rules(b"Verify: {require_records: true}", &[]).unwrap_err(), "did you mean `verify`?");
     let latin = b"# One\n# Caf\xe9\nsteps: []";
     assert_says(Scratch::empty().with(PIPELINE, latin).errors(), "line 2 is not UTF-8");
 }

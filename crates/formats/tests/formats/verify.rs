@@ -7,7 +7,7 @@ use crate::scratch::Scratch;
 
 #[test]
 fn only_the_verify_key_is_read() {
-    let read = |text: &str| verify_rules(text.as_bytes()).unwrap();
+    let read = |text: &str| verify_rules(text.as_bytes(), &[]).unwrap();
     assert_eq!(read(""), VerifyRules::default());
     let listed = read("unknown: 1\nverify: {require_records: true, required_gates: [a, b]}");
     assert_eq!(json!([listed.require_records, listed.required_gates]), json!([true, {"*": ["a", "b"]}]));
@@ -28,7 +28,7 @@ fn faulty_rules_never_read_as_no_rules() {
         b"\xff",
     ];
     for text in faulty {
-        assert!(verify_rules(text).is_err(), "{}", text.escape_ascii());
+        assert!(verify_rules(text, &[]).is_err(), "{}", text.escape_ascii());
         assert!(!Scratch::empty().with("wave.yaml", text).project().check().is_empty());
     }
 }
