@@ -99,8 +99,9 @@ impl Engine {
         let program = if workshop.view.find_program("bash").is_some() { "bash" } else { "sh" };
         let device = |source, target| Mount::bind(source, target, Access::Device);
         let (code, files, env) = match console {
+            // In a subshell, since the leader of a session would take the terminal for itself.
             Console::Terminal { device: terminal, kind } => (
-                format!("{OUR_PROGRAM} shell --inside {program} <> {TERMINAL}"),
+                format!("({OUR_PROGRAM} shell --inside {program} <> {TERMINAL})"),
                 vec![
                     device(terminal, TERMINAL),
                     Mount::bind(&workshop.program, OUR_PROGRAM, Access::ReadOnly),

@@ -53,6 +53,9 @@ pub trait Watcher {
     fn flow(&mut self) -> Flow {
         Flow::Continue
     }
+
+    /// The processes are gone, and their files not yet.
+    fn has_ended(&mut self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -122,6 +125,11 @@ impl Confined {
         self.placed.as_ref().map(|(_, stage)| stage.places.clone()).unwrap_or_default()
     }
 
+    /// The directory on disk that holds its `HOME` and temporary files, if no mount does.
+    pub fn scratch(&self) -> Option<&Path> {
+        self.placed.as_ref().map(|(_, stage)| &*stage.places.stage)
+    }
+
     /// Feeds the watcher until the process ends. By then everything that it started is dead too.
     pub fn supervise(
         mut self,
@@ -180,6 +188,7 @@ impl Confined {
             }
         }
 
+        watcher.has_ended();
         if let Some((ending, _)) = cut_short {
             return Ok(ending);
         }

@@ -1,7 +1,7 @@
 //! What goes wrong around a run: crashes, full disks, a busy repository, and steps that take too much.
 
 mod crashes;
-mod full_disk;
+pub(crate) mod full_disk;
 mod journal;
 mod limits;
 mod meddling;

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use serde_json::json;
+use wavelock_testkit::tmux::Tmux;
 use wavelock_testkit::{KEY, MockModel, Outcome, Project, Reply, eventually, is_running};
 
+use crate::faults::full_disk::SmallDisk;
 use crate::support::{
     agent, as_each_user, command, only, out, project, seen_inside, tested_by, unique_nap, with_real_agents,
 };
@@ -118,6 +120,15 @@ fn a_step_can_use_its_own_files_servers_and_processes_and_no_others() {
         let rest = "abstract squat datagram udp fastopen owner pidfd any_interface";
         assert_eq!(outside.replace(" io_uring", ""), format!("[{OWN} {rest}]"));
     });
+}
+
+#[test]
+fn a_step_cannot_end_its_supervisor_through_any_of_its_threads() {
+    let code =
+        "up=$PPID; while ! grep -q __confine /proc/$up/cmdline; do up=$(cut -d' ' -f4 /proc/$up/stat); done
+        for thread in $(ls /proc/$up/task); do kill -9 $thread 2>/dev/null && echo killed; done
+        sleep 60 & kill $! && echo own";
+    assert_eq!(seen_inside(&reduced(project()), code).trim(), "own");
 }
 
 #[test]
@@ -293,4 +304,32 @@ fn the_apparmor_profile_is_installed_for_this_program() {
     let output = project.command("unshare").args(["--map-root-user", "--mount", "sh", "-ec", code]).output();
     Outcome::from(output.unwrap()).exits(0).says("has no AppArmor 4").says("Installed and loaded");
     assert_eq!(std::fs::read_to_string(project.outside("home/loaded")).unwrap(), printed);
+}
+
+#[test]
+fn what_a_step_writes_to_its_temporary_directory_counts() {
+    let project = reduced(project());
+    project.write_at(
+        &project.outside("home/.config/wavelock/config.yaml"),
+        "sandbox: reduced\nresources: {disk_mib: 8}",
+    );
+    // On a disk of its own, whose free space no other test changes.
+    let disk = SmallDisk::under(&project, "temporary");
+    let writing = |mib: u32| {
+        project.pipeline(json!([command("a", &format!("head -c {mib}M /dev/zero > $TMPDIR/t"), json!({}))]));
+        let root = project.outside("");
+        let name = root.file_name().unwrap().display();
+        disk.sh(&format!("unshare -m sh -ec 'mkdir -p ~/temporary/{name}; mount --rbind {} ~/temporary/{name}; mount --rbind ~/temporary /tmp; cd ~/project; wave run p'", root.display()))
+    };
+    writing(16).exits(1).says("resources.disk_mib");
+    writing(1).exits(0);
+}
+
+#[test]
+fn a_shell_opens_on_a_terminal() {
+    let project = reduced(project());
+    project.pipeline(only("true")).run().exits(0);
+    let tmux = Tmux::new(&project, 100, 50);
+    tmux.enter("wave shell a").sees("(wave shell) $");
+    tmux.enter("echo in$((1+1))side").sees("in2side");
 }

@@ -369,7 +369,7 @@ fn a_dry_run_previews_each_of_claudes_keys() {
     .command "claude"
     .env.ANTHROPIC_API_KEY "wavelock-holds-the-real-key"
     .env.CLAUDE_CONFIG_DIR "/run/wave/claude"
-    .env.ANTHROPIC_BASE_URL "http://127.0.0.1:47913"
+    .env.ANTHROPIC_BASE_URL "http://127.0.0.1:27913"
     .env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC "1"
     .env.CLAUDE_CODE_DISABLE_BACKGROUND_TASKS "1"
     .env.CLAUDE_CODE_DISABLE_CRON "1"
@@ -411,7 +411,7 @@ fn a_dry_run_previews_each_of_claudes_keys() {
     effort: --effort=max
     maxTurns: --max-turns=3; .limits.knownTurnLimit 3; .limits.turnLimitSource "claude.maxTurns"
     strictMcpConfig: always so
-    mcpConfig: claude-mcp.json.mcpServers.s.type "http"; claude-mcp.json.mcpServers.s.url "http://127.0.0.1:47913/wave/mcp/s"; .env.MCP_TIMEOUT "86400000"; .env.MCP_TOOL_TIMEOUT "86400000"; .env.MCP_CONNECTION_NONBLOCKING "false"; --mcp-config=/run/wave/claude-mcp.json; .mcpServers ["s"]
+    mcpConfig: claude-mcp.json.mcpServers.s.type "http"; claude-mcp.json.mcpServers.s.url "http://127.0.0.1:27913/wave/mcp/s"; .env.MCP_TIMEOUT "86400000"; .env.MCP_TOOL_TIMEOUT "86400000"; .env.MCP_CONNECTION_NONBLOCKING "false"; --mcp-config=/run/wave/claude-mcp.json; .mcpServers ["s"]
     settings: claude-settings.json.env.A "file"; --settings=/run/wave/claude-settings.json
     settingsJson: claude-settings.json.model "x"; --settings=/run/wave/claude-settings.json
     hooksJson: claude-settings.json.hooks.Stop [{"matcher":"","hooks":[{"command":"c","type":"command"}]}]; --settings=/run/wave/claude-settings.json
@@ -528,7 +528,7 @@ fn a_dry_run_previews_each_of_opencodes_keys() {
     opencode.json.share "disabled"
     opencode.json.snapshot false
     opencode.json.model "wavelock/gpt-5.5"
-    opencode.json.provider.wavelock.options.baseURL "http://127.0.0.1:47913/v1"
+    opencode.json.provider.wavelock.options.baseURL "http://127.0.0.1:27913/v1"
     opencode.json.provider.wavelock.options.apiKey "wavelock-holds-the-real-key"
     opencode.json.provider.wavelock.npm "@ai-sdk/openai-compatible"
     opencode.json.plugin ["file:///run/wave/hook.js"]

@@ -24,6 +24,7 @@ struct Gauge {
 
 pub(super) struct Disk {
     gauges: Vec<Gauge>,
+    limit_mib: Option<u64>,
     /// In seconds since 1970.
     since: i64,
     last_look: Instant,
@@ -32,19 +33,20 @@ pub(super) struct Disk {
 
 impl Disk {
     pub(super) fn new(mounts: &[Mount], limit_mib: Option<u64>) -> Self {
-        let gauge = |mount: &Mount| {
-            let Mount::Bind { source, access: Access::Writable, .. } = mount else { return None };
-            let free = free_bytes(source)?;
-            let limit = limit_mib.map_or((free / 10 * 9).max(LEAST), |mib| mib.saturating_mul(1 << 20));
-            Some(Gauge { dir: source.clone(), limit, free, at_most: 0 })
-        };
         // A file's time may lag behind the clock.
         let since = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64 - 1);
-        Self {
-            gauges: mounts.iter().filter_map(gauge).collect(),
-            since,
-            last_look: Instant::now(),
-            passed: None,
+        let mut disk = Self { gauges: Vec::new(), limit_mib, since, last_look: Instant::now(), passed: None };
+        disk.watch(mounts.iter().filter_map(|mount| match mount {
+            Mount::Bind { source, access: Access::Writable, .. } => Some(&**source),
+            _ => None,
+        }));
+        disk
+    }
+
+    pub(super) fn watch<'a>(&mut self, dirs: impl IntoIterator<Item = &'a Path>) {
+        for (dir, free) in dirs.into_iter().filter_map(|dir| Some((dir, free_bytes(dir)?))) {
+            let limit = self.limit_mib.map_or((free / 10 * 9).max(LEAST), |mib| mib.saturating_mul(1 << 20));
+            self.gauges.push(Gauge { dir: dir.into(), limit, free, at_most: 0 });
         }
     }
 

@@ -55,7 +55,7 @@ impl Process<'_> {
         let registries = &workshop.registries;
         session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
         let resources = workshop.host.config.resources;
-        let disk = Disk::new(&chamber.mounts, resources.disk_mib);
+        let mut disk = Disk::new(&chamber.mounts, resources.disk_mib);
         let jail = Jail {
             level: workshop.host.sandbox,
             mounts: [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
@@ -74,6 +74,7 @@ impl Process<'_> {
         };
         let mut confined = Confined::spawn_on(&workshop.launcher, &workshop.view.mounts, &jail)?;
         session.set_places(confined.places());
+        disk.watch(confined.scratch());
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
         let mut watch = Watch::new(self, invocation.reader, disk);
         let ending = confined.supervise(setting.timeout, self.stop, &mut watch)?;

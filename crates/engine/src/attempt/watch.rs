@@ -61,7 +61,6 @@ impl<'a> Watch<'a> {
 
     /// For when the process has ended. It is an error if the disk filled up through no fault of the process.
     pub(super) fn has_written_too_much(&mut self) -> io::Result<bool> {
-        self.disk.look();
         match self.enforce_disk() {
             false if self.disk.is_full() => Err(rustix::io::Errno::NOSPC.into()),
             is_over => Ok(is_over),
@@ -139,6 +138,10 @@ impl Watcher for Watch<'_> {
         }
         let masked = self.streams[stream as usize].0.push(bytes);
         self.take(stream, &masked)
+    }
+
+    fn has_ended(&mut self) {
+        self.disk.look();
     }
 
     fn flow(&mut self) -> Flow {

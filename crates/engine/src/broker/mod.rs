@@ -43,8 +43,8 @@ pub(crate) use self::supply::{Desk, PROGRAMS, Reply, Supply};
 pub(crate) use self::wire::{plain_response, post, whole};
 use crate::Host;
 
-pub(crate) const PORT: u16 = 47_913;
-pub(crate) const URL: &str = "http://127.0.0.1:47913";
+pub(crate) const PORT: u16 = 27_913;
+pub(crate) const URL: &str = "http://127.0.0.1:27913";
 
 /// What a step holds in place of the real key.
 pub(crate) const DUMMY_KEY: &str = "wavelock-holds-the-real-key";

@@ -30,8 +30,9 @@ impl Engine {
         let (tree, conflicts) = git.transplant(&work.line.origin, &tip, &now)?;
         let merged = git.commit_tree(&tree, &[&now], "")?;
         let (edits, known) = (git.edits(&now, &merged)?, git.entries(&files.actual)?);
-        let new = edits.keys().filter(|path| !known.contains_key(*path) && self.is_obstructed(path, &edits));
-        let clashes: Vec<_> = new.map(|path| path.display().to_string()).chain(conflicts).collect();
+        let in_the_way =
+            || edits.keys().filter(|path| !known.contains_key(*path) && self.is_obstructed(path, &edits));
+        let clashes: Vec<_> = in_the_way().map(|path| path.display().to_string()).chain(conflicts).collect();
         if !clashes.is_empty() {
             let message = format!("landing would overwrite your changes to {}", clashes.join(", "));
             return Err(refuse(message, format!("undo or move them, or merge {} yourself", work.branch())));
@@ -39,6 +40,16 @@ impl Engine {
         self.refuse_unwatched(&edits, &work)?;
         landing.merged = !names_of_work(&git.edits(&work.line.origin, &now)?).is_empty();
         landing.merge_tested = landing.merged && self.test_merge(&history.run, &merged, work.branch())?;
+        if landing.merge_tested
+            && (repo.git.run(["rev-parse", "HEAD"]).text()? != head
+                || repo.current_branch()? != branch
+                || in_the_way().next().is_some())
+        {
+            return Err(refuse(
+                "your checkout changed while the merge was being tested",
+                "`wave resume` lands it again",
+            ));
+        }
         let commit = notary.approve_landing(&history.run, &settings, &now, merged)?;
         repo.pin(history.id(), &commit)?;
         let intent = Event::LandStarted { onto: head, commit: commit.clone() };

@@ -37,7 +37,7 @@ impl Spot {
 /// With no mounts in it, every path is its own.
 #[derive(Clone, Debug, Default)]
 pub struct Places {
-    pub(super) stage: PathBuf,
+    pub(crate) stage: PathBuf,
     /// From the root down.
     pub(super) spots: Vec<Spot>,
     renumbered: Option<(u16, u16)>,
@@ -125,13 +125,13 @@ fn paths_move_in_variables_but_only_our_own_in_text() {
         Mount::bind("/covered", "/app", Access::Writable),
         Mount::bind("/pool/0/tree", "/app", Access::Writable),
     ];
-    let places = Places::new("/stage".into(), &mounts, Some((47913, 5000)));
+    let places = Places::new("/stage".into(), &mounts, Some((27913, 5000)));
     assert_eq!(
         places.revalue("/run/wave/bin:/app/bin:/home/me/.cargo/bin:/home/me:/apple"),
         "/stage/kit/bin:/pool/0/tree/bin:/home/me/.cargo/bin:/stage/home/me:/apple"
     );
     assert_eq!(
-        places.reword("GET /app/x; sh /run/wave/hook /var/run/wave/pid http://127.0.0.1:47913"),
+        places.reword("GET /app/x; sh /run/wave/hook /var/run/wave/pid http://127.0.0.1:27913"),
         "GET /app/x; sh /stage/kit/hook /var/run/wave/pid http://127.0.0.1:5000"
     );
     assert_eq!(places.named("/pool/0/tree/src/a.rs".as_ref()), Path::new("/app/src/a.rs"));

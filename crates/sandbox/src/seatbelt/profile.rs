@@ -79,7 +79,7 @@ mod tests {
             sealed: paths(["/Users/me/pool/0/tree/.wave/pipelines"]),
             hidden: paths(["/opt/homebrew/etc/npmrc"]),
             devices: paths(["/dev/null"]),
-            ports: vec![(47913, 50001)],
+            ports: vec![(27913, 50001)],
             ..Placed::default()
         });
         insta::assert_snapshot!(format!("{parameters}\n{rules}"), @r#"

@@ -9,7 +9,7 @@ use wavelock_testkit::{Outcome, Project};
 use super::{CHECKOUT, assert_nothing_repeated, diamond};
 use crate::support::{command, project};
 
-pub(super) struct SmallDisk<'a> {
+pub(crate) struct SmallDisk<'a> {
     project: &'a Project,
     /// It ends, and the disk with it, when its stdin is closed.
     holder: Child,
@@ -18,7 +18,7 @@ pub(super) struct SmallDisk<'a> {
 
 impl<'a> SmallDisk<'a> {
     /// Moves a directory of `HOME` onto it.
-    pub(super) fn under(project: &'a Project, dir: &str) -> Self {
+    pub(crate) fn under(project: &'a Project, dir: &str) -> Self {
         let code = format!(
             "cd; mkdir -p disk {dir}; mount -t tmpfs -o size=32m disk disk
             cp -a {dir} disk/files; mount --bind disk/files {dir}; echo ready; exec cat"
@@ -33,7 +33,7 @@ impl<'a> SmallDisk<'a> {
         Self { project, holder, filler: project.outside("home/disk/filler").display().to_string() }
     }
 
-    pub(super) fn sh(&self, code: &str) -> Outcome {
+    pub(crate) fn sh(&self, code: &str) -> Outcome {
         let (holder, code) = (self.holder.id().to_string(), format!("cd ~/project; {code}"));
         let enter = ["--target", &holder, "--user", "--mount", "--preserve-credentials", "sh", "-c", &code];
         self.project.command("nsenter").args(enter).output().unwrap().into()

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::channel;
 
 use serde_json::json;
-use wavelock_testkit::{MockModel, Outcome, Project, Reply, eventually};
+use wavelock_testkit::{MockModel, Outcome, Project, Reply, eventually, is_running};
 
 use super::{assert_nothing_repeated, diamond};
 use crate::support::{agent, call_model, command, project};
@@ -86,6 +86,23 @@ fn a_wave_does_not_land_on_a_branch_to_which_the_user_has_switched() {
     assert_eq!(project.sh("git diff main; git status --porcelain; git switch -q main"), "");
     project.wave(&["resume"]).exits(0);
     assert_eq!(project.git(&["show", "main:a.txt"]), "a");
+}
+
+#[test]
+fn nor_if_they_switch_while_its_merge_is_being_tested() {
+    let project = project();
+    let (reached, go) = (project.outside("home/project/.git/objects/go"), "/run/wave/objects/go");
+    let config = json!({"testCommand": format!("test ! -e mine || until test -e {go}; do sleep 0.05{}; done", std::process::id())});
+
+    set_up(&project, config, &[worker("A1", "notes.txt", "true"), reviewer("true", "")]);
+    project.wave(&["launch"]).exits(43);
+    project.write("mine", "").wave(&["approve"]).exits(0);
+    let run = project.spawn(&["resume"]);
+    eventually("the merge is being tested", || is_running(&format!("0.05{}", std::process::id())));
+    project.git(&["switch", "-qc", "other"]);
+    project.write_at(&reached, "");
+    Outcome::from(run.wait_with_output().unwrap()).exits(1).says("changed while the merge was being tested");
+    assert!(!project.root().join("qa.md").exists());
 }
 
 #[test]

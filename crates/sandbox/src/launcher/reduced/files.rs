@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
-    RulesetCreatedAttr,
+    RulesetCreatedAttr, RulesetStatus, Scope,
 };
 
 use crate::placed::Placed;
@@ -15,7 +15,8 @@ use crate::survey::entries;
 const NEEDED: ABI = ABI::V3;
 
 /// A rule cannot be taken back below its path, so `sealed` is left to the diff test.
-pub(super) fn restrict(placed: &Placed) -> io::Result<()> {
+/// Says whether signals are guarded too, as they are from Linux 6.12.
+pub(super) fn restrict(placed: &Placed) -> io::Result<bool> {
     let all = AccessFs::from_all(NEEDED);
     let mut grants = Vec::new();
     // A rule is bound to one directory, so none can mean each process's own.
@@ -25,7 +26,11 @@ pub(super) fn restrict(placed: &Placed) -> io::Result<()> {
     grants.extend(placed.writable.iter().chain(&placed.devices).map(|path| (path.clone(), all)));
 
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all);
-    let mut ruleset = ruleset.and_then(Ruleset::create).map_err(io::Error::other)?;
+    let ruleset =
+        ruleset.and_then(|ruleset| ruleset.set_compatibility(CompatLevel::BestEffort).scope(Scope::Signal));
+    let mut ruleset = ruleset
+        .and_then(|ruleset| ruleset.set_compatibility(CompatLevel::HardRequirement).create())
+        .map_err(io::Error::other)?;
     for (path, rights) in grants {
         let rights = if path.is_dir() { rights } else { rights & AccessFs::from_file(NEEDED) };
         // What has gone since it was found is simply not shown.
@@ -33,7 +38,7 @@ pub(super) fn restrict(placed: &Placed) -> io::Result<()> {
             ruleset = ruleset.add_rule(PathBeneath::new(found, rights)).map_err(io::Error::other)?;
         }
     }
-    ruleset.restrict_self().map(drop).map_err(io::Error::other)
+    Ok(ruleset.restrict_self().map_err(io::Error::other)?.ruleset == RulesetStatus::FullyEnforced)
 }
 
 /// A directory with something hidden in it is granted entry by entry.

@@ -94,7 +94,7 @@ const F_SETOWN_EX: u64 = 15;
 type Rule = (c_long, Vec<(u8, SeccompCmpOp, u64)>);
 
 /// Returns the descriptor on which the judged calls of this thread and its children wait.
-pub(super) fn install() -> io::Result<OwnedFd> {
+pub(super) fn install(landlock_guards_signals: bool) -> io::Result<OwnedFd> {
     let always = |calls: &[c_long]| calls.iter().map(|&call| (call, Vec::new())).collect::<Vec<Rule>>();
     // With this flag, sending connects.
     let opens = |flags| vec![(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN as u64)];
@@ -125,7 +125,13 @@ pub(super) fn install() -> io::Result<OwnedFd> {
         seccompiler::apply_filter(&program).map_err(io::Error::other)?;
     }
 
-    let judged = AIMED.iter().map(|&call| (call, vec![(0, Ne, 0)])).chain(always(JUDGED)).collect();
+    // A call that waits here can be interrupted, and a shell's `kill` often would be. This thread is the one part of
+    // the launcher that Landlock counts as inside.
+    let aim = |call| match call {
+        libc::SYS_kill if landlock_guards_signals => (0, Eq, rustix::thread::gettid().as_raw_pid() as u64),
+        _ => (0, Ne, 0),
+    };
+    let judged = AIMED.iter().map(|&call| (call, vec![aim(call)])).chain(always(JUDGED)).collect();
     // The compiler has no action for a listener, so another stands in for it.
     let compiled = compile(judged, SeccompAction::Trap).map_err(io::Error::other)?;
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };

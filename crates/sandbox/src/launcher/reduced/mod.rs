@@ -25,12 +25,13 @@ type Fault = (Report, io::Error);
 pub(super) fn serve() {
     let lifeline = sys::take_stdin();
     let Ok(placed) = wire::read::<Placed>(&lifeline).map(Arc::new) else { return };
-    let ended = launch(&lifeline, &placed);
-    remove_all(&placed.stage).ok();
-    match ended {
-        Ok(code) => drop((&*lifeline).write_all(&[code])),
+    match launch(&lifeline, &placed) {
+        // The engine measures the stage, and then removes it.
+        Ok(code) if (&*lifeline).write_all(&[code]).is_ok() => return,
+        Ok(_) => {}
         Err((report, error)) => wire::complain(&lifeline, report as u8, &error),
     }
+    remove_all(&placed.stage).ok();
 }
 
 fn launch(mut lifeline: &UnixStream, placed: &Arc<Placed>) -> Result<u8, Fault> {
@@ -66,8 +67,9 @@ fn start(placed: &Arc<Placed>) -> Result<Pid, Fault> {
     let mut command =
         command_for(&placed.command, &placed.env, &placed.cwd, &placed.stdin).map_err(failed)?;
     sys::before_exec(&mut command, || Ok(setsid().and(set_parent_process_death_signal(Some(Signal::KILL)))?));
-    files::restrict(placed).map_err(|error| unavailable("use Landlock", error))?;
-    let calls = filter::install().map_err(|error| unavailable("install the seccomp filter", error))?;
+    let guards_signals = files::restrict(placed).map_err(|error| unavailable("use Landlock", error))?;
+    let calls =
+        filter::install(guards_signals).map_err(|error| unavailable("install the seccomp filter", error))?;
     sender.send(calls).map_err(|error| failed(io::Error::other(error)))?;
     spawn(&mut command).map_err(failed)
 }
