@@ -13,6 +13,7 @@ mod root;
 pub(crate) mod sys;
 pub(crate) mod wire;
 
+use std::collections::BTreeMap;
 use std::io::{self, Seek, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::AsFd;
@@ -57,8 +58,11 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     lockdown::prepare().map_err(unavailable)?;
 
     let jail: Jail = wire::read(lifeline).map_err(failed)?;
-    let private = shared.iter().chain(&jail.mounts).filter(|mount| matches!(mount, Mount::Private(_)));
-    let private = private.map(|mount| mount.target().into()).collect();
+    // The last mount at a path covers the others, as an install's `HOME` does the private one.
+    let uppermost: BTreeMap<_, _> =
+        shared.iter().chain(&jail.mounts).map(|mount| (mount.target(), mount)).collect();
+    let private = uppermost.into_iter().filter(|(_, mount)| matches!(mount, Mount::Private(_)));
+    let private = private.map(|(target, _)| target.into()).collect();
     let limits = Limits::set(jail.max_processes, jail.max_memory_mib, private, |process| process != 1);
     root.fill(&jail.mounts).and_then(|()| root.enter()).map_err(failed)?;
     let is_overlay =

@@ -56,6 +56,10 @@ fn a_step_that_takes_too_much_memory_or_prints_too_much_is_ended() {
         assert!(ended["failure"]["message"].as_str().unwrap().contains(limit), "{ended}");
     }
     assert_eq!(states(&project).matches("=completed").count(), 3);
+
+    // With an install, `HOME` is on the disk, whose other files are not the step's memory.
+    project.write("wave.yaml", "project: {setup_command: 'touch ~/installed'}");
+    project.pipeline(json!([command("a", "test -e ~/installed && sleep 0.6", json!({}))])).run().exits(0);
 }
 
 #[test]
