@@ -83,15 +83,16 @@ runtime: {budget: {day: {usd: 40}}}
     exit: 0
     --- stdout
     draft
-      runs   claude                         paid for by ANTHROPIC_API_KEY, at http://127.0.0.1:1
-      then   codex                          paid for by OPENAI_API_KEY, at http://127.0.0.1:1
-      write  docs                           persona writer, wave.yaml:4
-      tools  deny Bash(git push*)           persona writer, wave.yaml:5
-      reach  example.com                    persona writer, wave.yaml:6
-      spend  $2.00 for the step             persona writer, wave.yaml:7
-      spend  30 minutes for each attempt    the default
-      spend  $40.00 a day for this project  wave.yaml
-      spend  $25.00 for the run             the default on an API key
+      runs   claude                               paid for by ANTHROPIC_API_KEY, at http://127.0.0.1:1
+      then   codex                                paid for by OPENAI_API_KEY, at http://127.0.0.1:1
+      write  docs                                 persona writer, wave.yaml:4
+      tools  deny Bash(git push*)                 persona writer, wave.yaml:5
+      reach  example.com                          persona writer, wave.yaml:6
+      spend  $2.00 for the step                   persona writer, wave.yaml:7
+      spend  30 minutes for each attempt          the default
+      spend  $40.00 a day for this project        wave.yaml
+      spend  $25.00 for the run                   the default on an API key
+      spend  $100.00 a day for all your projects  the default on an API key
 
     build
       write  everything that is not protected  the default
