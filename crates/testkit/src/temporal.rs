@@ -4,6 +4,7 @@ use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tempfile::TempDir;
 
 use crate::eventually;
@@ -61,12 +62,16 @@ impl Temporal {
         }
     }
 
-    /// Whether anything that it has stored holds this text.
+    /// Whether anything that it has stored holds this text, plainly or in Base64.
     pub fn has_seen(&self, text: &str) -> bool {
-        let files = std::fs::read_dir(self.dir.path()).unwrap().flatten();
+        let encoded =
+            |start: usize| BASE64_STANDARD.encode(&text.as_bytes()[start..][..(text.len() - start) / 3 * 3]);
+        let forms = [text.into(), encoded(0), encoded(1), encoded(2)];
+        let files =
+            std::fs::read_dir(self.dir.path()).unwrap().flatten().flat_map(|file| std::fs::read(file.path()));
         files
-            .flat_map(|file| std::fs::read(file.path()))
-            .any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .any(|stored| forms.iter().any(|form| stored.contains(form)))
     }
 
     fn command(&self) -> Command {

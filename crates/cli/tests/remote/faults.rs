@@ -126,6 +126,7 @@ fn a_cancel_leaves_no_process_and_a_drain_finishes_its_step() {
             }
             fleet.project.wave(&["cancel"]).exits(0);
             assert!(!is_running(&nap));
+            assert_eq!(fleet.project.events("attempt_ended")[0]["failure"]["cause"], "stopped");
             assert_eq!(fleet.project.status()["status"], "cancelled");
             run.wait().unwrap();
         }

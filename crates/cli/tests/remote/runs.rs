@@ -71,9 +71,9 @@ fn a_pipeline_and_a_wave_give_the_same_trees_as_on_one_machine() {
             tree(project, "HEAD")
         });
         assert_eq!(results[0], results[1]);
-        assert_eq!(project.read("b.txt"), "use-tabs\n");
+        assert_eq!(project.read("b.txt"), "indent-with-tabs\n");
         assert_eq!([fleet.takers("A1").len(), fleet.takers("A2").len()], [1, 1]);
-        assert!(!fleet.temporal.has_seen("use-tabs"));
+        assert!(!fleet.temporal.has_seen("indent-with-tabs"));
     })
 }
 
@@ -95,11 +95,15 @@ fn write_wave(project: &Project) {
             "qa.md",
             &format!("echo 'Verdict: PASS' > qa.md; SAY='{gate}'"),
         ),
-        worker("A1", "a.txt", "wave coord post --kind decision --summary use-$(echo tabs); echo a > a.txt"),
+        worker(
+            "A1",
+            "a.txt",
+            "wave coord post --kind decision --summary indent-with-$(echo tabs); echo a > a.txt",
+        ),
         worker(
             "A2",
             "b.txt",
-            "until grep -rq 'use-tab[s]' /run/wave/board; do sleep 0.1; done; wave coord show | grep -om1 'use-tab[s]' > b.txt",
+            "until grep -rq 'indent-with-tab[s]' /run/wave/board; do sleep 0.1; done; wave coord show | grep -om1 'indent-with-tab[s]' > b.txt",
         ),
     ];
     let validation = json!({"requiredPromptReferences": [], "requireDocumentationStewardFromWave": null,
