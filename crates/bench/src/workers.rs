@@ -13,8 +13,11 @@ use crate::figures::{ms, row, table};
 use crate::project::Project;
 use crate::workloads::{Kind, Workload, step, with_files, write_pipeline};
 
-/// For throughput: so many agents sleep for so many seconds each, on workers that take so many at once.
-const SLEEPERS: (usize, usize, usize) = (16, 4, 2);
+/// For throughput: how many agents there are, and for how many seconds each sleeps.
+const SLEEPERS: [(usize, usize); 2] = [(16, 4), (8, 15)];
+
+/// Of each worker that takes those.
+const CAPACITY: usize = 2;
 
 struct Worker {
     process: Child,
@@ -45,24 +48,24 @@ pub(crate) fn measure(bench: &Bench) -> Result<()> {
         row(&[workload.name(), workload.steps.to_string(), ms(here), ms(there), ms(added)]);
     }
 
-    table("Workers | Time | Steps a minute | Share of linear");
-    let (project, (count, seconds, capacity)) = (with_files(bench, 20)?, SLEEPERS);
+    table("Agents | Workers | Time | Share of linear");
+    SLEEPERS.into_iter().try_for_each(|sleepers| throughput(bench, &temporal, sleepers))
+}
+
+fn throughput(bench: &Bench, temporal: &Temporal, (count, seconds): (usize, usize)) -> Result<()> {
+    let project = with_files(bench, 20)?;
     let sleeper = |n| step(&format!("s{n}"), &format!("sleep {seconds}"), None, &json!({}));
     write_pipeline(&project, "sleepers", (0..count).map(sleeper).collect())?;
     project.commit()?;
-    let (project, mut workers, mut alone) = (shared(project, &temporal, "sleepers")?, Vec::new(), None);
+    let project = shared(project, temporal, &format!("sleepers{seconds}"))?;
+    let (mut workers, mut alone) = (Vec::new(), None);
     for size in [1, 2, 4] {
         while workers.len() < size {
-            workers.push(hire(bench, &project, &temporal, capacity)?);
+            workers.push(hire(bench, &project, temporal, CAPACITY)?);
         }
         let took = project.time("run sleepers request --remote")?;
-        let share = *alone.get_or_insert(took) / took / size as f64;
-        row(&[
-            size.to_string(),
-            ms(took),
-            format!("{:.0}", count as f64 * 6e4 / took),
-            format!("{:.0}%", share * 1e2),
-        ]);
+        let share = format!("{:.0}%", *alone.get_or_insert(took) / took / size as f64 * 1e2);
+        row(&[format!("{count} of {seconds} s"), size.to_string(), ms(took), share]);
     }
     Ok(())
 }
