@@ -145,7 +145,12 @@ fn the_checkout_keys_and_protected_files_are_out_of_reach() {
     );
     let seen = seen_inside(&project, &code);
     assert!(seen.contains("the tool ran") && seen.contains("Change by the user"), "{seen}");
-    assert!(!seen.contains("SECRET") && !seen.contains(KEY) && seen.contains("No such process"), "{seen}");
+    assert!(!seen.contains("SECRET") && !seen.contains(KEY), "{seen}");
+    // Landlock's refusal or, before Linux 6.12, the supervisor's.
+    assert!(
+        seen.contains("kill: Operation not permitted") || seen.contains("kill: No such process"),
+        "{seen}"
+    );
     assert_eq!(seen.matches("Permission denied").count(), 5, "{seen}");
     project.pipeline(only("echo >> .wave/pipelines/p.yaml")).run().exits(1).says("is protected");
 }
