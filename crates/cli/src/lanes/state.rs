@@ -78,7 +78,8 @@ impl<'a> State<'a> {
         let outermost = outermost.filter(|new| !new.starts_with(&lane));
         for ignoring in outermost.into_iter().chain(dir.starts_with(&lane).then_some(&*lane)) {
             let file = ignoring.join(".gitignore");
-            if file.symlink_metadata().is_err() {
+            // A crash may have left it empty.
+            if !file.symlink_metadata().is_ok_and(|found| found.len() > 0) {
                 fs_err::write(file, "*\n")?;
             }
         }

@@ -36,17 +36,25 @@ impl Disk {
         // A file's time may lag behind the clock.
         let since = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs() as i64 - 1);
         let mut disk = Self { gauges: Vec::new(), limit_mib, since, last_look: Instant::now(), passed: None };
-        disk.watch(mounts.iter().filter_map(|mount| match mount {
-            Mount::Bind { source, access: Access::Writable, .. } => Some(&**source),
-            _ => None,
-        }));
+        disk.add(
+            0,
+            mounts.iter().filter_map(|mount| match mount {
+                Mount::Bind { source, access: Access::Writable, .. } => Some(&**source),
+                _ => None,
+            }),
+        );
         disk
     }
 
-    pub(super) fn watch<'a>(&mut self, dirs: impl IntoIterator<Item = &'a Path>) {
+    /// For a directory to which the process may have written already, so that its files are counted at the first look.
+    pub(super) fn watch(&mut self, dir: Option<&Path>) {
+        self.add(u64::MAX / 2, dir)
+    }
+
+    fn add<'a>(&mut self, at_most: u64, dirs: impl IntoIterator<Item = &'a Path>) {
         for (dir, free) in dirs.into_iter().filter_map(|dir| Some((dir, free_bytes(dir)?))) {
             let limit = self.limit_mib.map_or((free / 10 * 9).max(LEAST), |mib| mib.saturating_mul(1 << 20));
-            self.gauges.push(Gauge { dir: dir.into(), limit, free, at_most: 0 });
+            self.gauges.push(Gauge { dir: dir.into(), limit, free, at_most });
         }
     }
 
