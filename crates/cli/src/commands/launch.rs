@@ -39,10 +39,6 @@ impl Args {
             launcher.reconcile()?;
         }
         let waves = launcher.choose(self.start_wave, self.end_wave, self.auto_next)?;
-        if waves.is_empty() && !self.dry_run {
-            // A crash may have come between the last wave's landing and this file.
-            launcher.save_progress()?;
-        }
         if self.dry_run { launcher.dry_run(&waves) } else { launcher.run(&waves, 1) }
     }
 }

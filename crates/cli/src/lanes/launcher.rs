@@ -152,6 +152,8 @@ impl<'a> Launcher<'a> {
     /// Stops at the first wave that has not closed after this many launches.
     pub(crate) fn run(&self, numbers: &[u32], launches: u32) -> Result<Exit> {
         if numbers.is_empty() {
+            // A crash may have come between the last wave's landing and this.
+            self.save_progress()?;
             let text = || format!("Every wave of lane `{}` has closed.", self.lane.name());
             return self.context.answer(json!({"type": "nothing_to_launch"}), text).map(|()| Exit::Done);
         }
