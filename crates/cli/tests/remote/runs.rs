@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use wavelock_testkit::forge::MockForge;
-use wavelock_testkit::{KEY, Project, User, eventually};
+use wavelock_testkit::{KEY, MockModel, Project, Reply, User, eventually};
 
 use crate::fleet::{calling, ended, with_fleet, with_server};
 use crate::support::{add_pipeline, agent, attempts, command, only, out, project_of, tested_by};
@@ -255,5 +255,25 @@ fn a_step_reaches_the_forge_through_the_coordinator() {
             ["theirs", "later"]
         );
         assert_eq!(forge.git(&["branch", "--list", "leak"]), "");
+    })
+}
+
+#[test]
+fn the_real_claude_works_on_a_worker_and_its_permissions_arrive() {
+    with_server(|mut fleet| {
+        let replies =
+            [Reply::bash("git push"), Reply::bash("echo two > notes.txt"), Reply::Text("Done.".into())];
+        let model = MockModel::start(move |request| request.next_of(&replies));
+        fleet.hire("w1", &["--runtime", "claude"], |machine| {
+            machine.use_real_agents();
+            machine.use_model(&model);
+        });
+        let maker = json!({"adapter": "claude", "permissions": {"allowed_tools": ["*"], "deny": ["Bash(git push*)"]}});
+        fleet.project.write("wave.yaml", &json!({"personas": {"maker": maker}}).to_string());
+        fleet.project.write(".wave/personas/maker.md", "Make it.\n");
+        fleet.run(json!([{"id": "a", "persona": "maker", "exec": {"source": "Go."}}])).exits(0);
+        assert_eq!(fleet.project.result("notes.txt"), "two");
+        let decisions = fleet.project.activities("permission");
+        assert_eq!(Vec::from_iter(decisions.iter().map(|it| it["refusal"].is_null())), [false, true]);
     })
 }
