@@ -26,10 +26,10 @@ impl Confined {
         let mut confined = Self { output: output.into(), lifeline, listeners: Vec::new(), placed: None };
         // If it has failed already, its report says why.
         wire::write(&confined.lifeline, &jail).ok();
+        let (report, sockets) = wire::receive(&confined.lifeline)?;
         if !early.is_empty() {
             keeper.build_ahead(early)?;
         }
-        let (report, sockets) = wire::receive(&confined.lifeline)?;
         confined.listeners.extend(sockets.into_iter().map(TcpListener::from));
         confined.if_started(report)
     }

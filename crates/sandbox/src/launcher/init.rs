@@ -43,6 +43,13 @@ fn await_end(
     limits: &mut Limits,
 ) -> u8 {
     loop {
+        rustix::io::read(deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if pid == child {
+                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                return code.map_or(KILLED, |code| code as u8);
+            }
+        }
         if limits.are_passed() {
             return KILLED;
         }
@@ -54,13 +61,6 @@ fn await_end(
             match lifeline.read(&mut [0]) {
                 Ok(1) => signal_all(Signal::TERM),
                 _ => return KILLED,
-            }
-        }
-        rustix::io::read(deaths, &mut [0; size_of::<libc::signalfd_siginfo>()]).ok();
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if pid == child {
-                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-                return code.map_or(KILLED, |code| code as u8);
             }
         }
     }

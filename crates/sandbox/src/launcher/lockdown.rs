@@ -1,16 +1,15 @@
 //! Gives up every privilege, for good, before the confined program starts.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use rustix::thread::{
     CapabilitiesSecureBits, CapabilitySet, CapabilitySets, set_capabilities, set_capabilities_secure_bits,
 };
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq};
+use seccompiler::{BpfProgram, SeccompAction};
 
+use super::seccomp::{always, compile};
 use super::{context, sys};
 
 /// Ways to rebuild the walls or to reach parts of the kernel that namespaces do not divide.
@@ -46,10 +45,9 @@ pub(super) fn prepare() -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn apply() -> io::Result<()> {
+pub(super) fn apply(filter: &BpfProgram) -> io::Result<()> {
     drop_capabilities().map_err(|error| context("drop capabilities", error))?;
-    let filter = filter().map_err(io::Error::other)?;
-    seccompiler::apply_filter(&filter)
+    seccompiler::apply_filter(filter)
         .map_err(|error| context("install the seccomp filter", io::Error::other(error)))
 }
 
@@ -60,22 +58,15 @@ fn drop_capabilities() -> io::Result<()> {
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }
 
-fn filter() -> Result<BpfProgram, seccompiler::BackendError> {
-    let when_first_argument = |comparison, value| {
-        SeccompRule::new(vec![SeccompCondition::new(0, SeccompCmpArgLen::Dword, comparison, value)?])
-    };
+pub(super) fn filter() -> io::Result<BpfProgram> {
     let new_user = libc::CLONE_NEWUSER as u64;
-    let makes_user_namespace = when_first_argument(SeccompCmpOp::MaskedEq(new_user), new_user)?;
-
-    let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
-    rules.insert(libc::SYS_clone, vec![makes_user_namespace.clone()]);
-    rules.insert(libc::SYS_unshare, vec![makes_user_namespace]);
-    // A network namespace does not stand between a virtual machine's guest and its host.
-    rules.insert(libc::SYS_socket, vec![when_first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK as u64)?]);
-    if cfg!(target_arch = "x86_64") {
-        const X32_CALL: i64 = 0x4000_0000;
-        rules.extend(rules.clone().into_iter().map(|(call, rules)| (call | X32_CALL, rules)));
-    }
-    let refuse = SeccompAction::Errno(libc::ENOSYS as u32);
-    SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()
+    let makes_user_namespace = |call| (call, vec![(0, MaskedEq(new_user), new_user)]);
+    let by_argument = [
+        makes_user_namespace(libc::SYS_clone),
+        makes_user_namespace(libc::SYS_unshare),
+        // A network namespace does not stand between a virtual machine's guest and its host.
+        (libc::SYS_socket, vec![(0, Eq, libc::AF_VSOCK as u64)]),
+    ];
+    compile([always(REFUSED), by_argument.into()].concat(), SeccompAction::Errno(libc::ENOSYS as u32))
+        .map_err(io::Error::other)
 }

@@ -10,6 +10,7 @@ mod lockdown;
 mod reduced;
 mod renames;
 mod root;
+mod seccomp;
 pub(crate) mod sys;
 pub(crate) mod wire;
 
@@ -55,7 +56,7 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     let root = root::Root::new().map_err(unavailable)?;
     let shared: Vec<Mount> = wire::read(lifeline).map_err(failed)?;
     root.fill(&shared).map_err(failed)?;
-    lockdown::prepare().map_err(unavailable)?;
+    let filter = lockdown::prepare().and_then(|()| lockdown::filter()).map_err(unavailable)?;
 
     let jail: Jail = wire::read(lifeline).map_err(failed)?;
     // The last mount at a path covers the others, as an install's `HOME` does the private one.
@@ -69,13 +70,18 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
         |mount: &Mount| matches!(mount, Mount::Bind { source, .. } if source.starts_with(keeper::OVERLAYS));
     let listen = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port));
     let listeners = jail.ports.iter().map(listen).collect::<io::Result<Vec<_>>>().map_err(failed)?;
-    lockdown::apply().map_err(unavailable)?;
+    lockdown::apply(&filter).map_err(unavailable)?;
+    if let Some((_, dirs)) = jail.env.iter().rfind(|(name, _)| name == "PATH") {
+        sys::search_in(dirs);
+    }
     let deaths = sys::watch_children().map_err(failed)?;
     if jail.mounts.iter().any(is_overlay) {
         renames::assist().map_err(failed)?;
     }
     setsid().map_err(|error| failed(error.into()))?;
-    let command = command_for(&jail.command, &jail.env, &jail.cwd, &jail.stdin);
+    // With a `PATH` of its own, a command would be started by a full `fork`.
+    let env = jail.env.iter().filter(|(name, _)| name != "PATH");
+    let command = command_for(&jail.command, env, &jail.cwd, &jail.stdin);
     let child = spawn(&mut command.map_err(failed)?).map_err(failed)?;
     let sockets: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
     wire::send(lifeline, Report::Started as u8, &sockets).map_err(failed)?;
@@ -89,19 +95,24 @@ fn launch(lifeline: &UnixStream, ids: Ids) -> Result<(), (Report, io::Error)> {
     Ok(())
 }
 
-fn command_for(words: &[String], env: &[(String, String)], cwd: &Path, input: &[u8]) -> io::Result<Command> {
+fn command_for<'a>(
+    words: &[String],
+    env: impl IntoIterator<Item = &'a (String, String)>,
+    cwd: &Path,
+    input: &[u8],
+) -> io::Result<Command> {
     let mut stdin = std::fs::File::from(memfd_create("stdin", MemfdFlags::CLOEXEC)?);
     stdin.write_all(input)?;
     stdin.rewind()?;
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(arguments).envs(env.iter().cloned()).current_dir(cwd).stdin(stdin);
-    sys::unblock_signals_in(&mut command);
+    command.args(arguments).envs(env.into_iter().cloned()).current_dir(cwd).stdin(stdin);
+
     Ok(command)
 }
 
 fn spawn(command: &mut Command) -> io::Result<Pid> {
-    let child = command.spawn().map_err(|error| {
+    let child = sys::unmasked(|| command.spawn()).map_err(|error| {
         let (program, cwd) = (command.get_program(), command.get_current_dir().unwrap_or(Path::new("")));
         context(&format!("run `{}` in {}", program.display(), cwd.display()), error)
     })?;

@@ -95,29 +95,37 @@ pub(super) fn empty_bounding_set() {
         .count();
 }
 
-/// A descriptor that becomes readable when a child dies.
-pub(super) fn watch_children() -> io::Result<OwnedFd> {
-    // SAFETY: the set is initialised before use, and the new descriptor has no other owner.
+fn mask_deaths(how: libc::c_int) -> io::Result<libc::sigset_t> {
+    // SAFETY: the set is initialised before use.
     unsafe {
         let mut set = zeroed();
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, libc::SIGCHLD);
+        check(libc::sigprocmask(how, &set, std::ptr::null_mut())).map(|_| set)
+    }
+}
+
+/// A descriptor that becomes readable when a child dies. No other signal is blocked afterwards.
+pub(super) fn watch_children() -> io::Result<OwnedFd> {
+    let set = mask_deaths(libc::SIG_SETMASK)?;
+    // SAFETY: no handler is installed, and the new descriptor has no other owner.
+    unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-        check(libc::sigprocmask(libc::SIG_BLOCK, &set, std::ptr::null_mut()))?;
         Ok(OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?))
     }
 }
 
-/// Keeps the mask that `watch_children` set from reaching the confined program.
-pub(super) fn unblock_signals_in(command: &mut Command) {
-    // SAFETY: both calls are async-signal-safe.
-    unsafe {
-        command.pre_exec(|| {
-            let mut set = zeroed();
-            libc::sigemptyset(&mut set);
-            check(libc::sigprocmask(libc::SIG_SETMASK, &set, std::ptr::null_mut())).map(drop)
-        });
-    }
+/// Keeps the mask that `watch_children` set from a program that `start` starts. A death meanwhile is not signalled.
+pub(super) fn unmasked<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    mask_deaths(libc::SIG_UNBLOCK)?;
+    let started = start();
+    mask_deaths(libc::SIG_BLOCK).and(started)
+}
+
+/// Sets this process's own `PATH`.
+pub(super) fn search_in(dirs: &str) {
+    // SAFETY: there is no other thread yet.
+    unsafe { std::env::set_var("PATH", dirs) }
 }
 
 /// Signals every other process in this pid namespace.

@@ -4,12 +4,10 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use libc::c_long;
+use seccompiler::SeccompAction;
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
-use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
-};
 
+use crate::launcher::seccomp::{always, compile};
 use crate::launcher::sys;
 
 /// Their first argument is a process, or 0 for the caller.
@@ -90,12 +88,8 @@ const IGNORED: &[c_long] = &[
 const IOCTLS: [u64; 5] = [0x8901, 0x8902, 0x4008_6602, 0x401c_5820, 0x4080_6685];
 const F_SETOWN_EX: u64 = 15;
 
-/// A call, and tests of its arguments of which any one must hold. With none, it always matches.
-type Rule = (c_long, Vec<(u8, SeccompCmpOp, u64)>);
-
 /// Returns the descriptor on which the judged calls of this thread and its children wait.
 pub(super) fn install(landlock_guards_signals: bool) -> io::Result<OwnedFd> {
-    let always = |calls: &[c_long]| calls.iter().map(|&call| (call, Vec::new())).collect::<Vec<Rule>>();
     // With this flag, sending connects.
     let opens = |flags| vec![(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN as u64)];
     let refused = vec![
@@ -134,25 +128,9 @@ pub(super) fn install(landlock_guards_signals: bool) -> io::Result<OwnedFd> {
     let judged = AIMED.iter().map(|&call| (call, vec![aim(call)])).chain(always(JUDGED)).collect();
     // The compiler has no action for a listener, so another stands in for it.
     let compiled = compile(judged, SeccompAction::Trap).map_err(io::Error::other)?;
-    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-    // The x32 calls have numbers of their own, which no rule would match.
-    let mut program = vec![
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JGE, 1, 0x4000_0000),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
-    ];
-    program.extend(compiled.into_iter().map(|seccompiler::sock_filter { code, jt, jf, k }| {
+    let program = compiled.into_iter().map(|seccompiler::sock_filter { code, jt, jf, k }| {
         let is_trap = (code.into(), k) == (libc::BPF_RET, libc::SECCOMP_RET_TRAP);
         libc::sock_filter { code, jt, jf, k: if is_trap { libc::SECCOMP_RET_USER_NOTIF } else { k } }
-    }));
-    sys::listen_to(&mut program)
-}
-
-fn compile(rules: Vec<Rule>, action: SeccompAction) -> Result<BpfProgram, BackendError> {
-    let test = |(argument, comparison, value)| {
-        SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, comparison, value)?])
-    };
-    let rule = |(call, tests): Rule| Ok((call, tests.into_iter().map(test).collect::<Result<_, _>>()?));
-    let rules = rules.into_iter().map(rule).collect::<Result<_, BackendError>>()?;
-    SeccompFilter::new(rules, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()
+    });
+    sys::listen_to(&mut program.collect::<Vec<_>>())
 }

@@ -39,7 +39,9 @@ fn launch(mut lifeline: &UnixStream, placed: &Arc<Placed>) -> Result<u8, Fault> 
     // Whatever a process does to get away, it stays below this one.
     set_child_subreaper(Some(getpid())).map_err(|error| failed(error.into()))?;
     let limits = Limits::set(placed.max_processes, placed.max_memory_mib, Vec::new(), family::is_ours);
-    lockdown::apply().map_err(|error| (Report::Unavailable, error))?;
+    lockdown::filter()
+        .and_then(|filter| lockdown::apply(&filter))
+        .map_err(|error| (Report::Unavailable, error))?;
     let deaths = sys::watch_children().map_err(failed)?;
 
     // Walls are put up for one thread and its children. That thread then waits, since the child dies with it.
