@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Limit;
-use crate::{Destination, RelPath, Template, setup};
+use crate::{Destination, Memo, RelPath, Template, setup};
 
 /// A glob from the project's root, in which `*` stops at `/`. It covers all below what it matches.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,8 +50,11 @@ fn compile(glob: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(glob).literal_separator(true).build()
 }
 
-fn set(globs: impl Iterator<Item = impl AsRef<str>>) -> Result<GlobSet, globset::Error> {
-    GlobSet::new(globs.map(|glob| compile(glob.as_ref())).collect::<Result<Vec<_>, _>>()?)
+fn set(globs: impl Iterator<Item = impl AsRef<str>>) -> Result<Arc<GlobSet>, globset::Error> {
+    static SETS: Memo<Vec<String>, GlobSet> = Memo::empty();
+    SETS.get(globs.map(|glob| glob.as_ref().into()).collect(), |globs| {
+        GlobSet::new(globs.iter().map(|glob| compile(glob)).collect::<Result<Vec<_>, _>>()?)
+    })
 }
 
 fn covers(set: &GlobSet, names: &[&Path]) -> bool {
@@ -174,6 +178,9 @@ impl fmt::Display for Violation {
 
 /// As a disk that ignores case compares names. It takes `ſ` for `s` too, which lower case alone would not.
 fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
     text.chars()
         .flat_map(char::to_lowercase)
         .flat_map(char::to_uppercase)
@@ -183,12 +190,12 @@ fn folded(text: &str) -> String {
 
 /// The diff test: decides whether a step may change a path.
 pub struct WriteRules {
-    protected: GlobSet,
+    protected: Arc<GlobSet>,
     /// A link put in place of one of these directories would redirect the protected paths below it.
-    above_protected: GlobSet,
-    lifted: GlobSet,
-    denied: GlobSet,
-    allowed: GlobSet,
+    above_protected: Arc<GlobSet>,
+    lifted: Arc<GlobSet>,
+    denied: Arc<GlobSet>,
+    allowed: Arc<GlobSet>,
     artifacts: Vec<RelPath>,
     package_files: Vec<PathBuf>,
 }
@@ -225,7 +232,7 @@ impl WriteRules {
     pub fn judge(&self, names: &[&Path]) -> Option<Breach> {
         let lowered: Vec<_> = names.iter().map(|name| folded(&name.to_string_lossy())).collect();
         let lowered: Vec<_> = lowered.iter().map(Path::new).collect();
-        let (covers, refuses) = (|set| covers(set, names), |set| covers(set, &lowered));
+        let (covers, refuses) = (|set: &GlobSet| covers(set, names), |set: &GlobSet| covers(set, &lowered));
         let follows_manifest = |name: &&Path| {
             setup::manifests_of(name, &self.package_files)
                 .iter()

@@ -8,6 +8,7 @@ mod sample_text;
 
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
+use wavelock_core::Memo;
 
 pub(crate) use check::check;
 pub use extract::{json_in, value_in};
@@ -22,7 +23,10 @@ const MAX_MESSAGES: usize = 20;
 ///
 /// The error holds short messages for the document's author, each naming a place in the JSON.
 pub fn validate(schema: &str, document: &[u8]) -> Result<(), Vec<String>> {
-    let (_, validator) = compile(schema).map_err(|error| vec![format!("the schema is invalid: {error}")])?;
+    static VALIDATORS: Memo<String, Validator> = Memo::empty();
+    let validator = VALIDATORS
+        .get(schema.into(), |schema| compile(schema).map(|(_, validator)| validator))
+        .map_err(|error| vec![format!("the schema is invalid: {error}")])?;
     let text = str::from_utf8(document).map_err(|error| vec![format!("not UTF-8 text: {error}")])?;
     let parse = |json| serde_json::from_str(json).map_err(|error| error.to_string());
     let value =
