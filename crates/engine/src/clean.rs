@@ -1,8 +1,5 @@
 //! Frees the space that finished runs take. The journal and the result branches stay.
 
-use std::path::Path;
-use std::time::Duration;
-
 use anyhow::Result;
 use wavelock_core::event::Event;
 use wavelock_sandbox::workspace::{Pool, remove_all};
@@ -10,8 +7,6 @@ use wavelock_sandbox::workspace::{Pool, remove_all};
 use crate::Engine;
 use crate::journal::History;
 use crate::refusal::refuse;
-
-const IDLE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl Engine {
     /// Removes a run's transcripts, artifacts and unpublished commits. It cannot be resumed afterwards.
@@ -28,18 +23,6 @@ impl Engine {
         self.repo.unpin_all(&id)?;
         remove_all(&self.scratch_dir(&id)?)?;
         Ok(remove_all(self.files(&id).dir())?)
-    }
-
-    /// Removes the caches of projects in which nothing has run for a month. They may well be gone.
-    pub(crate) fn drop_idle_caches(&self) {
-        let is_idle = |scratch: &Path| {
-            let age = scratch.metadata().ok().and_then(|found| found.modified().ok()?.elapsed().ok());
-            age.is_some_and(|age| age > IDLE)
-                && scratch.read_dir().is_ok_and(|mut runs| runs.next().is_none())
-        };
-        let caches =
-            std::fs::read_dir(&self.host.cache).into_iter().flatten().flatten().map(|entry| entry.path());
-        caches.filter(|dir| is_idle(&dir.join("scratch"))).for_each(|dir| drop(remove_all(&dir)));
     }
 
     /// Empties the cached checkouts and installs that no run is using.

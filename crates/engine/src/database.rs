@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rusqlite::Connection;
+use rusqlite::config::DbConfig;
 
 use crate::refusal::refuse;
 
@@ -10,6 +11,8 @@ use crate::refusal::refuse;
 pub(crate) fn open(path: &Path, schema: &str, version: u32) -> Result<Connection> {
     let connection = Connection::open(path).with_context(|| format!("cannot open {}", path.display()))?;
     connection.busy_timeout(Duration::from_secs(30))?;
+    // Otherwise a statement that compares with a parameter is compiled again each time that it runs.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     // SQLite does not wait its turn when it switches to WAL, so first users take turns here.
     let turn = fs_err::File::open(path.parent().unwrap_or(path))?.into_file();
     turn.lock()?;

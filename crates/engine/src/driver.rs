@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use wavelock_core::Run;
 use wavelock_core::budget::{Amount, Unit};
 use wavelock_core::event::{Activity, Event};
+use wavelock_core::plan::CheckKind;
+use wavelock_core::{Effect, Run};
 
 use crate::board::Display;
 use crate::crew::Crew;
-use crate::journal::{Entry, History, Journal, RunLock};
+use crate::journal::{Entry, History, Journal, Progress, RunLock};
 use crate::workshop::Workshop;
 
 /// A run that this process has the right to drive.
@@ -40,6 +41,7 @@ impl Driver {
         self.unshown.iter().for_each(|entry| show(&self.history.run, entry));
         let notary = &self.journal.notary.clone();
         let (journal, history, workshop) = (&mut self.journal, &mut self.history, &self.workshop);
+        let mut log = journal.take_log()?;
         std::thread::scope(|scope| {
             let mut crew = Crew::new(scope, workshop, notary);
             let mut events = std::mem::take(&mut self.opening);
@@ -52,6 +54,12 @@ impl Driver {
                     let more = journal.advance(history, vec![warning])?;
                     progress.entries.extend(more.entries);
                     progress.effects.extend(more.effects);
+                }
+                if !progress.entries.is_empty() {
+                    log.has_grown();
+                }
+                if crew.is_asked() || !can_wait(&history.run, &progress) {
+                    log.sync()?;
                 }
                 // First, so that a live display has left the terminal before a signer asks for a passphrase there.
                 progress.entries.iter().for_each(|entry| show(&history.run, entry));
@@ -75,6 +83,7 @@ impl Driver {
                     if !events.is_empty() || crew.is_asked() || journal.has_newer(history)? {
                         break events;
                     }
+                    log.sync()?;
                 };
             }
         })?;
@@ -87,6 +96,29 @@ impl Driver {
         })?;
         Ok(self.history)
     }
+}
+
+/// Whether nothing outside follows from these events, so that they may reach the disk with the next ones, or once
+/// the run is quiet.
+fn can_wait(run: &Run, progress: &Progress) -> bool {
+    let only_reads = |effect: &Effect| {
+        let Effect::Check { at, index } = effect else { return false };
+        run.node(&at.key).is_some_and(|node| {
+            matches!(
+                node.step.checks[*index].kind,
+                CheckKind::JsonSchema { .. }
+                    | CheckKind::NonEmptyFile { .. }
+                    | CheckKind::MarkdownSpec { .. }
+            )
+        })
+    };
+    let is_passing = |entry: &Entry| {
+        matches!(
+            entry.event,
+            Event::Activity { .. } | Event::AttemptEnded { failure: None, .. } | Event::CheckStarted { .. }
+        )
+    };
+    progress.effects.iter().all(only_reads) && progress.entries.iter().all(is_passing)
 }
 
 /// A notice, if these entries took the run's cost past the plan's mark.

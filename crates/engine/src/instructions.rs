@@ -18,7 +18,10 @@ const RULES_DIR: &str = ".claude/rules/";
 const MAX_DEPTH: usize = 5;
 
 pub(crate) fn read(git: &Git, commit: &str) -> Result<String> {
-    let rules = git.run(["ls-tree", "-r", "-z", "--name-only", commit, RULES_DIR]).text()?;
+    let rules = match git.listing(commit, ".claude/")?.is_empty() {
+        true => String::new(),
+        false => git.run(["ls-tree", "-r", "-z", "--name-only", commit, RULES_DIR]).text()?,
+    };
     let rules = rules.split('\0').filter(|name| name.ends_with(".md") && !name.contains('\n'));
     with_imports(git, commit, FILES.into_iter().chain(rules).map(String::from).collect(), true)
 }

@@ -5,6 +5,7 @@ mod approval;
 mod attempt;
 pub mod board;
 mod broker;
+mod cache;
 mod carry;
 mod checks;
 mod clean;
@@ -151,10 +152,6 @@ impl Engine {
 
     fn state_dir(&self) -> PathBuf {
         self.repo.common_dir.join("wave")
-    }
-
-    fn cache_dir(&self) -> Result<PathBuf> {
-        Ok(fs_err::canonicalize(private_dir(self.host.cache.join(self.project_id()))?)?)
     }
 
     /// The repository's name in the user's own directories.

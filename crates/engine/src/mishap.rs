@@ -26,17 +26,20 @@ pub fn is_about_space(error: &str) -> bool {
     signs.iter().any(|sign| error.contains(sign))
 }
 
+/// Then whatever was read from a workspace cannot be trusted, even if it looks like success.
+pub(crate) fn lost_cache(workshop: &Workshop) -> Option<String> {
+    let is_whole = workshop.tripwires.are_whole() && workshop.plumbing.git.dir.join("HEAD").exists();
+    (!is_whole)
+        .then(|| format!("the cache in {} was deleted while it was in use", workshop.host.cache.display()))
+}
+
 /// Puts an attempt or a check off, if the machine was at fault.
 pub(crate) fn excuse(mut event: Event, workshop: &Workshop) -> Event {
     let cache = workshop.host.cache.display();
     let setback = |own_error: Option<&str>| {
-        // Whatever was read from the workspace meanwhile cannot be trusted, even if it looks like success.
-        let message = if !workshop.plumbing.git.dir.join("HEAD").exists() {
-            format!("the cache in {cache} was deleted while it was in use")
-        } else {
-            let error = own_error.filter(|error| is_about_space(error))?;
-            format!("the disk is full that holds the repository or {cache}: {error}")
-        };
+        let error = own_error.filter(|error| is_about_space(error));
+        let message = lost_cache(workshop)
+            .or_else(|| Some(format!("the disk is full that holds the repository or {cache}: {}", error?)))?;
         Some(Failure::new(Cause::Machine, message))
     };
     match &mut event {

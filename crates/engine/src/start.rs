@@ -18,7 +18,8 @@ use crate::remote::share_here;
 use crate::repo::Settings;
 use crate::scratch::Scratch;
 use crate::text::slug;
-use crate::workshop::Workshop;
+use crate::threads::together;
+use crate::workshop::{Occasion, Workshop};
 use crate::{Carry, Engine, continuation, lines, repair, spending};
 
 /// How long to wait for a process that has ended a run, and still holds its lock.
@@ -50,8 +51,15 @@ impl Engine {
             Some(earlier) => Ok((earlier.head.clone(), earlier.line.origin.clone())),
             None => self.starting_point(request.base.as_deref(), settings),
         };
-        let (preparation, (head, origin)) =
-            self.prepare_beside(&share_here(&plan, request.fleet.as_ref()), &[], starting_point)?;
+        let branches = || {
+            let current = self.repo.current_branch()?;
+            anyhow::Ok((self.repo.refs_for_steps(current.as_deref())?, current))
+        };
+        let (prepared, branches) = together(
+            || self.prepare_beside(&share_here(&plan, request.fleet.as_ref()), &[], starting_point),
+            branches,
+        );
+        let ((preparation, (head, origin)), (refs, launch_branch)) = (prepared?, branches?);
         let settings = preparation.settings.clone();
         self.fetch_docs(&mut plan);
         plan.protected.extend(settings.hooks.iter().map(Pattern::literal));
@@ -76,7 +84,7 @@ impl Engine {
             simulated: plan.is_simulated() || request.is_test,
             auto_approve: request.auto_approve,
             sandbox: self.host.sandbox.to_string(),
-            launch_branch: self.repo.current_branch()?,
+            launch_branch,
             base: request.like.map_or(request.base, |earlier| earlier.base),
             head,
             line: Line::new(format!("wave{separator}{run}"), origin),
@@ -91,10 +99,17 @@ impl Engine {
             self.carry(carry, &plan, &mut start)?;
         }
 
-        let workshop = Workshop::new(self, Arc::new(plan.clone()), &start, Usage::default(), preparation)?
-            .dispatching(self, &start, Usage::default(), Vec::new())?;
+        let open_workshop = || {
+            let (plan, spent) = (Arc::new(plan.clone()), Usage::default());
+            Workshop::with_refs(self, plan, Occasion::of(&start), spent, preparation, refs)
+        };
+        let (workshop, journal) = together(open_workshop, || {
+            self.repo.await_pins();
+            self.journal()
+        });
+        let (workshop, mut journal) =
+            (workshop?.dispatching(self, &start, Usage::default(), Vec::new())?, journal?);
         start.input = workshop.broker.secrets.mask_text(&start.input);
-        let mut journal = self.journal()?;
         let lock = self.lock(&start.run)?;
         let origins = start.step_lines.values().chain([&start.line]).map(|line| &line.origin);
         for origin in origins.collect::<std::collections::BTreeSet<_>>() {

@@ -11,7 +11,9 @@ use wavelock_sandbox::workspace::Workspaces;
 use wavelock_sandbox::{HostView, Stop};
 
 use crate::accounts::{Accounts, passable_env};
+use crate::attempt::Shelf;
 use crate::broker::{Broker, Switchboard};
+use crate::cache::Tripwires;
 use crate::dependencies::{self, Dependencies};
 
 use crate::journal::RunFiles;
@@ -22,7 +24,7 @@ use crate::remote::{Dispatcher, Uplink};
 use crate::repo::Repo;
 use crate::repo::plumbing::Plumbing;
 use crate::repo::private::PrivateGit;
-use crate::scratch::Scratch;
+use crate::scratch::{Litter, Scratch};
 use crate::spending::Wallet;
 use crate::{Engine, Host, instructions};
 
@@ -62,6 +64,9 @@ pub(crate) struct Workshop {
     pub(crate) dispatcher: Option<Dispatcher>,
     /// On a worker, for the order that it is carrying out.
     pub(crate) uplink: Option<Arc<Uplink>>,
+    pub(crate) shelf: Shelf,
+    pub(crate) litter: Litter,
+    pub(crate) tripwires: Tripwires,
     pub(crate) scratch: Scratch,
 }
 
@@ -73,6 +78,12 @@ pub(crate) struct Occasion<'a> {
     pub(crate) launch_branch: Option<&'a str>,
 }
 
+impl<'a> Occasion<'a> {
+    pub(crate) fn of(Start { run, input, line, launch_branch, .. }: &'a Start) -> Self {
+        Self { run, input, origin: &line.origin, launch_branch: launch_branch.as_deref() }
+    }
+}
+
 impl Workshop {
     pub(crate) fn new(
         engine: &Engine,
@@ -81,9 +92,7 @@ impl Workshop {
         spent: Usage,
         preparation: Preparation,
     ) -> Result<Self> {
-        let Start { run, input, line, launch_branch, .. } = start;
-        let occasion = Occasion { run, input, origin: &line.origin, launch_branch: launch_branch.as_deref() };
-        Self::open(engine, plan, occasion, spent, preparation)
+        Self::open(engine, plan, Occasion::of(start), spent, preparation)
     }
 
     pub(crate) fn open(
@@ -108,6 +117,7 @@ impl Workshop {
     ) -> Result<Self> {
         let Preparation { mut view, mut settings, accounts, secrets, outfitter, registries } = preparation;
         let (repo, host) = (engine.repo.clone(), &engine.host);
+        let tripwires = engine.tripwires()?;
         let scratch = Scratch::at(engine.scratch_dir(start.run)?)?;
         engine.drop_idle_caches();
         settings.excludes.extend(dependencies::excludes(&plan.setup).as_bytes());
@@ -143,6 +153,9 @@ impl Workshop {
             uplink: None,
             repo,
             plumbing,
+            shelf: Shelf::default(),
+            litter: Litter::default(),
+            tripwires,
             scratch,
         })
     }

@@ -212,7 +212,7 @@ fn a_secret_in_the_name_of_a_test_is_masked() {
     project.write("test_more.py", "globals()['test_made_up_token_' + '0123456789'] = lambda: None\n");
     is_held(&project, &suite("pytest", json!({})), "rm test_more.py", &["`test_more.test_"]);
     project.wave(&["logs", "--json"]).never_says(secret);
-    let cached = project.sh("cat ~/.cache/wave*/*/baselines/*");
+    let cached = project.sh("cat ~/.cache/wave*/*/*/baselines/*");
     assert!(cached.contains("test_more.test_") && !cached.contains(secret), "{cached}");
 }
 

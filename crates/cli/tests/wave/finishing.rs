@@ -143,7 +143,7 @@ fn suites_wait_for_a_place_and_a_cancel_does_not() {
     project.pipeline(json!(steps)).run().exits(0);
 
     // As another run would hold it.
-    let place = std::fs::File::open(project.sh("ls -d ~/.cache/*/*/places/*")).unwrap();
+    let place = std::fs::File::open(project.sh("ls -d ~/.cache/*/*/*/places/*")).unwrap();
     place.lock().unwrap();
     let check = suite("echo ran", json!({}));
     let mut run = project

@@ -42,7 +42,7 @@ fn reduced(project: Project) -> Project {
 /// Starts `p`, and returns when its step has written a line to `said`: that line, and the workspace.
 fn when_said(project: &Project) -> (std::process::Child, String, PathBuf) {
     let run = project.spawn(&["run", "p", "the request"]);
-    let find = || project.sh("grep -sH . ~/.cache/wavelock/*/pool/*/tree/said || true");
+    let find = || project.sh("grep -sH . ~/.cache/wavelock/*/*/pool/*/tree/said || true");
     eventually("the step has started", || !find().is_empty());
     let found = find();
     let (tree, line) = found.split_once("/said:").unwrap();

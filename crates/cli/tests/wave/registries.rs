@@ -238,7 +238,7 @@ fn the_tools_are_asked_for_their_defaults_once() {
     let files = [PACKAGE, ("pyproject.toml", ""), ("Cargo.toml", ""), ("go.mod", "")];
     let (project, _registry) = project_with("true", &files);
     project.pipeline(json!([{"id": "a", "script": "true"}])).run().exits(0);
-    let memory = project.sh("echo ~/.cache/wavelock/*/tool-defaults.json");
+    let memory = project.sh("echo ~/.cache/wavelock/*/*/tool-defaults.json");
     let known = std::fs::read_to_string(&memory).unwrap();
     // npm, pip, uv, Cargo and Go. Without the memory, the changed answers would be asked for again.
     assert!(known.matches("https://").count() >= 5, "{known}");

@@ -160,7 +160,7 @@ fn what_an_overlay_cannot_capture_is_handled_as_in_the_pool() {
         let reader = agent("b", "od -c lib/a.txt | grep -q r || exit 1", json!({"dependencies": ["a"]}));
         project.pipeline(json!([attributes, reader])).run().exits(0);
         assert_eq!(seen_inside(&project, "cat lib/a.txt notes.txt"), "a\none\n");
-        assert_eq!(project.sh("find ~/.cache/wavelock/*/scratch -mindepth 1"), "");
+        assert_eq!(project.sh("find ~/.cache/wavelock/*/*/scratch -mindepth 1"), "");
     });
 }
 
@@ -193,14 +193,15 @@ fn no_mount_that_is_made_later_can_appear_in_a_step() {
 fn the_cache_drops_spare_checkouts_and_projects_that_are_long_unused() {
     let mut project = project();
     project.set("WAVE_WORKSPACES", "pool");
-    project.sh("cd; mkdir -p .cache/wavelock; cd .cache/wavelock; mkdir -p recent/scratch old/scratch busy/scratch/run other
-        touch -d '2 months ago' old/scratch busy/scratch other");
+    project.sh("cd; mkdir -p .cache/wavelock; cd .cache/wavelock; mkdir -p recent/1/scratch old/1/scratch busy/1/scratch/run other
+        touch -d '2 months ago' old/1/scratch busy/1/scratch other");
     project.pipeline(only("true")).run().exits(0);
     assert_eq!(
         project.sh("cd ~/.cache/wavelock; ls -d busy old other recent 2>/dev/null | xargs"),
         "busy other recent"
     );
-    project.sh("cd ~/.cache/wavelock/*/pool; for n in $(seq 40); do mkdir -p $n/tree; touch $n/index; done");
+    project
+        .sh("cd ~/.cache/wavelock/*/*/pool; for n in $(seq 40); do mkdir -p $n/tree; touch $n/index; done");
     project.run().exits(0);
-    assert_eq!(project.sh("ls -d ~/.cache/wavelock/*/pool/*/tree | wc -l"), "32");
+    assert_eq!(project.sh("ls -d ~/.cache/wavelock/*/*/pool/*/tree | wc -l"), "32");
 }

@@ -72,7 +72,9 @@ impl Chamber {
         // A repository without history holds a copy of the writable files, which may be too much for memory.
         let scratch = match !has_mounts || setting.mounts.iter().any(|mount| mount.writable) {
             true => Scratch::new_in(workshop.scratch.path())?,
-            false => Scratch::new_in(&wavelock_sandbox::memory(&workshop.launcher)?)?,
+            false => {
+                Scratch::new_in(&wavelock_sandbox::memory(&workshop.launcher)?)?.bound_for(&workshop.litter)
+            }
         };
         let root = Untrusted::new(if whole { workspace.root().into() } else { scratch.path().join("root") });
         let git_dir = Untrusted::new(scratch.path().join("git"));
@@ -111,6 +113,9 @@ impl Chamber {
             chamber.place_mounts(workshop, setting)?;
         }
         chamber.loans = shelf::furnish(workshop, &chamber.root, &setting.files)?;
+        if whole && has_mounts {
+            chamber.loans.push(shelf::lend_mount_point(workshop, &chamber.root, ".git"));
+        }
         for dir in &setting.dirs {
             chamber.root.create_dirs(dir.as_ref())?;
         }

@@ -36,10 +36,12 @@ pub(crate) use self::holds::Exceptions;
 pub(crate) use self::process::Process;
 pub(crate) use self::prompt::quoted;
 pub(crate) use self::resolver::{Resolver, value_of};
+pub(crate) use self::shelf::Shelf;
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
 use crate::broker::{Reporter, Session};
 use crate::contact::Contact;
 use crate::forge::{self, Visit};
+use crate::threads::together;
 use crate::workshop::Workshop;
 use crate::{mishap, runtimes};
 
@@ -78,13 +80,18 @@ pub(crate) fn run(
             Ok(purse) => purse,
             Err(failure) => return Ok(Ended { failure: Some(failure), ..Ended::default() }),
         };
+    }
+    let keep_prompt = || {
+        let Job::Agent(brief) = &attempt.job else { return Ok(()) };
         fs_err::create_dir_all(log)?;
         fs_err::write(
             log.join("prompt.md"),
             secrets.mask_text(&format!("{}\n---\n\n{}", brief.system, brief.prompt)),
-        )?;
-    }
-    let mut chamber = Chamber::for_attempt(workshop, attempt, &reporter)?;
+        )
+    };
+    let (chamber, kept) = together(|| Chamber::for_attempt(workshop, attempt, &reporter), keep_prompt);
+    kept?;
+    let mut chamber = chamber?;
     let before = Stamps::take(attempt, &chamber)?;
     let (root, git_dir) = (chamber.workspace.root(), chamber.git_dir.root());
     let read_only = chamber.mounts.iter().filter_map(|mount| match mount {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use wavelock_core::budget::Usage;
 use wavelock_core::event::Activity;
 use wavelock_core::{Cause, Failure, RelPath};
-use wavelock_sandbox::{Confined, Ending, Jail, Stop};
+use wavelock_sandbox::{Access, Confined, Ending, Jail, Mount, Stop};
 
 use super::chamber::{Chamber, below};
 use super::disk::Disk;
@@ -56,10 +56,13 @@ impl Process<'_> {
         session.connect(Outlets { depot: registries.depot(), services: services.0.clone() });
         let resources = workshop.host.config.resources;
         let mut disk = Disk::new(&chamber.mounts, resources.disk_mib);
+        let mut mounts =
+            [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files].concat();
+        let lasting = mounts.extract_if(.., |mount| self.is_lasting(mount));
+        let shared: Vec<_> = workshop.view.mounts.iter().cloned().chain(lasting).collect();
         let jail = Jail {
             level: workshop.host.sandbox,
-            mounts: [&registries.mounts[..], &chamber.mounts, &session.supply.mounts, &invocation.files]
-                .concat(),
+            mounts,
             cwd: below(&workshop.repo.root, self.dir),
             command: invocation.command,
             env: [registries.env.clone(), self.environment(), session.supply.env.clone(), invocation.env]
@@ -72,10 +75,11 @@ impl Process<'_> {
             max_processes: resources.processes,
             max_memory_mib: resources.memory_mib,
         };
-        let mut confined = Confined::spawn_on(&workshop.launcher, &workshop.view.mounts, &jail)?;
+        let mut confined = Confined::spawn_on(&workshop.launcher, &shared, &jail)?;
         session.set_places(confined.places());
         disk.watch(confined.scratch());
         let line = workshop.switchboard.serve(session, std::mem::take(&mut confined.listeners))?;
+        workshop.litter.sweep();
         let mut watch = Watch::new(self, invocation.reader, disk);
         let ending = confined.supervise(setting.timeout, self.stop, &mut watch)?;
         drop(line);
@@ -115,6 +119,24 @@ impl Process<'_> {
                 .map(|purse| Usage { millis: 0, ..purse.spent() })
                 .unwrap_or_default(),
         })
+    }
+
+    /// Whether the next jail is likely to have the very same, so that it can be mounted there ahead.
+    fn is_lasting(&self, mount: &Mount) -> bool {
+        let Workshop { host, program, repo, .. } = self.workshop;
+        host.sandbox.has_mounts()
+            && match mount {
+                Mount::Bind { source, target, access: Access::ReadOnly } => {
+                    target.starts_with("/run/wave")
+                        && (source == program
+                            || *source == repo.objects()
+                            || *source == crate::board::views_dir(self.workshop))
+                }
+                Mount::Link { target, to } => {
+                    to.starts_with(broker::PROGRAMS) && !target.starts_with(&repo.root)
+                }
+                _ => false,
+            }
     }
 
     /// Of two values for one name, the later stands.

@@ -206,6 +206,15 @@ pub(crate) fn seat(workshop: &Workshop, attempt: &Attempt, contact: Option<&Cont
         );
     }
     if let Some((root, state)) = workspace.zip(charter.state_dir.as_ref()) {
+        // Unless files flow there, nothing in it is kept, and it is much cheaper to make in memory.
+        let mut flowing = attempt.setting.files.keys().chain(&attempt.subjects);
+        if workshop.host.sandbox.has_mounts()
+            && charter.owned_state.is_empty()
+            && !flowing.any(|path| path.below(state).is_some())
+            && attempt.artifact_paths().iter().all(|path| path.below(state).is_none())
+        {
+            mounts.push(Mount::Private(root.join(state)));
+        }
         let places = views::places(charter).into_iter().filter_map(|name| RelPath::new(&name).ok());
         let is_free = |name: &RelPath| {
             let place = state.join(name);

@@ -5,11 +5,12 @@ mod chain;
 mod export;
 mod files;
 mod lock;
+mod log;
 mod overview;
 pub(crate) mod posts;
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -90,13 +91,14 @@ pub(crate) struct Progress {
 
 pub struct Journal {
     pub(crate) connection: Connection,
+    dir: PathBuf,
     /// Signs the records that are drawn from it.
     pub(crate) notary: Notary,
 }
 
 impl Journal {
     pub(crate) fn open(dir: &Path, notary: Notary) -> Result<Self> {
-        Ok(Self { connection: connect(dir)?, notary })
+        Ok(Self { connection: connect(dir)?, dir: dir.into(), notary })
     }
 
     /// `plan_json` is what `start.plan` is the hash of.

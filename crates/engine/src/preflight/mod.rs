@@ -24,6 +24,7 @@ use crate::refusal::refuse;
 use crate::registries::Registries;
 use crate::repo::Settings;
 use crate::runtimes::{OUR_PROGRAM, TESTED};
+use crate::threads::together;
 use crate::{Engine, Host};
 
 /// A sandbox with no workspace, for trying things in.
@@ -203,16 +204,14 @@ impl Engine {
         earlier: &[Payer],
         meanwhile: impl FnOnce(&Settings) -> Result<T> + Send,
     ) -> Result<(Preparation, T)> {
-        std::thread::scope(|scope| {
-            let beside = scope.spawn(|| {
-                let settings = self.repo.settings(&self.host.env)?;
-                meanwhile(&settings).map(|done| (settings, done))
-            });
-            let git = scope.spawn(|| crate::git_version(&self.host));
-            let mut probe = self.probe()?;
-            let walls = probe.try_walls();
-            git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            walls?;
+        let beside = || {
+            let settings = self.repo.settings(&self.host.env)?;
+            meanwhile(&settings).map(|done| (settings, done))
+        };
+        let own = || {
+            let try_walls = || self.probe().and_then(|probe| probe.try_walls().map(|()| probe));
+            let (probe, git) = together(try_walls, || crate::git_version(&self.host));
+            let mut probe = git.and(probe)?;
             require_enforceable(plan, self.host.sandbox)?;
             let real = plan.executors().filter(|executor| !matches!(executor.runtime, Runtime::Local(_)));
             real.map(Executor::program)
@@ -228,8 +227,10 @@ impl Engine {
             let registries = Registries::open(self, plan)?;
             let outfitter = Outfitter::open(self, plan, &mut probe)?;
             let secrets = self.host.secrets().and(registries.secrets()).and(self.deploy_secrets(plan));
-            let (settings, done) = beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            Ok((Preparation { outfitter, secrets, registries, view: probe.view, accounts, settings }, done))
-        })
+            anyhow::Ok((outfitter, secrets, registries, probe.view, accounts))
+        };
+        let (own, beside) = together(own, beside);
+        let ((outfitter, secrets, registries, view, accounts), (settings, done)) = (own?, beside?);
+        Ok((Preparation { outfitter, secrets, registries, view, accounts, settings }, done))
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use wavelock_core::Digest;
 
 use super::RECORDS;
-use crate::repo::git::{Git, fields};
+use crate::repo::git::Git;
 use crate::text::one_line;
 
 /// One line of context ties each edit to its place. More would not survive a clean rebase, which may change
@@ -53,11 +53,10 @@ impl Change {
 
 /// A hash of all the files in a commit, records aside.
 pub(crate) fn tree_hash(git: &Git, commit: &str) -> Result<Digest> {
-    let list = |paths: &[&str]| git.run([&["ls-tree", "-z", commit], paths].concat()).bytes();
-    let listing = [list(&[])?, list(&[".wave/"])?].concat();
+    let listing = [git.listing(commit, "")?, git.listing(commit, ".wave/")?].concat();
     let counts = |entry: &&[u8]| {
         let path = entry.splitn(2, |&byte| byte == b'\t').last().unwrap_or_default();
         !entry.starts_with(b"040000") || path != b".wave" && path != RECORDS.as_bytes()
     };
-    Ok(Digest::of(fields(&listing).filter(counts).collect::<Vec<_>>().join(&0)))
+    Ok(Digest::of(listing.iter().map(Vec::as_slice).filter(counts).collect::<Vec<_>>().join(&0)))
 }

@@ -139,7 +139,7 @@ impl Bay {
     fn get_ready(&mut self, worker: &Worker, order: &Order) -> Result<&mut Workshop> {
         let known = self.workshop.as_ref().map(|workshop| workshop.origin.clone());
         self.parcels.import(&order.commits, &known.unwrap_or(format!("refs/wave/{}/{}", WARM.0, WARM.1)))?;
-        let workshop = match self.workshop.take() {
+        let workshop = match self.workshop.take().filter(|workshop| workshop.tripwires.are_whole()) {
             Some(workshop) => workshop,
             None => self.furnish(&worker.engine, serde_json::from_slice(&self.files.read(&order.terms)?)?)?,
         };
@@ -190,6 +190,8 @@ impl Bay {
             }
             Task::Check(check) => check.run(workshop, reporter).map(Outcome::Check),
         };
+        let outcome =
+            crate::mishap::lost_cache(workshop).map_or(outcome, |reason| Err(anyhow::anyhow!(reason)));
         // The coordinator does not know this machine's secrets.
         let mask = |text: &str| workshop.broker.secrets.mask_text(text);
         let mut outcome = outcome.map_err(|error| mask(&format!("{error:#}")))?;

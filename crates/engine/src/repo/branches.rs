@@ -18,8 +18,11 @@ impl Repo {
     }
 
     pub(crate) fn is_branch_name(&self, name: &str) -> Result<bool> {
-        let well_formed =
-            self.git.run(["check-ref-format", &format!("refs/heads/{name}")]).answer()?.is_some();
+        let is_word = |part: &str| {
+            !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        let well_formed = name.split('/').all(is_word)
+            || self.git.run(["check-ref-format", &format!("refs/heads/{name}")]).answer()?.is_some();
         Ok(well_formed && !name.starts_with('-') && name != "HEAD" && name != "@")
     }
 
@@ -103,6 +106,18 @@ impl Repo {
         Ok(true)
     }
 
+    /// Starts the git that takes them. If that fails, so will the first pin.
+    pub(crate) fn await_pins(&self) {
+        self.order_pins("").ok();
+    }
+
+    fn order_pins(&self, orders: &str) -> Result<()> {
+        let order = format!("start\n{orders}commit\n");
+        self.pinner
+            .ask(&self.git, "update-ref --stdin", &order, |talk| talk.line().and_then(|_| talk.line()))
+            .map(drop)
+    }
+
     pub(crate) fn pin(&self, run: &str, commit: &str) -> Result<()> {
         self.pin_as(run, commit, commit)
     }
@@ -110,9 +125,7 @@ impl Repo {
     /// A pin that can be found again after a crash.
     pub(crate) fn pin_as(&self, run: &str, name: &str, commit: &str) -> Result<()> {
         let pin = format!("refs/wave/{run}/{name}");
-        let order = format!("start\nupdate {pin} {commit}\ncommit\n");
-        self.pinner
-            .ask(&self.git, "update-ref --stdin", &order, |talk| talk.line().and_then(|_| talk.line()))?;
+        self.order_pins(&format!("update {pin} {commit}\n"))?;
         self.ensure_whole(&pin, commit)
     }
 

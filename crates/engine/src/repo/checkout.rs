@@ -44,14 +44,14 @@ impl Plumbing {
         let written;
         if !for_git.is_empty() {
             let few = index.with_extension("few");
-            fs_err::write(&few, earlier.only(is_attributes).with(&swaps))?;
+            earlier.only(is_attributes).write(&few, &swaps)?;
             self.write_files(&for_git, dir, &few)?;
             written = fs_err::read(few)?;
             for (name, entry) in Index::parse(&written, hash)?.entries {
                 swaps.entry(name).and_modify(|swap| *swap = Some(entry));
             }
         }
-        Ok(fs_err::write(index, earlier.with(&swaps))?)
+        earlier.write(index, &swaps)
     }
 
     /// `dir` holds no link yet, since git writes those afterwards.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Metadata;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use aws_lc_rs::digest::{Algorithm, digest};
+use aws_lc_rs::digest::{self, Algorithm};
 
 use super::tree::Entry;
 
@@ -14,6 +15,8 @@ const HEADER: &[u8] = b"DIRC\0\0\0\x02";
 
 /// The bytes before an entry's id: its times, inode, mode, owner and size.
 const FACTS: usize = 40;
+
+const PIECE: usize = 60 << 10;
 
 pub(crate) struct Index<'a> {
     hash: &'static Algorithm,
@@ -71,33 +74,43 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// Its file, with `swaps` put in or taken out.
-    pub(super) fn with(&self, swaps: &BTreeMap<&[u8], Option<&[u8]>>) -> Vec<u8> {
-        let (mut entries, mut rest) = (Vec::with_capacity(self.entries.len()), &self.entries[..]);
-
+    /// Writes its file, with `swaps` put in or taken out.
+    pub(super) fn write(&self, to: &Path, swaps: &BTreeMap<&[u8], Option<&[u8]>>) -> Result<()> {
+        let (mut entries, mut rest) = (Vec::new(), &self.entries[..]);
         for (path, entry) in swaps {
             let (before, after) = rest.split_at(rest.partition_point(|(name, _)| name < path));
-            entries.extend(before.iter().map(|(_, entry)| *entry).chain(*entry));
+            entries.push((before, *entry));
             rest = &after[usize::from(after.first().is_some_and(|(name, _)| name == path))..];
         }
-        entries.extend(rest.iter().map(|(_, entry)| *entry));
-        let mut file = Vec::with_capacity(
-            entries.iter().map(|entry| entry.len()).sum::<usize>() + self.trees.len() + 4096,
-        );
-        file.extend([HEADER, &(entries.len() as u32).to_be_bytes()].concat());
-        entries.into_iter().for_each(|entry| file.extend_from_slice(entry));
+        entries.push((rest, None));
+        let entries = entries.iter().flat_map(|(kept, new)| kept.iter().map(|(_, entry)| *entry).chain(*new));
+        let header = [HEADER, &(entries.clone().count() as u32).to_be_bytes()].concat();
 
         let above = |path: &&[u8]| {
             (0..path.len()).filter(|&at| path[at] == b'/').map(|at| path[..=at].to_vec()).collect::<Vec<_>>()
         };
         let stale = swaps.keys().flat_map(above).chain([Vec::new()]).collect();
         let mut trees = Vec::new();
-        if self.copy_trees(&mut { self.trees }, b"", &stale, &mut trees).is_some() {
-            file.extend([b"TREE", &(trees.len() as u32).to_be_bytes(), &trees[..]].concat());
+        let trees = match self.copy_trees(&mut { self.trees }, b"", &stale, &mut trees) {
+            Some(()) => [b"TREE", &(trees.len() as u32).to_be_bytes(), &trees[..]].concat(),
+            None => Vec::new(),
+        };
+
+        // In pieces, since fresh memory for all of it would cost more than the writing.
+        let (mut file, mut checksum) = (fs_err::File::create(to)?, digest::Context::new(self.hash));
+        let mut piece = header;
+        for entry in entries {
+            piece.extend_from_slice(entry);
+            if piece.len() > PIECE {
+                checksum.update(&piece);
+                file.write_all(&piece)?;
+                piece.clear();
+            }
         }
-        let checksum = digest(self.hash, &file);
-        file.extend(checksum.as_ref());
-        file
+        piece.extend(trees);
+        checksum.update(&piece);
+        piece.extend(checksum.finish().as_ref());
+        Ok(file.write_all(&piece)?)
     }
 
     /// Copies one directory's record and those below it, without the ids of the `stale` ones.

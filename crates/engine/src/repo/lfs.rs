@@ -122,7 +122,7 @@ impl Plumbing {
             }
         }
         let swaps = entries.iter().map(|(name, entry)| (*name, Some(&entry[..]))).collect();
-        Ok(fs_err::write(index, Index::parse(&fs_err::read(index)?, self.objects.hash)?.with(&swaps))?)
+        Index::parse(&fs_err::read(index)?, self.objects.hash)?.write(index, &swaps)
     }
 
     /// The pointers of a commit whose content the user does not have, if the repository uses LFS.

@@ -3,7 +3,7 @@
 //! It shares the repository's objects and nothing else. With no filter, driver or hook configured,
 //! nothing in a workspace can make git run a program.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, ensure};
 use wavelock_core::Commit;
 
-use super::git::{Git, fields};
+use super::git::Git;
 use super::lfs::Store;
 use super::objects::Objects;
 use super::standing::{Standing, Talk};
@@ -96,17 +96,6 @@ impl Plumbing {
             submodules: Submodule::all_of(repo, &dir.join("submodules"))?.into(),
             supplies: Arc::default(),
         })
-    }
-
-    pub(crate) fn ignored(&self, root: &Path, paths: &[&Path]) -> Result<BTreeSet<PathBuf>> {
-        if paths.is_empty() {
-            return Ok(BTreeSet::new());
-        }
-        // The prefix keeps a name that starts with a colon from being read as pathspec magic.
-        let input: Vec<u8> =
-            paths.iter().flat_map(|path| [b"./", path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-        let call = self.git.in_tree(root).run(["check-ignore", "--no-index", "-z", "--stdin"]).input(input);
-        Ok(fields(&call.finish(&[0, 1])?.stdout).map(|path| path_of(&path[2..])).collect())
     }
 
     /// Those of `paths` that the user's git would pass through a filter. Stored without it, they would be corrupt.

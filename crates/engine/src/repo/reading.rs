@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use wavelock_core::Commit;
 
 use super::git::Git;
-use super::tree::{DIRECTORY, Edits, Entry, path_of};
+use super::tree::{DIRECTORY, Edits, Entry, SUBMODULE, path_of};
 
 /// A tree's entries in git's order, in which a directory's name ends with a slash.
 pub(super) type Tree = BTreeMap<Vec<u8>, Entry>;
@@ -98,6 +98,24 @@ impl Git {
             tree = self.tree(tree.get(&[name.as_encoded_bytes(), b"/"].concat()).map(|dir| &*dir.id))?;
         }
         Ok(path.file_name().and_then(|name| tree.remove(name.as_encoded_bytes())))
+    }
+
+    /// The lines of `ls-tree` for the top of a commit or, with a name that ends in a slash, for a directory there.
+    pub(crate) fn listing(&self, commit: &str, dir: &str) -> Result<Vec<Vec<u8>>> {
+        let mut tree = self.tree(Some(commit))?;
+        if !dir.is_empty() {
+            tree = self.tree(tree.get(dir.as_bytes()).map(|dir| &*dir.id))?;
+        }
+        let line = |(name, Entry { mode, id }): (Vec<u8>, Entry)| {
+            let kind = match &*mode {
+                DIRECTORY => "tree",
+                SUBMODULE => "commit",
+                _ => "blob",
+            };
+            [format!("{mode} {kind} {id}\t{dir}").as_bytes(), name.strip_suffix(b"/").unwrap_or(&name)]
+                .concat()
+        };
+        Ok(tree.into_iter().map(line).collect())
     }
 
     pub(crate) fn edits(&self, from: &str, to: &str) -> Result<Edits> {

@@ -3,7 +3,7 @@
 mod ledger;
 mod raise;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use self::ledger::Ledger;
 pub(crate) use self::raise::raise;
 use crate::Engine;
 use crate::remote::Uplink;
+use crate::threads::locked;
 
 const DEFAULT_RUN: Limit = Limit::new(Scope::Run, Unit::Microdollars, 25_000_000);
 pub(crate) const DEFAULT_DAY: Limit = Limit::new(Scope::UserDay, Unit::Microdollars, 100_000_000);
@@ -74,10 +75,6 @@ pub(crate) struct Totals {
     pub(crate) user_day: Usage,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Wallet {
     pub(crate) fn open(engine: &Engine, spent: Usage) -> Result<Self> {
         Ok(Self::Own {
@@ -98,11 +95,12 @@ impl Wallet {
 
     /// How much has been used of what `limit` limits, given what the step has used.
     pub(crate) fn used(&self, limit: &Limit, by_step: Usage) -> Result<u64> {
-        let usage = match limit.scope {
-            Scope::Step => by_step,
-            Scope::Run => self.totals()?.run,
-            Scope::Day => self.totals()?.day,
-            Scope::UserDay => self.totals()?.user_day,
+        let usage = match (limit.scope, self) {
+            (Scope::Step, _) => by_step,
+            (Scope::Run, Self::Own { books, .. }) => locked(books).0,
+            (Scope::Run, _) => self.totals()?.run,
+            (Scope::Day, _) => self.totals()?.day,
+            (Scope::UserDay, _) => self.totals()?.user_day,
         };
         Ok(usage.of(limit.amount.unit))
     }

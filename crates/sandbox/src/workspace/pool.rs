@@ -102,7 +102,7 @@ impl Pool {
             Some((manifest, slot)) => (slot, manifest),
             None => self.check_out(commit)?,
         };
-        slot.forget("holds")?;
+        slot.unmark()?;
         Ok(Lease { slot, commit: commit.into(), manifest, scanned: None })
     }
 }
@@ -189,7 +189,18 @@ impl Slot {
     }
 
     fn mark(&self, commit: &str) -> io::Result<()> {
-        fs_err::write(self.dir.join("holds"), commit)
+        match note(&self.dir, "held") == commit {
+            true => fs_err::rename(self.dir.join("held"), self.dir.join("holds")),
+            false => fs_err::write(self.dir.join("holds"), commit),
+        }
+    }
+
+    /// The note is put aside, since making a file for each step costs more than renaming one.
+    fn unmark(&self) -> io::Result<()> {
+        match fs_err::rename(self.dir.join("holds"), self.dir.join("held")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            renamed => renamed,
+        }
     }
 
     fn forget(&self, name: &str) -> io::Result<()> {

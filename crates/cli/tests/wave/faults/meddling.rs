@@ -128,11 +128,21 @@ fn a_collection_between_writing_and_pinning_breaks_nothing() {
 
 #[test]
 fn a_step_whose_cache_is_deleted_waits_and_is_done_again() {
-    for kind in ["pool", "overlay"] {
+    // A deletion that has only come as far as the workspaces' files, in the order of the listing or of the names.
+    let begun = |order| {
+        let entries = format!("find ~/.cache/wavelock -mindepth 2 -maxdepth 2 | {order}");
+        format!(
+            "for dir in $({entries}); do rmdir $dir || {{ find $dir -name notes.txt -delete; break; }}; done"
+        )
+    };
+    let whole = || "rm -rf ~/.cache".to_string();
+    for (kind, deletion) in
+        [("pool", whole()), ("overlay", whole()), ("pool", begun("cat")), ("overlay", begun("sort"))]
+    {
         let mut project = project();
         project.set("WAVE_WORKSPACES", kind);
         with_a_pause(&project);
-        let (outcome, _model) = meanwhile(&mut project, &["run", "p", "x"], "rm -rf ~/.cache");
+        let (outcome, _model) = meanwhile(&mut project, &["run", "p", "x"], &deletion);
         outcome.exits(43).says("was deleted while it was in use");
         project.wave(&["resume"]).exits(0);
         assert_nothing_repeated(&project.wave(&["logs", "--json"]).json());
