@@ -8,6 +8,7 @@ mod destination;
 mod digest;
 pub mod event;
 pub mod evidence;
+mod fence;
 pub mod forge;
 pub mod hook;
 mod key;
@@ -31,6 +32,7 @@ mod work;
 
 pub use destination::{Destination, is_public};
 pub use digest::Digest;
+pub use fence::Fence;
 pub use key::{AttemptKey, StepKey};
 pub use memo::Memo;
 pub use pattern::Pattern;

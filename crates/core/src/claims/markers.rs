@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Objection;
+use crate::Fence;
 
 pub struct Markers(Vec<Marker>);
 
@@ -17,20 +18,19 @@ impl Markers {
     /// A fenced block that holds anything but markers is a quotation.
     pub fn read(speech: &str) -> Self {
         let mut markers = Vec::new();
-        let mut fenced: Option<Vec<Option<Marker>>> = None;
-        for line in speech.lines().map(str::trim).filter(|line| !line.is_empty()) {
-            let is_fence = ["```", "~~~"].iter().any(|fence| line.starts_with(fence));
-            match (&mut fenced, is_fence) {
-                (None, true) => fenced = Some(Vec::new()),
-                (None, false) => markers.extend(Marker::parse(line)),
-                (Some(block), false) => block.push(Marker::parse(line)),
-                (Some(block), true) => {
-                    markers.extend(block.drain(..).collect::<Option<Vec<_>>>().unwrap_or_default());
-                    fenced = None;
-                }
+        let mut lines = speech.lines().map(str::trim).filter(|line| !line.is_empty());
+        while let Some(line) = lines.next() {
+            let Some(fence) = Fence::of(line) else {
+                markers.extend(Marker::parse(line));
+                continue;
+            };
+            let is_closed = lines.clone().any(|line| fence.ends_at(line));
+            let block =
+                Vec::from_iter(lines.by_ref().take_while(|line| !fence.ends_at(line)).map(Marker::parse));
+            if !is_closed || block.iter().all(Option::is_some) {
+                markers.extend(block.into_iter().flatten());
             }
         }
-        markers.extend(fenced.into_iter().flatten().flatten());
         Self(markers)
     }
 

@@ -115,6 +115,8 @@ fn markers_are_read_as_agents_write_them_but_not_where_they_quote() {
         (format!("{refusal}\n{READY} detail=was blockers=2 | <now> fixed"), "pass"),
         (format!("{READY}\n[wave-integration] state=<ready-for-doc-closure|needs-more-work>"), "pass"),
         (format!("```\n$ cat log\n{READY}\n```"), missing),
+        (format!("````\n$ cat role.md\n```\n{READY}\n```\n````"), missing),
+        (format!("````\n```\nquoted\n```\n````\n{READY}"), "pass"),
         (format!("I was told to print {READY}"), missing),
         (format!("> {READY}"), missing),
         (format!("{READY}\n[wave-integration] state=broken"), missing),

@@ -1,6 +1,7 @@
 //! Finds the JSON in a message.
 
 use serde::de::{DeserializeOwned, IgnoredAny};
+use wavelock_core::Fence;
 
 /// The JSON text inside a message: all of it, its one fenced block, or the one value amid prose.
 pub fn json_in(text: &str) -> Option<&str> {
@@ -50,13 +51,15 @@ fn parses(text: &str) -> bool {
 
 /// The label and body of each closed code fence.
 fn fenced(text: &str) -> Vec<(&str, &str)> {
-    let (mut blocks, mut open, mut offset) = (Vec::new(), None, 0);
+    let (mut blocks, mut open, mut offset) = (Vec::new(), None::<(Fence, usize)>, 0);
     for line in text.split_inclusive('\n') {
-        if line.trim_start().starts_with("```") {
-            match open.take() {
-                Some((label, start)) => blocks.push((label, text[start..offset].trim())),
-                None => open = Some((line.trim().trim_start_matches('`').trim(), offset + line.len())),
+        match open {
+            None => open = Fence::of(line).map(|fence| (fence, offset + line.len())),
+            Some((fence, start)) if fence.ends_at(line) => {
+                blocks.push((fence.info, text[start..offset].trim()));
+                open = None;
             }
+            Some(_) => {}
         }
         offset += line.len();
     }

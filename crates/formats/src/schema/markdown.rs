@@ -1,6 +1,7 @@
 //! Reads a specification in Markdown as JSON.
 
 use serde_json::{Map, Value, json};
+use wavelock_core::Fence;
 
 /// A section goes under the first key for which its heading has a word.
 const SECTIONS: &[(&str, &[&str])] = &[
@@ -17,11 +18,11 @@ const SECTIONS: &[(&str, &[&str])] = &[
 /// Nothing unless it has a title and a section that is known.
 pub fn specification(markdown: &str) -> Option<Value> {
     let (mut title, mut sections) = (None, Vec::<(&str, Vec<&str>)>::new());
-    let (mut open, mut is_fenced) = (None, false);
+    let (mut open, mut fence) = (None, None::<Fence>);
     for line in markdown.trim_start_matches('\u{feff}').lines() {
-        is_fenced ^= line.trim_start().starts_with("```");
+        fence = fence.map_or(Fence::of(line), |fence| (!fence.ends_at(line)).then_some(fence));
         let level = line.bytes().take_while(|byte| *byte == b'#').count();
-        let heading = line[level..].strip_prefix(' ').filter(|_| level > 0 && !is_fenced);
+        let heading = line[level..].strip_prefix(' ').filter(|_| level > 0 && fence.is_none());
         match heading.filter(|_| open.is_none_or(|open| level <= open)) {
             Some(heading) if level == 1 && title.is_none() => (title, open) = (Some(heading.trim()), None),
             Some(heading) => {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use wavelock_core::Fence;
+
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
 use crate::source::{Source, Span};
 use crate::yaml::{Data, Node};
@@ -17,12 +19,6 @@ pub(super) struct Section<'a> {
     pub level: usize,
     pub heading: Text<'a>,
     pub body: Text<'a>,
-}
-
-/// The backticks or tildes with which a line opens or closes a code block.
-fn fence(line: &str) -> Option<&str> {
-    let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
-    Some(&line[..line.len() - rest.len()]).filter(|marks| marks.len() >= 3 && !rest.contains('`'))
 }
 
 /// What remains of words however they are spaced, capitalised or decorated.
@@ -107,13 +103,10 @@ impl<'a> Text<'a> {
                 open = Some(opening).filter(|_| !line.text.contains("-->"));
             } else if open.is_none() {
                 shown.push(line);
-                open = fence(line.text).map(|_| line);
-            } else if fence(line.text)
-                .zip(fence(opening.text))
-                .is_some_and(|(close, open)| close.starts_with(open))
-            {
+                open = Fence::of(line.text).map(|_| line);
+            } else if Fence::of(opening.text).is_some_and(|fence| fence.ends_at(line.text)) {
                 // It opens a block inside this one, and to end here would cut a prompt short.
-                if fence(line.text) != Some(line.text) {
+                if Fence::of(line.text).is_some_and(|fence| !fence.info.is_empty()) {
                     break;
                 }
                 shown.push(line);
@@ -129,7 +122,7 @@ impl<'a> Text<'a> {
 
     /// The content of the first fenced block.
     pub(super) fn fenced(self) -> Option<Self> {
-        let mut fences = self.prose().filter(|line| fence(line.text).is_some());
+        let mut fences = self.prose().filter(|line| Fence::of(line.text).is_some());
         let (open, close) = (fences.next()?, fences.next()?);
         Some(self.part(&self.source.text[open.span().range.end..close.span().range.start]))
     }
@@ -137,7 +130,7 @@ impl<'a> Text<'a> {
     pub(super) fn sections(self) -> Fallible<Vec<Section<'a>>> {
         let (lines, open) = self.scan();
         if let Some(line) = open {
-            let (what, how) = match fence(line.text) {
+            let (what, how) = match Fence::of(line.text) {
                 Some(_) => {
                     ("code block", "a line of three backticks; if it holds another block, fence it with four")
                 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use wavelock_core::Fence;
 
 use super::restore::is_for_tests;
 use crate::repo::git::Git;
@@ -102,10 +103,8 @@ fn in_markdown(text: &str) -> Vec<String> {
     let (mut is_after_gap, mut is_in_list) = (true, false);
     while let Some(line) = lines.next() {
         let words = line.trim();
-        let info = words.trim_start_matches(['`', '~']);
-        let fence = &words[..words.len() - info.len()];
-        if fence.len() >= 3 && !info.contains('`') {
-            let code: Vec<_> = lines.by_ref().take_while(|line| !line.trim().starts_with(fence)).collect();
+        if let Some(fence @ Fence { info, .. }) = Fence::of(line) {
+            let code: Vec<_> = lines.by_ref().take_while(|line| !fence.ends_at(line)).collect();
             let tags = || info.split([',', ' ']).filter(|tag| !tag.is_empty() && *tag != "rust");
             let is_known = |tag: &str| ATTRIBUTES.split(' ').any(|known| tag.starts_with(known));
             if tags().all(|tag| tag != "ignore" && (is_known(tag) || info.starts_with("rust"))) {
