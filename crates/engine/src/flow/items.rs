@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value as Json;
+use wavelock_core::in_order_of_need;
 use wavelock_core::plan::{Each, Item, Order};
 use wavelock_formats::schema::value_in;
 
@@ -37,7 +38,7 @@ fn item(label: String, element: &Json, needs: Vec<usize>) -> Item {
 }
 
 fn ordered(elements: Vec<Json>, order: &Order) -> Result<Vec<Item>> {
-    let (mut waiting, mut labels) = (Vec::new(), HashSet::new());
+    let (mut given, mut labels) = (Vec::new(), HashSet::new());
     for element in &elements {
         let id = element
             .pointer(&order.id)
@@ -53,26 +54,23 @@ fn ordered(elements: Vec<Json>, order: &Order) -> Result<Vec<Item>> {
             None | Some(Json::Null) => Vec::new(),
             Some(only) => vec![bare(only)],
         };
-        waiting.push((id, needs, element));
+        given.push((id, needs, element));
     }
-    let (mut ids, mut items) = (Vec::new(), Vec::new());
-    while !waiting.is_empty() {
-        let places = |needs: &[String]| {
-            needs.iter().map(|need| ids.iter().position(|id| id == need)).collect::<Option<Vec<_>>>()
-        };
-        let ready =
-            waiting.iter().enumerate().find_map(|(index, (_, needs, _))| Some((index, places(needs)?)));
-        let (index, needs) = ready.with_context(|| {
-            let (id, needs, _) = &waiting[0];
-            format!(
-                "item `{}` needs {}: one of these is no item, or they form a cycle",
-                head(id, 100),
-                head(&needs.join(", "), 200)
-            )
-        })?;
-        let (id, _, element) = waiting.remove(index);
-        items.push(item(slug(&id), element, needs));
-        ids.push(id);
+    // One that needs what is no item waits for itself.
+    let places = |(own, (_, needs, _)): (usize, &(String, Vec<String>, _))| {
+        needs.iter().map(|need| given.iter().position(|(id, ..)| id == need).unwrap_or(own)).collect()
+    };
+    let needs: Vec<_> = given.iter().enumerate().map(places).collect();
+    let sorted = in_order_of_need(&needs);
+    if let Some((id, needs, _)) =
+        (0..given.len()).find(|place| !sorted.contains(place)).map(|place| &given[place])
+    {
+        let (id, needs) = (head(id, 100), head(&needs.join(", "), 200));
+        bail!("item `{id}` needs {needs}: one of these is no item, or they form a cycle");
     }
-    Ok(items)
+    let placed = |&place: &usize| {
+        let needs = needs[place].iter().filter_map(|need| sorted.iter().position(|other| other == need));
+        item(slug(&given[place].0), given[place].2, needs.collect())
+    };
+    Ok(sorted.iter().map(placed).collect())
 }

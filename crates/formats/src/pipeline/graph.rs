@@ -1,7 +1,6 @@
 //! Which steps come before which.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use super::rework;
 use crate::diagnostics::{Diagnostic, Diagnostics, Fallible};
@@ -172,23 +171,13 @@ impl<'a> Graph<'a> {
     }
 
     fn sort(&mut self, edges: &[Vec<Edge<'a>>]) {
-        let mut waiting: Vec<_> = edges.iter().map(Vec::len).collect();
-        let mut dependents = vec![Vec::new(); edges.len()];
-        for (step, edges) in edges.iter().enumerate() {
-            edges.iter().for_each(|(earlier, _)| dependents[*earlier].push(step));
-        }
-        let mut ready: BinaryHeap<_> =
-            (0..edges.len()).filter(|step| waiting[*step] == 0).map(Reverse).collect();
-        while let Some(Reverse(step)) = ready.pop() {
+        let needs = edges.iter().map(|edges| edges.iter().map(|(earlier, _)| *earlier).collect());
+        for step in wavelock_core::in_order_of_need(&Vec::from_iter(needs)) {
             self.order.push(step);
             for (position, &(earlier, _)) in edges[step].iter().enumerate() {
                 if position < self.steps[step].dependencies.len() || !self.is_ancestor(earlier, step) {
                     self.add_need(step, earlier);
                 }
-            }
-            for &dependent in &dependents[step] {
-                waiting[dependent] -= 1;
-                ready.extend((waiting[dependent] == 0).then_some(Reverse(dependent)));
             }
         }
     }
