@@ -81,8 +81,7 @@ impl Args {
             let dir = Lane::open(engine.root(), self.project.as_deref(), self.lane.as_deref())?.state_dir();
             return Ok(Box::new(move |label| label.state_dir == dir));
         };
-        let wave =
-            file.file_stem().and_then(|name| name.to_str()?.strip_prefix("wave-")?.parse::<u32>().ok());
+        let wave = file.file_stem().and_then(|name| Some(crate::lanes::wave_named(name.to_str()?)?.2));
         Ok(Box::new(move |label| {
             file.ancestors().nth(2).is_some_and(|dir| dir.ends_with(&label.state_dir))
                 && wave.is_none_or(|wave| wave == label.wave)

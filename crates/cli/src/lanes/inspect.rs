@@ -110,24 +110,27 @@ impl Inspection {
     }
 }
 
-/// The plan of `wave-3`, `LANE/wave-3` or the path of a wave's file. Nothing for any other name.
+/// The project, lane and number in `[[PROJECT/]LANE/]wave-N`.
+pub(crate) fn wave_named(name: &str) -> Option<(Option<&str>, Option<&str>, u32)> {
+    let mut parts = name.rsplit('/');
+    let (number, lane) = (parts.next()?.strip_prefix("wave-")?.parse().ok()?, parts.next());
+    Some((parts.next(), lane, number))
+}
+
+/// The plan of a wave, by such a name or by its file's path. Nothing for any other name.
 pub(crate) fn plan_named(engine: &Engine, name: &str) -> Result<Option<Plan>> {
-    let (dir, file) = name.rsplit_once('/').map_or((None, name), |(dir, file)| (Some(dir), file));
-    let Some(number) = file.trim_end_matches(".md").strip_prefix("wave-").and_then(|it| it.parse().ok())
-    else {
-        return Ok(None);
-    };
+    let Some((project, lane, number)) = wave_named(name.trim_end_matches(".md")) else { return Ok(None) };
     let open = |lane: Option<&str>| Lane::open(engine.root(), None, lane);
-    let lane = match dir {
+    let lane = match name.rsplit_once('/') {
         // Some directory on the path is the lane's name, unless it is the default lane.
-        Some(dir) if file.ends_with(".md") => {
+        Some((dir, file)) if file.ends_with(".md") => {
             let mut lanes =
                 [None].into_iter().chain(dir.split('/').map(Some)).filter_map(|name| open(name).ok());
             lanes
                 .find(|lane| std::path::Path::new(dir).ends_with(lane.waves_dir()))
                 .map_or_else(|| open(None), Ok)?
         }
-        lane => open(lane)?,
+        _ => Lane::open(engine.root(), project, lane)?,
     };
     match lane.waves.contains_key(&number) {
         true => Ok(Some(lane.compile(number, &Options::default())?.plan)),

@@ -15,7 +15,7 @@ use wavelock_formats::waves::Lane;
 
 pub(crate) use self::closing::conclude;
 pub(crate) use self::flags::Flags;
-pub(crate) use self::inspect::{Inspection, health, inspect, plan_named, validate};
+pub(crate) use self::inspect::{Inspection, health, inspect, plan_named, validate, wave_named};
 pub(crate) use self::launcher::Launcher;
 pub(crate) use self::setup::init;
 

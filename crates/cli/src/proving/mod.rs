@@ -53,7 +53,7 @@ pub(crate) fn suites(
             };
         }
         if suite.is_empty() && errors.is_empty() {
-            let is_wave = !pipelines.contains(name) && play::wave_named(name).is_some();
+            let is_wave = !pipelines.contains(name) && crate::lanes::wave_named(name).is_some();
             if !is_wave && !project.has_pipeline(name) {
                 project.compile(name, &Default::default())?;
             }

@@ -53,8 +53,8 @@ impl<'a> Player<'a> {
         let (root, mut request) =
             (stage.engine.root(), Request { input: scenario.request.clone(), ..Request::default() });
         let mut plan = if scenario.is_wave {
-            let (project, lane, number) =
-                wave_named(&scenario.target).context("write a wave as `wave-N` or `LANE/wave-N`")?;
+            let (project, lane, number) = crate::lanes::wave_named(&scenario.target)
+                .context("write a wave as `wave-N` or `LANE/wave-N`")?;
             let lane = Lane::open(root, project, lane)?;
             ensure!(lane.waves.contains_key(&number), "there is no wave {number} in {}", lane.waves_dir());
             let wave = lane
@@ -189,13 +189,6 @@ impl<'a> Player<'a> {
 pub(super) fn heed_interrupt() -> Result<()> {
     ensure!(!interrupt_flag()?.load(Ordering::Relaxed), "interrupted");
     Ok(())
-}
-
-/// The project, lane and number in `[[PROJECT/]LANE/]wave-N`.
-pub(super) fn wave_named(name: &str) -> Option<(Option<&str>, Option<&str>, u32)> {
-    let mut parts = name.rsplit('/');
-    let (number, lane) = (parts.next()?.strip_prefix("wave-")?.parse().ok()?, parts.next());
-    Some((parts.next(), lane, number))
 }
 
 /// The names of the waves of every project and lane that the configuration names.

@@ -273,3 +273,14 @@ fn the_corpus_dry_runs_and_closes_under_local() {
     project.wave(&["launch", "--executor", "local"]).exits(0).says("Wave 0 closed");
     assert!(project.read("docs/plans/waves/reviews/wave-0-cont-qa.md").contains("Verdict: PASS"));
 }
+
+#[test]
+fn a_wave_of_another_project_goes_by_the_same_name_everywhere() {
+    let project = project();
+    project.wave(&["init", "--waves"]).exits(0);
+    let mut config: Value = serde_json::from_str(&project.read("wave.config.json")).unwrap();
+    config["projects"] = json!({"first": {"rootDir": "first"}, "shop": {"rootDir": "."}});
+    project.write("wave.config.json", &config.to_string());
+    project.wave(&["validate", "shop/main/wave-0"]).exits(0).says("No errors in 1 wave");
+    project.wave(&["explain", "shop/main/wave-7"]).exits(2).says("has no wave 7");
+}
