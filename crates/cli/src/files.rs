@@ -8,12 +8,20 @@ use anyhow::Result;
 use wavelock_core::RelPath;
 use wavelock_engine::refuse;
 
+/// The longest part of `file` that exists. Nothing if a link takes that out of the project, or nowhere.
+pub(crate) fn existing_part<'a>(root: &Path, file: &'a Path) -> Option<&'a Path> {
+    let existing = file.ancestors().find(|part| part.symlink_metadata().is_ok())?;
+    existing.canonicalize().ok()?.starts_with(root.canonicalize().ok()?).then_some(existing)
+}
+
+pub(crate) fn leads_out(path: &Path, hint: &str) -> anyhow::Error {
+    refuse(format!("a link on the way to {} leads out of the project", path.display()), hint)
+}
+
 /// Writes new files, unless a link would take one of them out of the project.
 pub(crate) fn create(root: &Path, files: Vec<(RelPath, String)>) -> Result<Vec<RelPath>> {
-    let top = root.canonicalize()?;
     for (path, _) in &files {
-        let nearest = root.join(path).ancestors().find_map(|dir| dir.canonicalize().ok());
-        if !nearest.is_some_and(|dir| dir.starts_with(&top) && dir.is_dir()) {
+        if !existing_part(root, &root.join(path)).is_some_and(Path::is_dir) {
             let message = format!("`{path}` would not lie in a directory of the project");
             return Err(refuse(message, "move the link or the file that is in its way"));
         }
@@ -36,16 +44,12 @@ pub(crate) fn save<'a>(
     root: &Path,
     files: impl IntoIterator<Item = (&'a RelPath, &'a String)>,
 ) -> Result<()> {
-    let (top, mut ready) = (fs_err::canonicalize(root)?, Vec::new());
+    let mut ready = Vec::new();
     for (path, text) in files {
-        let file = top.join(path);
-        let existing = file.ancestors().find(|part| part.symlink_metadata().is_ok()).unwrap_or(&top);
-        let Some(real) = existing.canonicalize().ok().filter(|real| real.starts_with(&top)) else {
-            let message = format!("{} is a link that leads out of the project", existing.display());
-            return Err(refuse(message, "remove the link"));
-        };
-        let file = if existing == file { real } else { file };
-        let dir = file.parent().unwrap_or(&top);
+        let file = root.join(path);
+        existing_part(root, &file).ok_or_else(|| leads_out(&file, "remove the link"))?;
+        let file = file.canonicalize().unwrap_or(file);
+        let dir = file.parent().unwrap_or(root);
         fs_err::create_dir_all(dir)?;
         let mode = file.metadata().map_or(PermissionsExt::from_mode(0o666), |found| found.permissions());
         let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(dir)?;

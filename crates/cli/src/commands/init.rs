@@ -9,7 +9,7 @@ use wavelock_formats::starter;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::files::{create, report};
+use crate::files::{create, existing_part, leads_out, report};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,6 +51,8 @@ impl Args {
         for (path, text) in reference::for_editors(vec![(manifest.clone(), text)], &manifest) {
             let file = root.join(&path);
             if self.force && path.as_str().starts_with(SCHEMA_DIR) && file.is_file() {
+                let dir = file.with_file_name("");
+                existing_part(root, &dir).ok_or_else(|| leads_out(&file, "remove the link"))?;
                 fs_err::remove_file(&file)?;
             }
             if file.symlink_metadata().is_ok() { kept.push(path) } else { files.push((path, text)) }

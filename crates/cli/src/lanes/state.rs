@@ -16,6 +16,8 @@ use wavelock_engine::disk::replace;
 use wavelock_engine::{Engine, refuse};
 use wavelock_formats::waves::Label;
 
+use crate::files::{existing_part, leads_out};
+
 pub(super) struct State<'a> {
     pub engine: &'a Engine,
     pub root: &'a RelPath,
@@ -67,11 +69,8 @@ impl<'a> State<'a> {
     fn make_room(&self, path: &Path) -> Result<PathBuf> {
         let top = self.engine.root();
         let dir = top.join(path.parent().unwrap_or(path));
-        let existing = dir.ancestors().find(|dir| dir.symlink_metadata().is_ok()).unwrap_or(top);
-        if !fs_err::canonicalize(existing)?.starts_with(fs_err::canonicalize(top)?) {
-            let message = format!("{} is a link that leads out of the project", existing.display());
-            return Err(refuse(message, "remove it, or set `paths.stateRoot` to a directory of the project"));
-        }
+        let hint = "remove it, or set `paths.stateRoot` to a directory of the project";
+        let existing = existing_part(top, &dir).ok_or_else(|| leads_out(&dir, hint))?;
         let (root, lane) = (top.join(self.root), top.join(&self.dir));
         let outermost = dir.ancestors().take_while(|dir| *dir != existing && dir.starts_with(&root)).last();
         fs_err::create_dir_all(&dir)?;

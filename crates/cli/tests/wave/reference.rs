@@ -81,4 +81,8 @@ fn init_points_editors_to_schemas_in_the_project() {
         .exits(0);
     assert_eq!(project.read(".wave/schemas/pipeline.json"), project.wave(&["schema"]).stdout);
     assert_eq!(project.read("wave.yaml"), "# mine");
+
+    project.sh("mv .wave/schemas ~/elsewhere && ln -s ~/elsewhere .wave/schemas");
+    project.wave(&["init", "--force"]).exits(2);
+    project.sh("test -s ~/elsewhere/pipeline.json && test -s ~/elsewhere/manifest.json");
 }
