@@ -72,6 +72,10 @@ fn a_question_is_answered_by_a_decision_then_by_an_owner_and_only_then_by_a_pers
     project.replays();
     let again = wave(&project, "coord post --kind clarification-request --summary 'who pays'").json();
     assert!(again["response"]["text"].as_str().unwrap().ends_with("\nMe"), "{again}");
+    let way_on = again["response"]["text"].as_str().unwrap().split('`').nth(1).unwrap();
+    let anew =
+        wave(&project, &format!("coord post --kind clarification-request --summary 'who pays' {way_on}"));
+    assert_eq!(anew.json()["status"], "open");
 }
 
 #[test]

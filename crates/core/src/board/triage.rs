@@ -3,9 +3,9 @@
 use super::{Charter, Member, Record};
 
 /// Words that say nothing about a question's subject.
-const FILLERS: &str = "about after also been before could does each file from have here into must need only \
-    over same shall should some than that their them then there these they this used uses using were what when \
-    where which will with would your";
+const FILLERS: &str = "a about an are as at be been by could did do does file for from has have here i in into is \
+    it its must need of on our shall should that the their them there these they this to true use used uses using was \
+    we were what which who will with would your";
 
 /// In lower case, with paths kept whole.
 fn words(text: &str) -> Vec<String> {
@@ -27,21 +27,21 @@ impl Record {
     }
 
     /// Whether this decision, or this answered question, settles `question`. A wrong answer is worse than
-    /// none, so sharing a file is not enough: the decision must speak of most of what is asked.
+    /// none, so sharing a file is not enough: the decision must speak of all that is asked.
     pub fn settles(&self, question: &Record) -> bool {
         let (asked, said) = (words(&question.text()), words(&self.text()));
-        if self.is_question() {
+        if question.depends_on.contains(&self.id) {
+            // Its author has read this, and asks all the same.
+            return false;
+        } else if self.is_question() {
             return said == asked;
         }
         let (decided, refs) = (words(&self.summary), words(&self.artifact_refs.join(" ")));
-        let is_linked = question.depends_on.contains(&self.id)
-            || decided.len() > 1 && has_phrase(&asked, &decided)
-            || refs.iter().any(|name| asked.contains(name));
+        let is_linked =
+            decided.len() > 1 && has_phrase(&asked, &decided) || refs.iter().any(|name| asked.contains(name));
         let mut subject = words(&question.summary);
-        subject.retain(|word| {
-            word.len() > 3 && !refs.contains(word) && !FILLERS.split(' ').any(|filler| filler == word)
-        });
-        is_linked && 2 * subject.iter().filter(|word| said.contains(word)).count() > subject.len()
+        subject.retain(|word| !refs.contains(word) && !FILLERS.split(' ').any(|filler| filler == word));
+        is_linked && !subject.is_empty() && subject.iter().all(|word| said.contains(word))
     }
 }
 
@@ -96,6 +96,17 @@ mod tests {
         assert!(!settles("Is a timeout logged?", "api/client.rs"));
         assert!(settles("Is it true that the timeout is 30 seconds?", ""));
         assert!(!settles("The timeout is 30 seconds, but does the caller retry afterwards?", ""));
+        assert!(!settles("Is the TLS timeout 30 seconds?", "api/client.rs"));
+        assert!(!settles("May the timeout exceed 30 seconds?", "api/client.rs"));
+        assert!(!settles("Why is the timeout 30 seconds?", "api/client.rs"));
+    }
+
+    #[test]
+    fn a_decision_does_not_settle_a_question_that_was_asked_in_spite_of_it() {
+        let decision = Record { id: "d1".into(), ..record(Kind::Decision, "The timeout is 30", "a.rs") };
+        let question = record(Kind::ClarificationRequest, "Which timeout?", "a.rs");
+        let after = |id: &str| decision.settles(&Record { depends_on: vec![id.into()], ..question.clone() });
+        assert_eq!([after("d1"), after("d2")], [false, true]);
     }
 
     #[test]

@@ -55,7 +55,9 @@ impl Board {
         let decisions = self.listed(List::Decisions, HORIZON)?;
         if let Some(decision) = decisions.iter().rfind(|decision| decision.settles(record)) {
             let answer = decision.response.as_ref().filter(|_| decision.is_question());
-            let text = format!("Settled by {decision}\n{}", answer.map_or(&decision.detail, |it| &it.text));
+            let way_on = format!("If that is no answer, ask again with `--depends-on {}`.", decision.id);
+            let answer = answer.map_or(&decision.detail, |it| &it.text);
+            let text = format!("Settled by {decision}. {way_on}\n{answer}");
             record.response = Some(Response { by: decision.id.clone(), source: Source::Launcher, text });
             (record.status, record.is_heard, record.assignees) = (State::Resolved, true, Vec::new());
             return Ok(());
