@@ -67,23 +67,17 @@ impl ReviewCheck {
     pub(super) fn new(resolver: &Resolver, index: usize, review: &Review) -> Result<Self> {
         let node = resolver.node;
         let output = node.output.as_ref().context("there is no work to review")?;
-        let checks =
-            node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
-                let learned = node
-                    .evidence
-                    .get(&index)
-                    .map(|evidence| format!(" ({})", evidence.summary))
-                    .unwrap_or_default();
-                let result = match verdict {
-                    Verdict::Passed if node.evidence.get(&index).is_some_and(|found| found.is_waived) => {
-                        "was waived".into()
-                    }
-                    Verdict::Passed => "passed".into(),
-                    Verdict::Doubtful(hold) => format!("passed, but: {}", hold.details.join("; ")),
-                    _ => "did not pass".into(),
-                };
-                format!("- {} {result}{learned}\n", check.kind.name())
-            });
+        let checks = node.check_results().zip(&node.verdicts).map(|((kind, result, evidence), verdict)| {
+            let learned = evidence.map(|evidence| format!(" ({})", evidence.summary)).unwrap_or_default();
+            match (result, verdict) {
+                ("waived", _) => format!("- {kind} was waived{learned}\n"),
+                ("failed", _) => format!("- {kind} did not pass{learned}\n"),
+                (_, Verdict::Doubtful(hold)) => {
+                    format!("- {kind} passed, but: {}{learned}\n", hold.details.join("; "))
+                }
+                _ => format!("- {kind} passed{learned}\n"),
+            }
+        });
         let mut prompt = format!(
             "{ASK}\n\n{}\n\n## The request\n\n{}\n\n## Checks that the engine ran\n\n{}",
             resolver.text(&review.agent.prompt)?,

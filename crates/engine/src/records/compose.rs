@@ -120,12 +120,11 @@ fn workers(node: &Node) -> impl Iterator<Item = String> {
 }
 
 fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
-    node.step.checks.iter().zip(&node.verdicts).enumerate().map(|(index, (check, verdict))| {
+    let results = node.step.checks.iter().zip(&node.verdicts).zip(node.check_results());
+    results.map(|((check, verdict), (_, result, evidence))| {
         let outcome = match verdict {
-            Verdict::Passed if node.evidence.get(&index).is_some_and(|found| found.is_waived) => "waived",
-            Verdict::Passed => "passed",
+            Verdict::Passed | Verdict::Failed(_) => result,
             Verdict::Doubtful(_) => "passed with a hold",
-            Verdict::Failed(_) => "failed",
             Verdict::Refused(_) => "refused",
             Verdict::Undecided(_) | Verdict::Postponed(_) | Verdict::Stopped => "gave no verdict",
         };
@@ -139,7 +138,7 @@ fn checks(node: &Node) -> impl Iterator<Item = (&'static str, String)> {
             }
             kind => ("check", kind.name().into()),
         };
-        let evidence = node.evidence.get(&index).map(|found| format!(": {}", found.summary));
+        let evidence = evidence.map(|found| format!(": {}", found.summary));
         (key, format!("{}: {name} {outcome}{}", node.key, evidence.unwrap_or_default()))
     })
 }

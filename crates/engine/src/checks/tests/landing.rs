@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use wavelock_core::event::Verdict;
 use wavelock_core::evidence::TestPhase;
 use wavelock_core::plan::{Action, CheckKind, OnCheckFailure, Plan, Step};
 use wavelock_core::{Node, Run};
@@ -76,13 +75,13 @@ fn suites(run: &Run) -> Vec<(&Node, usize)> {
     let mut all = Vec::new();
     // What a deploy environment grants is for its own step alone.
     for node in steps.into_iter().filter(|node| node.step.policy.environment.is_none()) {
-        for (index, (check, verdict)) in node.step.checks.iter().zip(&node.verdicts).enumerate() {
+        for (index, (check, (_, result, _))) in node.step.checks.iter().zip(node.check_results()).enumerate()
+        {
             if let CheckKind::TestSuite { rules, .. } = &check.kind
                 && !rules.is_quick
                 && rules.phase != Some(TestPhase::Red)
                 && !matches!(check.on_failure, OnCheckFailure::Warn | OnCheckFailure::SkipRest)
-                && matches!(verdict, Verdict::Passed | Verdict::Doubtful(_))
-                && !node.evidence.get(&index).is_some_and(|found| found.is_waived)
+                && result == "passed"
             {
                 all.push((node, index));
             }
