@@ -106,3 +106,14 @@ fn a_merge_lands_only_if_the_tests_pass_on_it() {
     project.sh("git mv clash apart; git commit -qm Apart");
     project.wave(&["land"]).exits(0).says("the tests pass on that merge");
 }
+
+#[test]
+fn a_merge_on_which_no_test_runs_has_no_failure_to_tolerate() {
+    let project = project();
+    let tap = r"printf '1..2\nnot ok 1 load\n---\noperator: error\n'; test -e new && test ! -e clash && echo ok 2 a; false";
+    let tests = crate::evidence::suite(tap, json!({"tolerate_base_failures": true}));
+    project.pipeline(json!([agent("a", "touch new", json!({"handover": tests}))])).run().exits(0);
+    project.write("clash", "").commit().wave(&["land"]).exits(2).says("fails on the merge");
+    project.sh("git mv clash apart; git commit -qm Apart");
+    project.wave(&["land"]).exits(0).says("the tests pass on that merge");
+}

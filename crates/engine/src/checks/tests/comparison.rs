@@ -30,12 +30,7 @@ pub(super) struct SuiteCheck {
 impl SuiteCheck {
     pub(super) fn run(&self, bench: &Bench) -> Result<Judged> {
         let Self { suite, rules, .. } = self;
-        let is_tolerated = |trial: &Trial| {
-            // A failure that stops every test from running leaves nothing to tolerate.
-            Ok(rules.tolerate_base_failures
-                && trial.report.counts.ran() > 0
-                && trial.fails_only_as(&memory::base(&self.base, bench)?))
-        };
+        let is_tolerated = |trial: &Trial| self.tolerates(bench, trial);
         let now = memory::trial(suite, bench, &suite.setting.work.commit, "", is_tolerated)?;
         let runners = Vec::from_iter(now.report.runners.iter().map(String::as_str)).join(" and ");
         let mut notes =
@@ -59,6 +54,13 @@ impl SuiteCheck {
         }
         evidence.summary = notes.join("; ").replace(char::is_control, " ");
         Ok(Judged { verdict, evidence: Some(evidence).filter(|_| !notes.is_empty()) })
+    }
+
+    /// A failure that stops every test from running leaves nothing to tolerate.
+    pub(super) fn tolerates(&self, bench: &Bench, trial: &Trial) -> Result<bool> {
+        Ok(self.rules.tolerate_base_failures
+            && trial.report.counts.ran() > 0
+            && trial.fails_only_as(&memory::base(&self.base, bench)?))
     }
 
     fn compare(

@@ -50,10 +50,7 @@ impl Engine {
                 suite.setting.files.retain(|_, _| !run.is_cleaned());
             }
             let now = memory::trial(&check.suite, bench, commit, "", |_| Ok(false))?;
-            if !(now.passed()
-                || check.rules.tolerate_base_failures
-                    && now.fails_only_as(&memory::base(&check.base, bench)?))
-            {
+            if !now.passed() && !check.tolerates(bench, &now)? {
                 let (code, id) = (check.suite.code.trim(), &run.start().run);
                 return Err(refuse(
                     format!("`{code}` fails on the merge with your later changes: it {}", now.complaint()),
