@@ -182,7 +182,7 @@ impl Command {
             Self::Reject(args) => args.run(context),
             Self::Exceptions(args) => args.run(context),
             Self::Cancel(args) => args.run(context),
-            Self::Land(args) => args.run(context),
+            Self::Land(args) => args.run(&context.configured()?),
             Self::Clean(args) => args.run(context),
             Self::Doctor(args) => args.run(&context.configured()?),
             Self::Demo(args) => args.run(context),

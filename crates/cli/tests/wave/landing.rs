@@ -117,3 +117,18 @@ fn a_merge_on_which_no_test_runs_has_no_failure_to_tolerate() {
     project.sh("git mv clash apart; git commit -qm Apart");
     project.wave(&["land"]).exits(0).says("the tests pass on that merge");
 }
+
+#[test]
+fn the_tests_of_a_merge_have_the_users_limits() {
+    let project = project();
+    let tests = tested_by("test ! -e loud || { yes | head -c 2000000; sleep 1; }");
+    project.pipeline(json!([agent("a", "touch new", json!({"handover": tests}))])).run().exits(0);
+    project.write("loud", "").commit();
+    let land_with = |output_mib: u32| {
+        let config = json!({"resources": {"output_mib": output_mib}}).to_string();
+        project.write_at(&project.outside("home/.config/wavelock/config.yaml"), &config);
+        project.wave(&["land"])
+    };
+    land_with(1).exits(2).says("`resources.output_mib`");
+    land_with(3).exits(0);
+}
