@@ -7,7 +7,7 @@ use anyhow::Result;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use wavelock_core::Fence;
 
-use super::restore::is_for_tests;
+use super::layout::is_for_tests;
 use crate::repo::git::Git;
 
 /// What may follow the fence of a block that rustdoc takes for Rust.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::layout::{has_tests, is_configuration};
 use super::report::{Report, State};
-use super::restore::{Restoration, has_tests, is_configuration};
+use super::restore::Restoration;
 use super::suite::{Suite, Trial};
 use super::{doctests, memory};
 use crate::checks::Bench;

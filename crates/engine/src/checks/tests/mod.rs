@@ -5,6 +5,7 @@ mod doctests;
 mod inline;
 mod judgement;
 mod landing;
+mod layout;
 mod memory;
 mod mutation;
 mod places;

@@ -9,8 +9,8 @@ use wavelock_core::RelPath;
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::{Evidence, Mutation};
 
+use super::layout::is_for_tests;
 use super::report::listed;
-use super::restore::is_for_tests;
 use crate::attempt::{Chamber, Setting};
 use crate::checks::Bench;
 use crate::checks::Judged;
