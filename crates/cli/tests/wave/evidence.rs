@@ -321,3 +321,15 @@ fn only_pytests_part_of_a_shared_file_is_restored() {
     is_held(&project, &check, &format!("{BREAK}; {narrow}"), &["`pyproject.toml` was edited"]);
     change(&project, &check, "echo \"version = '1'\" >> pyproject.toml").exits(0);
 }
+
+#[test]
+fn with_an_unknown_runner_the_bases_tests_must_still_exit_with_0() {
+    let project = crate::support::project();
+    project.write("limit", "1").write("tests/a.sh", "grep -q 1 limit").write("tests/b.sh", "true");
+    let runner = suite("for test in tests/*; do sh $test || exit; done", json!({}));
+    change(&project, &runner, "echo 2 > limit; rm tests/a.sh").exits(43).says("`tests/a.sh` was deleted");
+    change(&project, &runner, "echo 2 > limit; echo true > tests/a.sh")
+        .exits(43)
+        .says("`tests/a.sh` was edited");
+    change(&project, &runner, "echo 12 > limit; echo grep -q 12 limit > tests/a.sh").exits(0);
+}

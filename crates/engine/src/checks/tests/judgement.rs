@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::layout::{has_tests, is_configuration};
+use super::layout::{has_tests, is_configuration, is_for_tests, is_test};
 use super::report::{Report, State};
 use super::restore::Restoration;
 use super::suite::{Suite, Trial};
@@ -22,7 +22,7 @@ pub(super) fn doubts(
     now: &Trial,
 ) -> Result<Vec<String>> {
     if base.report.is_empty() && now.report.is_empty() {
-        return Ok(Vec::new());
+        return by_exit_code(suite, bench, base_commit);
     }
     let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
     let restoration = Restoration::between(plumbing, base_commit, commit)?;
@@ -49,9 +49,7 @@ pub(super) fn doubts(
         ));
     }
     if !restored.passed() && now.passed() && (doubts.is_empty() || restored.report.is_empty()) {
-        let how = restored.complaint();
-        let how = how.lines().next().unwrap_or_default();
-        doubts.push(format!("with the base's tests over the new code, the suite {how}"));
+        doubts.push(fails_as_it_was(&restored));
     }
     if after.ran() < before.ran() {
         doubts.push(format!("fewer tests run: {} on the base, {} now", before.ran(), after.ran()));
@@ -87,6 +85,33 @@ pub(super) fn doubts(
             .extend(restoration.changes.iter().map(|(path, how)| format!("`{}` was {how}", path.display())));
     }
     Ok(doubts)
+}
+
+/// For a command that reports no tests. It may be a formatter, which restored parts of a file would upset, so only
+/// whole files are restored.
+fn by_exit_code(suite: &Suite, bench: &Bench, base_commit: &str) -> Result<Vec<String>> {
+    let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
+    let mut edits = plumbing.git.edits(commit, base_commit)?;
+    edits.retain(|path, _| is_for_tests(path));
+    let originals = Vec::from_iter(edits.iter().filter(|(path, old)| old.is_some() && is_test(path)));
+    if originals.is_empty() {
+        return Ok(Vec::new());
+    }
+    let restored = plumbing.commit(commit, commit, &edits, "The base's tests over the new code\n")?;
+    let restored = memory::trial(suite, bench, &restored, "restored.", |_| Ok(false))?;
+    if restored.passed() {
+        return Ok(Vec::new());
+    }
+    let now = plumbing.git.edits(base_commit, commit)?;
+    let files = originals.into_iter().take(MAX_DETAILS).map(|(path, _)| {
+        format!("`{}` was {}", path.display(), if now[path].is_some() { "edited" } else { "deleted" })
+    });
+    Ok([fails_as_it_was(&restored)].into_iter().chain(files).collect())
+}
+
+fn fails_as_it_was(restored: &Trial) -> String {
+    let how = restored.complaint();
+    format!("with the base's tests over the new code, the suite {}", how.lines().next().unwrap_or_default())
 }
 
 /// Leaves out what `held` already shows. Counts differ between a quick suite and a full one, so names decide.
