@@ -1,4 +1,16 @@
-//! Cutting text to size.
+//! Cutting and matching text.
+
+use regex::Regex;
+
+/// For one that is written in our own code.
+pub(crate) fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// With one space for each run of white space.
+pub(crate) fn words(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
 
 /// At most the first `limit` bytes, marked if something was cut.
 pub(crate) fn head(text: &str, limit: usize) -> String {

@@ -10,7 +10,7 @@ use wavelock_core::{RelPath, Template};
 use super::{Bench, Judged, work_of};
 use crate::attempt::{Chamber, Resolver, Setting};
 use crate::runtimes;
-use crate::text::{head, tail};
+use crate::text::{head, tail, words};
 
 #[derive(Deserialize)]
 struct Demo {
@@ -59,9 +59,4 @@ impl DemoCheck {
             (true, false) => Judged::passed(shown.join("; ").replace(char::is_control, " ")),
         })
     }
-}
-
-/// With one space for each run of white space.
-fn words(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
 }

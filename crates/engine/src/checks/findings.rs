@@ -10,7 +10,7 @@ use wavelock_formats::schema::json_in;
 use super::marks::{confirmed, legend, mark, part_without_marks, without_marks};
 use super::{Judged, own_artifact, work_of};
 use crate::attempt::Resolver;
-use crate::text::head;
+use crate::text::{head, words};
 use crate::workshop::Workshop;
 
 /// A shorter part of a line could be found almost anywhere.
@@ -142,8 +142,4 @@ impl Finding {
             .trim_end()
             .into()
     }
-}
-
-fn words(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
 }

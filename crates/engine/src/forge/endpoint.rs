@@ -1,12 +1,12 @@
 //! What a call through a forge tool's `api` command would do.
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::Regex;
 use wavelock_core::forge::{Act, Forge, Resource};
 
 use super::api::escaped;
 use super::effect::{Effect, ONLY_HERE};
 use super::words::Words;
+use crate::text::pattern;
 
 const OPTIONS: &str = "method raw-field field Field header jq template preview input cache include i paginate slurp silent repo login";
 const HEADERS: [&str; 3] = ["accept", "content-type", "x-github-api-version"];
@@ -135,7 +135,6 @@ fn graphql(words: &Words, forge: &Forge) -> Result<Effect> {
         !["tempCloneToken", "runnersToken"].iter().any(|field| query.contains(field)),
         "that query asks for a credential; leave the field out"
     );
-    let pattern = |text| Regex::new(text).expect("the pattern is valid");
     let is_ours = |arguments: &str| {
         let pairs: Vec<_> =
             arguments.split([',', ':', ' ', '\n', '\t', '\r']).filter(|word| !word.is_empty()).collect();

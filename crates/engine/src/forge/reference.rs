@@ -1,7 +1,8 @@
 //! The ways in which people and agents name a repository, an issue or a pull request.
 
-use regex::Regex;
 use wavelock_core::forge::Forge;
+
+use crate::text::pattern;
 
 /// What follows the repository's name in `text`, which may start with its host or be its web address.
 pub(super) fn within<'t>(text: &'t str, forge: &Forge) -> Option<&'t str> {
@@ -34,7 +35,7 @@ pub(super) fn numbers_in(request: &str, forge: &Forge) -> Vec<u64> {
     let words: Vec<_> = request.split(|c: char| c.is_whitespace() || "\"'(),;<>{}".contains(c)).collect();
     let words: Vec<_> =
         words.iter().map(|word| word.trim_matches(['.', ':'])).filter(|word| !word.is_empty()).collect();
-    let introduces = Regex::new(r"(?i)^(pr|mr|request|number|pr_number)$").expect("the pattern is valid");
+    let introduces = pattern(r"(?i)^(pr|mr|request|number|pr_number)$");
     let is_meant = |at: usize| {
         let before = at.checked_sub(1).map(|before| words[before]);
         words[at].parse::<u64>().is_err()

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use regex::Regex;
 use wavelock_core::Commit;
 
 use super::branch::pushes;
@@ -15,6 +14,7 @@ use super::wire::Answer;
 use crate::Host;
 use crate::repo::Repo;
 use crate::repo::git::Git;
+use crate::text::pattern;
 
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
@@ -108,7 +108,7 @@ pub(crate) fn in_background(repo: &Repo, host: &Host) -> Git {
 
 /// Git repeats the user name in an address, which is where people put their token.
 pub(crate) fn without_logins(text: &str) -> String {
-    Regex::new(r"://[^/\s]*@").expect("the pattern is valid").replace_all(text, "://").into()
+    pattern(r"://[^/\s]*@").replace_all(text, "://").into()
 }
 
 pub(crate) fn is_commit_id(text: &str) -> bool {

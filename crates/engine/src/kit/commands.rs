@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use regex::{Captures, Regex};
+use regex::Captures;
 use wavelock_formats::tools::without_front_matter;
+
+use crate::text::pattern;
 
 /// Those that are tasks. Claude Code passes a name that it does not know to the model as if it were one.
 pub(super) const BUILT_INTO_CLAUDE: [&str; 5] =
@@ -18,10 +20,10 @@ pub(super) fn find<'a>(name: &str, files: &'a BTreeMap<String, Vec<u8>>) -> Opti
 pub(super) fn expand(command: &[u8], arguments: &str) -> String {
     let command = String::from_utf8_lossy(command);
     let text = without_front_matter(&command);
-    let word = Regex::new(r#""([^"]*)"|'([^']*)'|(\S+)"#).expect("a valid pattern");
+    let word = pattern(r#""([^"]*)"|'([^']*)'|(\S+)"#);
     let words: Vec<_> = word.captures_iter(arguments).map(|found| found.extract::<1>().1[0]).collect();
     let mut is_placed = false;
-    let hole = Regex::new(r"\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS|\$(\d+)\b").expect("a valid pattern");
+    let hole = pattern(r"\$ARGUMENTS\[(\d+)\]|\$ARGUMENTS|\$(\d+)\b");
     let filled = hole.replace_all(text, |found: &Captures| {
         let value = match found.get(1).or(found.get(2)) {
             Some(index) => index.as_str().parse().ok().and_then(|index: usize| words.get(index).copied()),

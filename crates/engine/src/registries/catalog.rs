@@ -10,6 +10,7 @@ use reqwest::{Certificate, Url};
 use super::registry::{Kind, Registry, below, web_address};
 use crate::broker::{Authority, Dialler};
 use crate::disk::{recall, remember};
+use crate::text::pattern;
 use crate::threads::locked;
 
 /// By kind of registry, the fields that it fills in itself. A package's author writes the others.
@@ -19,7 +20,7 @@ static LINKS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         r#"(?:"url"\s*:\s*"|<a [^>]*?href=["'])(https?://[^/"']+)"#,
         r#""dl"\s*:\s*"(https?://[^"{]+)"#,
     ]
-    .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    .map(pattern)
 });
 
 pub(crate) struct Catalog {

@@ -13,6 +13,7 @@ use super::registry::{Kind, Login, Registry};
 use super::survey::{Findings, Survey, first_address, settings};
 use super::yarn;
 use crate::broker::DUMMY_KEY;
+use crate::text::pattern;
 
 pub(super) type Settings = BTreeMap<String, String>;
 
@@ -22,8 +23,7 @@ const STEP_FILE: &str = "/run/wave/npmrc";
 const SHARED: [&str; 6] =
     ["ignore-scripts", "legacy-peer-deps", "save-exact", "before", "min-release-age", "minimum-release-age"];
 
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$\{(\w+)(?:\?|:?-([^}]*))?\}").expect("a valid pattern"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)(?:\?|:?-([^}]*))?\}"));
 
 pub(super) fn find(survey: &Survey, found: &mut Findings) -> Result<()> {
     if !survey.has(&["package.json"]) {

@@ -5,13 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use regex::Regex;
 use serde_json::Value;
 use wavelock_sandbox::Mount;
 
 use super::registry::{Login, Registry, web_address};
 use crate::accounts::passable_env;
 use crate::disk::{read, recall, remember};
+use crate::text::pattern;
 use crate::{Engine, refuse};
 
 const LOCKFILES: [&str; 9] = [
@@ -187,7 +187,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn hosts_in_lockfiles(&self) -> BTreeSet<String> {
-        let address = Regex::new(LOCKED_ADDRESS).expect("a valid pattern");
+        let address = pattern(LOCKED_ADDRESS);
         let mut hosts = BTreeSet::new();
         for (_, text) in self.project_files(&LOCKFILES) {
             hosts.extend(address.captures_iter(&text).map(|found| found[1].to_string()));

@@ -8,6 +8,7 @@ use super::Author;
 use crate::board::Board;
 use crate::journal::posts;
 use crate::refusal::refuse;
+use crate::text::words;
 
 const MAX_LINE_BYTES: usize = 1000;
 pub(super) const MAX_DETAIL_BYTES: usize = 8000;
@@ -144,7 +145,7 @@ impl Board {
     }
 
     fn line(&self, what: &str, text: &str) -> Result<String> {
-        Ok(self.clean(what, text, MAX_LINE_BYTES)?.split_whitespace().collect::<Vec<_>>().join(" "))
+        Ok(words(&self.clean(what, text, MAX_LINE_BYTES)?))
     }
 
     /// Control characters go first, since one may stand in the middle of a secret.

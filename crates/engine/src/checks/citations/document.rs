@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use super::links::{Link, Targets};
 use super::numbers::{Number, numbers};
-use crate::checks::marks::pattern;
+use crate::text::pattern;
 
 /// A block of code, or a picture.
 static UNTRACED: LazyLock<Regex> =

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::checks::marks::pattern;
+use crate::text::pattern;
 
 /// An inline link, a reference or a footnote, or a bare address.
 static LINK: LazyLock<Regex> = LazyLock::new(|| {

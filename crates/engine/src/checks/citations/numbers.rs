@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::checks::marks::pattern;
+use crate::text::pattern;
 
 /// A date, a time or a range is one number. A word that holds digits, such as `Q3`, is none.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {

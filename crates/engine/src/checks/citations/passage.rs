@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::numbers::{Number, numbers};
-use crate::checks::marks::pattern;
+use crate::text::pattern;
 
 /// Markdown's own signs, and characters that take no room.
 static DECORATION: LazyLock<Regex> = LazyLock::new(|| {

@@ -11,8 +11,9 @@ use super::CitationCheck;
 use super::passage::Passage;
 use crate::attempt::Chamber;
 use crate::checks::Bench;
-use crate::checks::marks::{has_legend, pattern};
+use crate::checks::marks::has_legend;
 use crate::runtimes;
+use crate::text::pattern;
 
 const FETCH: &str =
     r#"curl -fsSLg --compressed --proto '=http,https' --max-time 30 --max-filesize 16M -- "$WAVE_SOURCE""#;
