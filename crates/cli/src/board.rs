@@ -89,18 +89,14 @@ impl WhichBoard {
         let is_post = matches!(order, Order::Post(_));
         let record = self.serve(context, order)?.remove(0);
         if is_post {
-            print(json!(record))?
-        } else {
-            context.answer(&record, || describe(&record))?
+            return print(json!(record)).map(|()| Exit::Done);
         }
-        Ok(Exit::Done)
+        context.answer(&record, || describe(&record))
     }
 
     pub(crate) fn render(&self, context: &Context) -> Result<Exit> {
         if broker(context).is_some() {
-            return context
-                .answer(json!({"files": []}), || "In a step the views are always current.".into())
-                .map(|()| Exit::Done);
+            return context.answer(json!({"files": []}), || "In a step the views are always current.".into());
         }
         let engine = context.engine()?;
         let Wave { plan, label, .. } = self.compile(&engine)?;
@@ -108,7 +104,7 @@ impl WhichBoard {
         let views =
             engine.board(&plan.name, plan.board)?.views(latest.as_ref().map(|history| &history.run))?;
         let files = Launcher::write_board(&engine, &label, views)?;
-        context.answer(json!({"files": files}), || files.join("\n")).map(|()| Exit::Done)
+        context.answer(json!({"files": files}), || files.join("\n"))
     }
 }
 
@@ -166,5 +162,5 @@ pub(crate) fn list(context: &Context, records: &[Record], none: &str) -> Result<
             records.iter().map(describe).collect::<Vec<_>>().join("\n")
         }
     };
-    context.answer(json!({"records": records}), text).map(|()| Exit::Done)
+    context.answer(json!({"records": records}), text)
 }

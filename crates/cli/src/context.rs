@@ -7,6 +7,7 @@ use serde::Serialize;
 use wavelock_engine::{Engine, Host, Level, refuse, refuse_as};
 use wavelock_formats::{Project, UserConfig};
 
+use crate::exit::Exit;
 use crate::terminal::{ask, can_ask, is_in_foreground, note, print};
 
 /// Where and how a command was called.
@@ -109,10 +110,13 @@ impl Context {
         Ok(project)
     }
 
-    /// Prints a command's result in the form that was asked for.
-    pub(crate) fn answer(&self, data: impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+    /// Prints a command's result in the form that was asked for, with which most commands are done.
+    pub(crate) fn answer(&self, data: impl Serialize, text: impl FnOnce() -> String) -> Result<Exit> {
         let answer = if self.json { serde_json::to_string(&data)? } else { text() };
-        if answer.is_empty() { Ok(()) } else { print(answer) }
+        if !answer.is_empty() {
+            print(answer)?;
+        }
+        Ok(Exit::Done)
     }
 
     /// Whether all output goes to a terminal that can be drawn on, and the user has not asked for plain lines.

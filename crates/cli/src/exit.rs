@@ -61,6 +61,11 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
     {
         return Exit::Done;
     }
+    let plainly = |message: &str, code: &str, hint: &str, exit| {
+        let text = format!("error: {message}{}{hint}", if hint.is_empty() { "" } else { "\nhint: " });
+        (text, json!({"error": message, "code": code, "suggestion": hint}), exit)
+    };
+    let message = format!("{error:#}");
     let (text, data, exit) = if let Some(found) = error.downcast_ref::<Diagnostics>() {
         let summary = format!("{} in the files", crate::terminal::count(found.len(), "error"));
         let (code, all) = (error.downcast_ref::<&str>().unwrap_or(&"validation_failed"), json!(found));
@@ -68,27 +73,14 @@ pub(crate) fn report(error: &anyhow::Error, as_json: bool) -> Exit {
         let data =
             json!({"error": headline, "code": code, "suggestion": all[0]["suggestion"], "diagnostics": all});
         (format!("{}\n\n{summary}", found.to_string().trim_end()), data, Exit::Invalid)
-    } else if wavelock_engine::is_about_space(&format!("{error:#}")) {
+    } else if wavelock_engine::is_about_space(&message) {
         let hint = "a disk is full, and no finished work is lost: make room, then `wave resume` a run that had started, \
                     or else give the command again";
-        (
-            format!("error: {error:#}\nhint: {hint}"),
-            json!({"error": format!("{error:#}"), "code": "disk_full", "suggestion": hint}),
-            Exit::Failed,
-        )
+        plainly(&message, "disk_full", hint, Exit::Failed)
     } else if let Some(Refusal { message, hint, code }) = error.downcast_ref() {
-        (
-            format!("error: {message}\nhint: {hint}"),
-            json!({"error": message, "code": code, "suggestion": hint}),
-            Exit::Invalid,
-        )
+        plainly(message, code, hint, Exit::Invalid)
     } else {
-        let message = format!("{error:#}");
-        (
-            format!("error: {message}"),
-            json!({"error": message, "code": "internal_error", "suggestion": ""}),
-            Exit::Failed,
-        )
+        plainly(&message, "internal_error", "", Exit::Failed)
     };
     note(if as_json { data.to_string() } else { text });
     exit

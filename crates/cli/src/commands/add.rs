@@ -42,7 +42,6 @@ impl Args {
                 "{lines}{advice}`wave run {0}` now runs your copy, and `wave test {0}` tests it.",
                 self.pipeline
             )
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

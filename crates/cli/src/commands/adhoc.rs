@@ -87,7 +87,7 @@ impl Args {
                     Adhoc::all(engine).iter().map(|it| it.describe(engine)).collect::<Result<_>>()?;
                 let cell = |value: &Value| shorten(value.as_str().unwrap_or_default(), 72);
                 let row = |it: &Value| [&it["id"], &it["lane"], &it["status"], &it["tasks"][0]].map(cell);
-                context.answer(&all, || table(all.iter().map(row))).map(|()| Exit::Done)
+                context.answer(&all, || table(all.iter().map(row)))
             }
             Action::Show(which) => {
                 let adhoc = Adhoc::find(engine, which.run.as_deref())?;
@@ -136,7 +136,7 @@ fn show(context: &Context, engine: &Engine, adhoc: &Adhoc, waves: &[Wave]) -> Re
     let (status, file) = (data["status"].as_str().unwrap_or_default(), &waves[0].label.file);
     let text =
         || format!("{}{id} ({status}) is in {file}. `wave adhoc run --run {id}` runs it.", outline(waves));
-    context.answer(&data, text).map(|()| Exit::Done)
+    context.answer(&data, text)
 }
 
 /// It is drafted anew from its spec, since a numbered wave has more rules to meet.

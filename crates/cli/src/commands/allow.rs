@@ -24,11 +24,10 @@ impl Args {
         let name = place.as_ref().map_or(self.name.trim().into(), ToString::to_string);
         if self.revoke {
             let was_given = context.engine()?.revoke(&name)?;
-            context.answer(json!({"name": name, "allowed": false}), || match was_given {
+            return context.answer(json!({"name": name, "allowed": false}), || match was_given {
                 true => format!("`{name}` is no longer allowed in this project."),
                 false => format!("`{name}` was not allowed in this project."),
-            })?;
-            return Ok(Exit::Done);
+            });
         }
         let engine = context.configured()?.engine()?;
         let wishes = match place.filter(Destination::is_private) {
@@ -42,8 +41,7 @@ impl Args {
                 "Allowed `{name}` in this project: {}\n`wave allow {name} --revoke` takes it back.",
                 agreed.join("\n")
             )
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }
 

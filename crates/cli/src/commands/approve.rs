@@ -65,6 +65,5 @@ pub(super) fn give(
             Answer::Approve { .. } | Answer::Mended(_) => format!("Approved. {next}"),
         };
         format!("{}\n\n{outcome}", dossier.evidence)
-    })?;
-    Ok(Exit::Done)
+    })
 }

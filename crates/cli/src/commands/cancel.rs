@@ -27,20 +27,16 @@ impl Args {
             Some(batch) if batch.running => {
                 engine.stop_batch(&batch.batch_id)?;
                 let batch = summary(Some(&batch.batch_id))?.unwrap_or(batch);
-                context.answer(json!({"batch": batch}), || batch.text())?;
+                context.answer(json!({"batch": batch}), || batch.text())
             }
-            Some(batch) if chosen.is_some() => {
-                return Err(refuse(
-                    format!("batch {} is not at work", batch.batch_id),
-                    "`wave cancel RUN` ends one of its runs",
-                ));
-            }
+            Some(batch) if chosen.is_some() => Err(refuse(
+                format!("batch {} is not at work", batch.batch_id),
+                "`wave cancel RUN` ends one of its runs",
+            )),
             _ => {
                 let history = engine.cancel(chosen)?;
-                context
-                    .answer(run_status(&engine, &history), || RunView::new(&engine, &history).conclusion())?;
+                context.answer(run_status(&engine, &history), || RunView::new(&engine, &history).conclusion())
             }
         }
-        Ok(Exit::Done)
     }
 }

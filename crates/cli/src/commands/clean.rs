@@ -81,7 +81,6 @@ impl Args {
                 .map(|id| format!("{verb} {id}"))
                 .chain(kept.iter().map(|id| format!("Kept {id}, which has not ended")));
             lines.chain([summary]).collect::<Vec<_>>().join("\n")
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

@@ -18,7 +18,6 @@ impl Args {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "wave", &mut script);
         let script = String::from_utf8(script)?;
-        context.answer(json!({"script": script}), || script.trim_end().into())?;
-        Ok(Exit::Done)
+        context.answer(json!({"script": script}), || script.trim_end().into())
     }
 }

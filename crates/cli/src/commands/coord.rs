@@ -84,7 +84,7 @@ impl Args {
                 let text = lines
                     .reduce(|above, line| above + "\n" + &line)
                     .unwrap_or("Nothing on the board blocks.".into());
-                context.answer(json!({"records": records}), || text).map(|()| Exit::Done)
+                context.answer(json!({"records": records}), || text)
             }
             Action::Render => self.board.render(context),
             Action::Act { operation, id, response, to, .. } => {

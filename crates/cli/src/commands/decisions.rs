@@ -87,7 +87,7 @@ impl Args {
             context.tell("No such decision was made.");
         }
         let data = json!({"run_id": history.id(), "simulated": history.run.start().simulated, "decisions": decisions});
-        context.answer(data, || table(decisions.iter().map(row))).map(|()| Exit::Done)
+        context.answer(data, || table(decisions.iter().map(row)))
     }
 }
 

@@ -43,11 +43,10 @@ impl Args {
         if self.install_apparmor || self.print_apparmor {
             let profile = AppArmorProfile::of(&context.host.program)?;
             let file = self.install_apparmor.then(|| profile.install()).transpose()?;
-            context.answer(json!({"profile": profile.text, "file": file}), || match &file {
+            return context.answer(json!({"profile": profile.text, "file": file}), || match &file {
                 Some(file) => format!("Installed and loaded {}.", file.display()),
                 None => profile.text.trim_end().into(),
-            })?;
-            return Ok(Exit::Done);
+            });
         }
         let engine = context.engine();
         let probe = match &engine {

@@ -47,7 +47,6 @@ impl Args {
             all => table(all.iter().map(|one| {
                 [&one.run_id, &one.step, &one.approved_by, one.kind, &one.detail].map(String::from)
             })),
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

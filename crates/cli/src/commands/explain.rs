@@ -81,8 +81,7 @@ impl Args {
                     steps.iter().map(section).collect::<String>(),
                     present.join(", "), unallowed.iter().map(|name| format!("\nIt needs your consent: `wave allow {name}`")).collect::<String>())
             },
-        )?;
-        Ok(Exit::Done)
+        )
     }
 }
 

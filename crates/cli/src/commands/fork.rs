@@ -41,9 +41,7 @@ impl Args {
         let (done, open): (Vec<_>, Vec<_>) = plan.steps.iter().map(|step| &step.id).partition(is_done);
         if self.list {
             let text = || done.iter().map(|id| id.as_str()).collect::<Vec<_>>().join("\n");
-            return context
-                .answer(serde_json::json!({"run_id": start.run, "steps": done}), text)
-                .map(|()| Exit::Done);
+            return context.answer(serde_json::json!({"run_id": start.run, "steps": done}), text);
         }
         let Some(from_step) = self.from_step.or(open.first().map(|id| id.to_string())) else {
             return Err(refuse(

@@ -33,7 +33,6 @@ impl Args {
                 Graph::of_run(&history.run, engine.is_live(history.id()))
             }
         };
-        context.answer(&graph, || if self.svg { graph.svg(|_| None) } else { graph.mermaid() })?;
-        Ok(Exit::Done)
+        context.answer(&graph, || if self.svg { graph.svg(|_| None) } else { graph.mermaid() })
     }
 }

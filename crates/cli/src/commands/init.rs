@@ -61,19 +61,17 @@ impl Args {
 
         let data = json!({"created": created, "kept": kept, "language": detected.language, "test_command": detected.test_command, "setup_command": detected.setup_command});
         context.answer(data, || {
-            let advice = match &detected.test_command {
-                _ if kept.contains(&manifest) => {
-                    "Check the files with `wave validate --all`.".into()
-                }
-                Some(command) => match &detected.setup_command {
-        Some(install) => format!("Dependencies are installed with `{install}`.\nTests run with `{command}`; change that in wave.yaml, and try both with `wave doctor --project`."),
-        None => format!("Tests run with `{command}`; change that in wave.yaml."),
-    },
-                None => "No test command was found: set `project.test_command` in wave.yaml.".into(),
+            let advice = match (&detected.test_command, &detected.setup_command) {
+                _ if kept.contains(&manifest) => "Check the files with `wave validate --all`.".into(),
+                (Some(command), Some(install)) => format!(
+                    "Dependencies are installed with `{install}`.\nTests run with `{command}`; change that in \
+                     wave.yaml, and try both with `wave doctor --project`."
+                ),
+                (Some(command), None) => format!("Tests run with `{command}`; change that in wave.yaml."),
+                (None, _) => "No test command was found: set `project.test_command` in wave.yaml.".into(),
             };
             format!("{}{advice}\nNext: wave run fix \"what is wrong\", or see `wave list`", report(&created, &kept))
-        })?;
-        Ok(Exit::Done)
+        })
     }
 
     fn manifest(&self, context: &Context, root: &Path) -> Result<RelPath> {

@@ -25,8 +25,7 @@ impl Args {
             let mut data = json!(proposal);
             data["run_id"] = history.id().into();
             let verb = if proposal.already_open { "is in" } else { "is proposed in" };
-            context.answer(data, || format!("Run {} {verb} {}", history.id(), proposal.url))?;
-            return Ok(Exit::Done);
+            return context.answer(data, || format!("Run {} {verb} {}", history.id(), proposal.url));
         }
         if engine.tests_before_landing(&history.run)? {
             context.tell("Your branch has moved on, so the tests run on the merge first.");
@@ -47,7 +46,10 @@ impl Args {
             let merged = if landing.merge_tested {
                 "\nYour branch had moved on, so it was merged; the tests pass on that merge."
             } else if landing.merged {
-                "\nYour branch had moved on, so it was merged; the checks ran before that merge." } else if landing.leaves_uncommitted { "\nThe checks ran with your uncommitted work in place; commit that too if the change needs it." } else {
+                "\nYour branch had moved on, so it was merged; the checks ran before that merge."
+            } else if landing.leaves_uncommitted {
+                "\nThe checks ran with your uncommitted work in place; commit that too if the change needs it."
+            } else {
                 ""
             };
             format!(
@@ -55,7 +57,6 @@ impl Args {
                 landing.commit,
                 count(landing.files.len(), "file")
             )
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

@@ -33,7 +33,7 @@ impl Args {
             let closed = launcher.reconcile()?.clone();
             launcher.save_progress()?;
             let text = || format!("Closed waves: {:?}", Vec::from_iter(&closed));
-            return context.answer(json!({"completedWaves": closed}), text).map(|()| Exit::Done);
+            return context.answer(json!({"completedWaves": closed}), text);
         }
         if self.auto_next {
             launcher.reconcile()?;

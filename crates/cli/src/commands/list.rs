@@ -136,5 +136,5 @@ fn show(context: &Context, data: Value, text: String) -> Result<Exit> {
     if text.is_empty() {
         context.tell("There are none yet.");
     }
-    context.answer(data, || text).map(|()| Exit::Done)
+    context.answer(data, || text)
 }

@@ -20,7 +20,6 @@ impl Args {
         fs_err::create_dir_all(&self.dir)?;
         clap_mangen::generate_to(Cli::command(), &self.dir)
             .with_context(|| format!("cannot write the manual pages to {shown}"))?;
-        context.answer(json!({"dir": shown.to_string()}), || format!("The manual pages are in {shown}."))?;
-        Ok(Exit::Done)
+        context.answer(json!({"dir": shown.to_string()}), || format!("The manual pages are in {shown}."))
     }
 }

@@ -77,7 +77,7 @@ impl Args {
         let Action::Setup(changes) = self.action else {
             let profile =
                 found.ok_or_else(|| refuse("this project has no profile", "run `wave project setup`"))?;
-            return context.answer(&profile, || describe(&profile)).map(|()| Exit::Done);
+            return context.answer(&profile, || describe(&profile));
         };
         let mut profile = found.clone().unwrap_or_default();
         if *changes == Changes::default() && can_ask() && !context.json {
@@ -93,7 +93,7 @@ impl Args {
         }
         let outcome = if is_changed { format!("Wrote {file}") } else { "Nothing was changed.".into() };
         let data = json!({"file": file, "changed": is_changed, "profile": profile});
-        context.answer(data, || format!("{}\n\n{outcome}", describe(&profile))).map(|()| Exit::Done)
+        context.answer(data, || format!("{}\n\n{outcome}", describe(&profile)))
     }
 }
 

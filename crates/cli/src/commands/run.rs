@@ -125,7 +125,7 @@ impl Args {
                 let text = || {
                     format!("{}\n\n{} to do:\n{}", view.text(), count(items.len(), "item"), items.join("\n"))
                 };
-                context.answer(data, text).map(|()| Exit::Done)
+                context.answer(data, text)
             }
             Some(batch) => batch.run(
                 context,
@@ -172,7 +172,7 @@ impl Launch {
     ) -> Result<Exit> {
         if self.dry_run {
             let view = PlanView::new(&plan);
-            return context.answer(&view, || view.text()).map(|()| Exit::Done);
+            return context.answer(&view, || view.text());
         }
         let worker = self.worker(engine, project, 1)?;
         let driver = engine.start(plan, request)?;

@@ -33,9 +33,7 @@ impl Args {
         let chosen = self.which.run.as_deref();
         if let Some(batch) = Summary::of(&engine, &batch::runs_of(&engine, chosen)?) {
             let runs: Vec<_> = batch.items.iter().rev().collect();
-            return context
-                .answer(json!({"runs": runs, "batch": batch}), || batch.text())
-                .map(|()| Exit::Done);
+            return context.answer(json!({"runs": runs, "batch": batch}), || batch.text());
         }
         let mut ids =
             chosen.map_or_else(|| journal.runs(Some(RECENT)), |id| Ok(vec![id.into()]))?.into_iter();
@@ -49,7 +47,6 @@ impl Args {
                 let others = RunView::list(&others.iter().map(view).collect::<Vec<_>>());
                 format!("{}\n\nAlso at work:\n{others}", view(latest).details())
             }
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

@@ -34,7 +34,6 @@ impl Args {
         if bundle.was_cleaned {
             context.tell("warning: the run was cleaned, so the bundle has no prompts, logs or artifacts");
         }
-        context.answer(&bundle, || bundle.path.display().to_string())?;
-        Ok(Exit::Done)
+        context.answer(&bundle, || bundle.path.display().to_string())
     }
 }

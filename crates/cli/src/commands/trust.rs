@@ -36,7 +36,6 @@ impl Args {
             } else {
                 format!("{file} already has this key for {email}.")
             }
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }

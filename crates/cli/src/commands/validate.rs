@@ -31,9 +31,7 @@ impl Args {
         if let Some(waves) = crate::lanes::validate(context, &engine, &mut pipelines)? {
             if pipelines.is_empty() && (is_named || !project.has_manifest() && project.pipelines().is_empty())
             {
-                return context
-                    .answer(json!({"valid": true, "pipelines": pipelines}), || waves)
-                    .map(|()| Exit::Done);
+                return context.answer(json!({"valid": true, "pipelines": pipelines}), || waves);
             }
             context.tell(waves);
         }
@@ -58,8 +56,7 @@ impl Args {
         context.answer(json!({"valid": true, "pipelines": pipelines}), || match pipelines.len() {
             0 if !self.all => "wave.yaml is valid. `wave validate --all` checks the pipelines too.".into(),
             number => format!("No errors in the project's settings or its {}.", count(number, "pipeline")),
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }
 

@@ -23,8 +23,7 @@ impl Args {
                 return format!("No record covers {}.", self.place);
             }
             reasons.iter().map(describe).collect::<Vec<_>>().join("\n\n")
-        })?;
-        Ok(Exit::Done)
+        })
     }
 }
 

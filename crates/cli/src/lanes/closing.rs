@@ -90,8 +90,7 @@ pub(crate) fn conclude(context: &Context, engine: &Engine, mut history: History)
             _ => "",
         };
         format!("Wave {} closed{}: {result}.{caveat}", label.wave, simulated_mark(is_simulated))
-    })?;
-    Ok(Exit::Done)
+    })
 }
 
 /// What agents made and no commit holds: their state, and reports and proof that git ignores.

@@ -155,7 +155,7 @@ impl<'a> Launcher<'a> {
             // A crash may have come between the last wave's landing and this.
             self.save_progress()?;
             let text = || format!("Every wave of lane `{}` has closed.", self.lane.name());
-            return self.context.answer(json!({"type": "nothing_to_launch"}), text).map(|()| Exit::Done);
+            return self.context.answer(json!({"type": "nothing_to_launch"}), text);
         }
         let Some(_lock) = self.state().lock()? else { return Ok(self.locked("another launch")) };
         self.write_manifest(&self.state())?;

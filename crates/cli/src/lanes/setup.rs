@@ -44,6 +44,5 @@ pub(crate) fn init(context: &Context, adopts: bool) -> Result<Exit> {
             "edit docs/plans/waves/wave-0.md, then `wave launch --dry-run`"
         };
         format!("{}Next: {next}", report(&created, &kept))
-    })?;
-    Ok(Exit::Done)
+    })
 }

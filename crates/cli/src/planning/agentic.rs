@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
         let next = format!(
             "`wave draft --show-run {id}` shows all of it, and `wave draft --apply-run {id}` writes it"
         );
-        self.context.answer(data, || format!("{text}Nothing was written. {next}.")).map(|()| Exit::Done)
+        self.context.answer(data, || format!("{text}Nothing was written. {next}."))
     }
 }
 

@@ -52,6 +52,5 @@ pub(crate) fn conclude(context: &Context, root: &Path, lane: &Lane, drafts: &Dra
         let next =
             format!("wave launch{project} --lane {} --start-wave {first} --end-wave {last}", lane.name());
         format!("{}{written}Next: read it over, then `{next}`", outline(&drafts.waves))
-    })?;
-    Ok(Exit::Done)
+    })
 }

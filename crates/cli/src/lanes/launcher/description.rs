@@ -55,7 +55,6 @@ impl Launcher<'_> {
                     state.dir.display()
                 )
             },
-        )?;
-        Ok(Exit::Done)
+        )
     }
 }
