@@ -16,7 +16,7 @@ pub use self::incident::{Incident, incident};
 pub use self::log_line::{Kind, LogLine};
 pub use self::plan::PlanView;
 pub use self::run::{CheckView, RunView, StepView, in_outline, step_state};
-pub use self::text::{count, duration, shorten, table};
+pub use self::text::{count, duration, shorten, table, width};
 
 /// The label on everything from a run in which no model took part.
 pub fn simulated_mark(simulated: bool) -> &'static str {

@@ -1,18 +1,27 @@
 //! Wording and layout that every view shares.
 
+use unicode_width::UnicodeWidthChar;
+
 const MAX_PADDING: usize = 200;
 
 /// Aligned columns, one row a line.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| cell.replace(['\n', '\t'], " "))).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column])).max().unwrap_or(0));
     // One very long cell must not pad every other row.
     let widths = widths.map(|width| width.min(MAX_PADDING));
     let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+        let padded =
+            |(cell, most): (&String, usize)| cell.clone() + &" ".repeat(most.saturating_sub(width(cell)) + 2);
+        row.iter().zip(widths).map(padded).collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_string()).collect::<Vec<_>>().join("\n")
+}
+
+/// In a terminal's columns.
+pub fn width(text: &str) -> usize {
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
 }
 
 pub fn count(number: usize, thing: &str) -> String {
@@ -38,4 +47,10 @@ fn a_very_long_cell_is_shown_whole_and_pads_no_other() {
     let long = "x".repeat(70_000);
     let shown = table([[long.clone(), "a".into()], ["y".into(), "b".into()]]);
     assert_eq!(shown, format!("{long}  a\n{:MAX_PADDING$}  b", "y"));
+}
+
+#[test]
+fn columns_line_up_on_a_terminal() {
+    let shown = table(["日本", "e\u{301}", "abc"].map(|cell| [cell.into(), "|".into()]));
+    assert_eq!(shown, "日本  |\ne\u{301}     |\nabc   |");
 }

@@ -1,6 +1,7 @@
 //! Colour and width. Text is made plain here, before any escape sequence of ours is put around it.
 
 use unicode_width::UnicodeWidthChar;
+use wavelock_views::width;
 
 use crate::terminal::plain;
 
@@ -56,10 +57,6 @@ impl Line {
         };
         self.0.iter().map(paint).collect()
     }
-}
-
-pub(super) fn width(text: &str) -> usize {
-    text.chars().filter_map(UnicodeWidthChar::width).sum()
 }
 
 /// How many bytes of the text fit.

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use wavelock_core::event::{Activity, Event};
 use wavelock_core::{Node, Phase, Run, StepKey};
 use wavelock_engine::{Entry, History};
-use wavelock_views::{LogLine, duration, in_outline, shorten, simulated_mark, step_state};
+use wavelock_views::{LogLine, duration, in_outline, shorten, simulated_mark, step_state, width};
 
-use super::style::{Line, Tone, padded, width};
+use super::style::{Line, Tone, padded};
 
 const SPINNER: [&str; 4] = ["◐", "◓", "◑", "◒"];
 
