@@ -42,6 +42,15 @@ impl RelPath {
         }
     }
 
+    /// Follows each `..` by name, from the root. Nothing if one leads out.
+    pub fn resolved(text: &str) -> Option<Self> {
+        let mut parts = Vec::new();
+        for part in text.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            if part == ".." { parts.pop().map(drop)? } else { parts.push(part) }
+        }
+        Self::new(&parts.join("/")).ok()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use wavelock_core::RelPath;
 use wavelock_formats::decode_text;
 
 use crate::refusal::refuse;
@@ -119,15 +120,7 @@ fn with_imports(git: &Git, commit: &str, mut names: Vec<String>, may_refuse: boo
 
 /// Where a path that `file` mentions is in the project, if it is in the project.
 fn beside(file: &str, mention: &str) -> Option<String> {
-    let mut parts: Vec<_> = file.split('/').collect();
-    parts.pop();
-    for part in mention.trim_end_matches(['.', ',', ';', ':', ')']).split('/') {
-        match part {
-            "" => return None,
-            "." => {}
-            ".." => drop(parts.pop()?),
-            name => parts.push(name),
-        }
-    }
-    Some(parts.join("/"))
+    let mention = mention.trim_end_matches(['.', ',', ';', ':', ')']);
+    let is_relative = !mention.split('/').any(str::is_empty);
+    RelPath::resolved(&format!("{file}/../{mention}")).filter(|_| is_relative).map(String::from)
 }

@@ -50,13 +50,5 @@ fn follow(dir: &RelPath, path: &str) -> Option<RelPath> {
     if path.starts_with(['/', '~']) || path.contains('$') {
         return None;
     }
-    let mut parts = Vec::new();
-    for part in dir.as_str().split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => _ = parts.pop()?,
-            _ => parts.push(part),
-        }
-    }
-    RelPath::new(&parts.join("/")).ok()
+    RelPath::resolved(&format!("{dir}/{path}"))
 }

@@ -48,7 +48,7 @@ impl CitationCheck {
         let (git, target) = (&bench.workshop.plumbing.git, decoded(target));
         let beside = self.artifact.path.as_ref().filter(|_| !target.starts_with('/'));
         let beside = beside.map(|document| format!("{document}/../{target}"));
-        for path in beside.iter().chain([&target]).filter_map(|path| tidied(path)) {
+        for path in beside.iter().chain([&target]).filter_map(|path| RelPath::resolved(path)) {
             let names = [&self.start, &self.setting.work.commit].map(|commit| format!("{commit}:{path}"));
             return Ok(match &git.read_files(&names)?[..] {
                 [None, None] if !(flows(path.as_ref()) && self.setting.files.contains_key(&path)) => continue,
@@ -91,15 +91,6 @@ impl CitationCheck {
             _ => Source::Unread("could not be fetched"),
         })
     }
-}
-
-/// Without its `..`.
-fn tidied(path: &str) -> Option<RelPath> {
-    let mut parts = Vec::new();
-    for part in path.split('/').filter(|part| !matches!(*part, "" | ".")) {
-        if part == ".." { parts.pop().map(drop)? } else { parts.push(part) }
-    }
-    RelPath::new(&parts.join("/")).ok()
 }
 
 fn read(text: &str, prepare: fn(&str) -> String) -> Source {
