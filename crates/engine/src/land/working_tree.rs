@@ -74,7 +74,7 @@ impl Engine {
             }
             None => true,
         });
-        let users = Objects::new(&git, &self.repo).edit(&actual, &undo)?;
+        let users = Objects::new(&git, &self.repo).batch(|batch| batch.edit(&actual, &undo))?;
         Ok(WorkingTree { users: git.commit_tree(&users, &[head], "")?, actual, git })
     }
 

@@ -125,10 +125,11 @@ impl Notary {
         verb: &str,
     ) -> Result<Commit> {
         let (git, path) = (settings.sign(&self.repo.git), Path::new(record.fields().get("path")));
-        let objects = Objects::new(&git, &self.repo);
-        let id = objects.write("blob", record.text().as_bytes())?;
-        let edits = Edits::from([(path.into(), Some(Entry { mode: "100644".into(), id }))]);
-        let tree = objects.edit(parent, &edits)?;
+        let (edits, tree) = Objects::new(&git, &self.repo).batch(|batch| {
+            let id = batch.write("blob", record.text().as_bytes())?;
+            let edits = Edits::from([(path.into(), Some(Entry { mode: "100644".into(), id }))]);
+            batch.edit(parent, &edits).map(|tree| (edits, tree))
+        })?;
         ensure!(
             git.edits(parent, &tree)? == edits,
             "a file or link stands where {RECORDS} must be a directory"

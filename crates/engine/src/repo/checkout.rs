@@ -9,24 +9,30 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use anyhow::{Result, ensure};
-use wavelock_core::Digest;
-use wavelock_sandbox::workspace::Checkout;
+use wavelock_core::{Digest, RelPath};
+use wavelock_sandbox::workspace::{Checkout, remove_all};
 
 use super::index::Index;
 use super::plumbing::Plumbing;
 use super::reading::Difference;
 use super::tree::{ATTRIBUTES, Entry};
+use crate::untrusted::Untrusted;
 
 /// From so many files on, it pays to start git for them.
 const MANY: usize = 50;
 
+fn is_attributes(name: &[u8]) -> bool {
+    name.ends_with(ATTRIBUTES.as_bytes())
+}
+
+fn are_plain(changes: &[Difference], earlier: &Index) -> bool {
+    changes.len() < MANY && !earlier.entries.iter().any(|(name, _)| is_attributes(name))
+}
+
 impl Plumbing {
     /// Where attributes may apply, git writes the files, from an index that holds little else.
-    fn write_changes(&self, changes: &[Difference], earlier: &Path, dir: &Path, index: &Path) -> Result<()> {
-        let (bytes, hash) = (fs_err::read(earlier)?, self.objects.hash);
-        let earlier = Index::parse(&bytes, hash)?;
-        let is_attributes = |name: &[u8]| name.ends_with(ATTRIBUTES.as_bytes());
-        let is_plain = changes.len() < MANY && !earlier.entries.iter().any(|(name, _)| is_attributes(name));
+    fn write_changes(&self, changes: &[Difference], earlier: &Index, dir: &Path, index: &Path) -> Result<()> {
+        let is_plain = are_plain(changes, earlier);
         let (mut new, mut for_git) = (Vec::new(), Vec::new());
         for Difference { path, now, .. } in changes.iter().filter(|change| !change.is_dir) {
             let found = match now {
@@ -47,14 +53,32 @@ impl Plumbing {
             earlier.only(is_attributes).write(&few, &swaps)?;
             self.write_files(&for_git, dir, &few)?;
             written = fs_err::read(few)?;
-            for (name, entry) in Index::parse(&written, hash)?.entries {
+            for (name, entry) in Index::parse(&written, self.objects.hash)?.entries {
                 swaps.entry(name).and_modify(|swap| *swap = Some(entry));
             }
         }
         earlier.write(index, &swaps)
     }
 
-    /// `dir` holds no link yet, since git writes those afterwards.
+    fn patch_files(&self, from: &str, to: &str, dir: &Path, index: &Path) -> Result<bool> {
+        let (changes, bytes) = (self.git.differences(from, to)?, fs_err::read(index)?);
+        let earlier = Index::parse(&bytes, self.objects.hash)?;
+        let is_written = |change: &Difference| {
+            change.now.as_ref().is_some_and(|now| change.is_dir || now.is_file())
+                && RelPath::new(&change.path.to_string_lossy()).is_ok()
+        };
+        if !changes.iter().all(is_written) || !are_plain(&changes, &earlier) {
+            return Ok(false);
+        }
+        for Difference { path, .. } in changes.iter().filter(|change| !change.is_dir) {
+            Untrusted::new(dir).create_dirs(path.parent().unwrap_or(path))?;
+            remove_all(&dir.join(path))?;
+        }
+        fs_err::remove_file(index)?;
+        self.write_changes(&changes, &earlier, dir, index).map(|()| true)
+    }
+
+    /// No link may be on the way to `path`. A layer has none yet, since git writes those afterwards.
     fn write_file(&self, dir: &Path, path: &Path, Entry { mode, id }: &Entry) -> Result<Metadata> {
         let is_plain = |name: &std::ffi::OsStr| name != ".." && !name.eq_ignore_ascii_case(".git");
         ensure!(path.is_relative() && path.iter().all(is_plain), "a commit holds the path {path:?}");
@@ -97,7 +121,12 @@ impl Plumbing {
         if changes.iter().any(|change| change.path.ends_with(ATTRIBUTES)) {
             self.read_tree(to, dir, index, None)?;
         } else {
-            self.write_changes(&changes, earlier, dir, index)?;
+            self.write_changes(
+                &changes,
+                &Index::parse(&fs_err::read(earlier)?, self.objects.hash)?,
+                dir,
+                index,
+            )?;
         }
         let is_changed = |path: &Path| changes.iter().any(|change| change.path == path);
         self.complete(to, dir, index, is_changed)?;
@@ -156,6 +185,10 @@ impl Checkout for Plumbing {
         self.read_tree(commit, dir, index, Some(lock))
             .and_then(|()| self.complete(commit, dir, index, |_| true))
             .map_err(|error| self.unwritten(commit, error))
+    }
+
+    fn patch(&self, from: &str, to: &str, dir: &Path, index: &Path) -> io::Result<bool> {
+        self.patch_files(from, to, dir, index).map_err(|error| self.unwritten(to, error))
     }
 
     fn supplies(&self, commit: &str) -> io::Result<String> {

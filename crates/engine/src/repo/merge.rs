@@ -83,7 +83,7 @@ impl Plumbing {
         if edits.keys().any(|path| path.ancestors().skip(1).any(|dir| edits.contains_key(dir))) {
             return Ok(None);
         }
-        self.commit_tree(&self.objects.edit(&base, &edits)?, &tips, message).map(Some)
+        self.commit_tree(&self.objects.batch(|batch| batch.edit(&base, &edits))?, &tips, message).map(Some)
     }
 }
 

@@ -99,21 +99,23 @@ impl Parcels {
         files: impl IntoIterator<Item = Result<(PathBuf, Vec<u8>)>>,
         commits: &[Commit],
     ) -> Result<Commit> {
-        let mut edits = Edits::new();
-        for file in files {
-            let (path, content) = file?;
-            edits.insert(
-                path,
-                Some(Entry { mode: "100644".into(), id: self.objects.write("blob", &content)? }),
-            );
-        }
-        let earlier = base.map_or_else(|| self.objects.write("tree", b""), |base| Ok(base.into()))?;
-        let tree = self.objects.edit(&earlier, &edits)?;
-        let parents = base.into_iter().chain(commits.iter().map(String::as_str));
-        let parents: String = parents.map(|parent| format!("parent {parent}\n")).collect();
-        let sender = format!("Wavelock <wavelock@localhost> {} +0000", jiff::Timestamp::now().as_second());
-        let commit = format!("tree {tree}\n{parents}author {sender}\ncommitter {sender}\n\nParcel\n");
-        self.objects.write("commit", commit.as_bytes())
+        let earlier = base
+            .map_or_else(|| self.objects.batch(|batch| batch.write("tree", b"")), |base| Ok(base.into()))?;
+        self.objects.batch(|batch| {
+            let mut edits = Edits::new();
+            for file in files {
+                let (path, content) = file?;
+                edits.insert(path, Some(Entry { mode: "100644".into(), id: batch.write("blob", &content)? }));
+            }
+
+            let tree = batch.edit(&earlier, &edits)?;
+            let parents = base.into_iter().chain(commits.iter().map(String::as_str));
+            let parents: String = parents.map(|parent| format!("parent {parent}\n")).collect();
+            let sender =
+                format!("Wavelock <wavelock@localhost> {} +0000", jiff::Timestamp::now().as_second());
+            let commit = format!("tree {tree}\n{parents}author {sender}\ncommitter {sender}\n\nParcel\n");
+            batch.write("commit", commit.as_bytes())
+        })
     }
 
     /// Pushes each object under a name.

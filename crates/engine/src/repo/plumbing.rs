@@ -14,8 +14,8 @@ use wavelock_core::Commit;
 
 use super::git::Git;
 use super::lfs::Store;
-use super::objects::Objects;
-use super::standing::{Standing, Talk};
+use super::objects::{Batch, Objects};
+
 use super::submodules::Submodule;
 use super::tree::{ATTRIBUTES, Edits, Entry, LINK, path_of, quoted};
 use super::{Repo, Settings};
@@ -24,7 +24,7 @@ use super::{Repo, Settings};
 pub(crate) struct Plumbing {
     pub(crate) git: Git,
     pub(super) objects: Objects,
-    hasher: Arc<Standing>,
+
     person: String,
     user_has_filters: bool,
     /// A directory whose `.gitattributes` holds the user's attributes from outside the working tree.
@@ -41,6 +41,9 @@ pub(crate) enum Filter {
     /// A program of the user's, which we do not run.
     Other,
 }
+
+/// Git stores a larger file, since it need not hold all of it in memory.
+const MAX_PLAIN_BYTES: u64 = 4 << 20;
 
 fn has_attributes(root: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|dir| root.join(dir).join(ATTRIBUTES).symlink_metadata().is_ok())
@@ -88,7 +91,7 @@ impl Plumbing {
         Ok(Self {
             outside,
             objects: Objects::new(&git, repo),
-            hasher: Arc::default(),
+
             git: settings.sign(&git),
             person: settings.person(),
             user_has_filters: settings.has_filters,
@@ -137,7 +140,7 @@ impl Plumbing {
     pub(crate) fn hash(&self, root: &Path, paths: &[&Path], store: bool) -> Result<Edits> {
         let git = self.git.in_tree(root);
         let hash_object = |source| git.run(["hash-object", source].into_iter().chain(store.then_some("-w")));
-        let (mut edits, mut files) = (Edits::new(), Vec::new());
+        let (mut edits, mut files, mut plain) = (Edits::new(), Vec::new(), Vec::new());
         let filtered = self.filtered(root, paths.iter().copied().filter(|_| self.lfs.is_some()))?;
         for &path in paths {
             let found = fs_err::symlink_metadata(root.join(path))?;
@@ -150,16 +153,20 @@ impl Plumbing {
                 if let Some(lfs) = self.lfs.as_ref().filter(|_| filtered.get(path) == Some(&Filter::Lfs)) {
                     let id = hash_object("--stdin").input(lfs.clean(&root.join(path), store)?).text()?;
                     edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
-                } else if !store || has_attributes(root, path) {
+                } else if !store || found.len() > MAX_PLAIN_BYTES || has_attributes(root, path) {
                     files.push((path, mode));
                 } else {
-                    let (command, request) =
-                        ("hash-object -w --stdin-paths --no-filters", quoted(&root.join(path)) + "\n");
-                    let id = self.hasher.ask(&self.git, command, &request, Talk::line)?;
-                    edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
+                    plain.push((path, mode));
                 }
             }
         }
+        self.objects.batch(|batch| {
+            plain.into_iter().try_for_each(|(path, mode)| {
+                let id = batch.write("blob", &fs_err::read(root.join(path))?)?;
+                edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
+                Ok(())
+            })
+        })?;
         if !files.is_empty() {
             let input: String = files.iter().map(|(path, _)| quoted(path) + "\n").collect();
             let ids = hash_object("--stdin-paths").input(input).text()?;
@@ -177,18 +184,20 @@ impl Plumbing {
         if edits.is_empty() && parent == base {
             return Ok(parent.into());
         }
-        let tree = self.objects.edit(base, edits)?;
-        if tree == self.git.tree_of(parent)?.id {
-            Ok(parent.into())
-        } else {
-            self.commit_tree(&tree, &[parent], message)
-        }
+        self.objects.batch(|batch| match batch.edit(base, edits)? {
+            tree if tree == self.git.tree_of(parent)?.id => Ok(parent.into()),
+            tree => self.commit_in(batch, &tree, &[parent], message),
+        })
     }
 
     pub(super) fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<Commit> {
+        self.objects.batch(|batch| self.commit_in(batch, tree, parents, message))
+    }
+
+    fn commit_in(&self, batch: &mut Batch, tree: &str, parents: &[&str], message: &str) -> Result<Commit> {
         let parents: String = parents.iter().map(|parent| format!("parent {parent}\n")).collect();
         let person = format!("{} {}", self.person, jiff::Zoned::now().strftime("%s %z"));
         let content = format!("tree {tree}\n{parents}author {person}\ncommitter {person}\n\n{message}");
-        self.objects.write("commit", content.as_bytes())
+        batch.write("commit", content.as_bytes())
     }
 }

@@ -14,7 +14,7 @@ mod reads;
 mod upper;
 
 use std::fs::{File, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -88,10 +88,14 @@ pub trait Checkout: Send + Sync {
     /// Any process that it starts must hold `lock` open, so that the directory stays taken if we are killed.
     fn checkout(&self, commit: &str, dir: &Path, index: &Path, lock: File) -> io::Result<()>;
 
+    /// Does the same without starting a process, if only a few plain files are new or differ from those of `from`.
+    /// Says whether it did.
+    fn patch(&self, from: &str, to: &str, dir: &Path, index: &Path) -> io::Result<bool>;
+
     /// Whether an index that was cached can still be read.
     fn is_sound(&self, index: &Path) -> bool;
 
-    /// The files that differ between two commits.
+    /// The files that differ between two commits, in order.
     fn differences(&self, from: &str, to: &str) -> io::Result<Vec<PathBuf>>;
 
     /// Writes to the empty `dir` what `to` has and the commit `from`, given with its index, does not, and writes
@@ -149,15 +153,20 @@ fn change_time(found: &Metadata) -> (i64, i64) {
 
 /// Waits until whatever is written next is dated later than all that has been written.
 fn outwait_clock(probe: &Path) -> io::Result<()> {
-    fs_err::write(probe, "tick")?;
-    outwait(Some(change_time(&fs_err::metadata(probe)?)), probe)
+    outwait(Some(now_by(probe)?), probe)
+}
+
+fn now_by(probe: &Path) -> io::Result<(i64, i64)> {
+    // Truncating would send the file to the disk.
+    let mut file = fs_err::OpenOptions::new().write(true).create(true).truncate(false).open(probe)?;
+    file.write_all(b"tick")?;
+    Ok(change_time(&file.metadata()?))
 }
 
 fn outwait(time: Option<(i64, i64)>, probe: &Path) -> io::Result<()> {
     // Bounded, because a clock that was set back would never get there.
     for _ in 0..3000 {
-        fs_err::write(probe, "tick")?;
-        if Some(change_time(&fs_err::metadata(probe)?)) > time {
+        if Some(now_by(probe)?) > time {
             break;
         }
         std::thread::sleep(std::time::Duration::from_millis(1));

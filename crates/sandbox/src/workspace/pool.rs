@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::copied::Copied;
 use super::layer::Layer;
-use super::manifest::Manifest;
+use super::manifest::{Manifest, as_path};
 use super::{Change, Checkout, Workspace, Workspaces, remove_all};
 
 /// After a run, no more checkouts are kept than this, nor more than have about 200,000 files in all.
@@ -71,7 +71,7 @@ impl Pool {
                 // Attributes change how files are written that are the same in both commits.
                 let is_whole =
                     slot.tree.is_dir() && !changed.iter().any(|path| path.ends_with(".gitattributes"));
-                is_whole.then_some((manifest, changed, tidied.missing))
+                is_whole.then_some((manifest, changed, tidied))
             });
         // With these gone, a checkout that is cut short is thrown away.
         ["holds", "tidied", "manifest"].iter().try_for_each(|name| slot.forget(name))?;
@@ -80,10 +80,21 @@ impl Pool {
             fs_err::create_dir(&slot.tree)?;
             fs_err::write(slot.dir.join("supplies"), supplies)?;
         }
-        self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
         // A Mac's disk finds a file under any spelling of its name, so only a listing tells which one it has.
-        let manifest = match reusable.filter(|_| !cfg!(target_os = "macos")) {
-            Some((mut manifest, changed, missing)) => {
+        let reusable = reusable.filter(|_| !cfg!(target_os = "macos"));
+        let is_patched = match &reusable {
+            Some((_, changed, tidied))
+                if tidied.missing.iter().all(|path| changed.binary_search(&as_path(path).into()).is_ok()) =>
+            {
+                self.source.patch(&tidied.commit, commit, &slot.tree, &slot.index)?
+            }
+            _ => false,
+        };
+        if !is_patched {
+            self.source.checkout(commit, &slot.tree, &slot.index, slot.lock.try_clone()?)?;
+        }
+        let manifest = match reusable {
+            Some((mut manifest, changed, Tidied { missing, .. })) => {
                 let changed = changed.iter().map(|path| path.as_os_str().as_encoded_bytes());
                 manifest.refresh(&slot.tree, changed.chain(missing.iter().map(Vec::as_slice)));
                 manifest
