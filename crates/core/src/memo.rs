@@ -4,8 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// Beyond this many, all are forgotten, so that a server or a worker does not grow.
 const MAX_ENTRIES: usize = 128;
 
-/// Remembers what is slow to compile, and is the same for many steps.
+/// Remembers what is slow to make, and is the same for many steps.
 pub struct Memo<Key, Value>(Mutex<BTreeMap<Key, Arc<Value>>>);
+
+impl<Key: Ord, Value> Default for Memo<Key, Value> {
+    fn default() -> Self {
+        Self::empty()
+    }
+}
 
 impl<Key: Ord, Value> Memo<Key, Value> {
     pub const fn empty() -> Self {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::standing::Standing;
+use super::reading::Reader;
 
 /// No call of ours starts a hook, a monitor or a collection, and what we store survives a power cut.
 const SETTINGS: [&str; 5] = [
@@ -31,7 +31,7 @@ pub(crate) struct Git {
     env: Vec<(OsString, OsString)>,
     settings: Vec<String>,
     /// Shared by the copies that see the same objects.
-    pub(super) reader: Arc<Standing>,
+    pub(super) reader: Arc<Reader>,
 }
 
 impl Git {

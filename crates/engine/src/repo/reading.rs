@@ -2,15 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use wavelock_core::Commit;
+use wavelock_core::{Commit, Memo};
 
 use super::git::Git;
+use super::standing::Standing;
 use super::tree::{DIRECTORY, Edits, Entry, SUBMODULE, path_of};
 
 /// A tree's entries in git's order, in which a directory's name ends with a slash.
 pub(super) type Tree = BTreeMap<Vec<u8>, Entry>;
+
+#[derive(Default)]
+pub(super) struct Reader {
+    git: Standing,
+    /// By the id of the tree, or of its commit. Each step reads much the same ones.
+    trees: Memo<String, Object>,
+}
 
 pub(super) struct Object {
     pub(super) id: String,
@@ -30,7 +39,7 @@ impl Git {
         if name.contains(['\n', '\0']) {
             return Ok(None);
         }
-        self.reader.ask(self, "cat-file --batch --follow-symlinks", &format!("{name}\n"), |talk| {
+        self.reader.git.ask(self, "cat-file --batch --follow-symlinks", &format!("{name}\n"), |talk| {
             let header = talk.line()?;
             let Some((what, Ok(size))) = header.rsplit_once(' ').map(|(what, size)| (what, size.parse()))
             else {
@@ -51,8 +60,10 @@ impl Git {
         Ok(self.find(&format!("{revision}^{{commit}}"))?.map(|commit| commit.id))
     }
 
-    pub(super) fn tree_of(&self, commit: &str) -> Result<Object> {
-        self.object(&format!("{commit}^{{tree}}"))
+    pub(super) fn tree_of(&self, commit: &str) -> Result<Arc<Object>> {
+        let read = |name: &String| self.object(&format!("{name}^{{tree}}"));
+        let is_id = matches!(commit.len(), 40 | 64) && commit.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if is_id { self.reader.trees.get(commit.into(), read) } else { read(&commit.into()).map(Arc::new) }
     }
 
     pub(super) fn parents(&self, commit: &str) -> Result<Vec<Commit>> {
@@ -71,7 +82,7 @@ impl Git {
 
     pub(super) fn tree(&self, name: Option<&str>) -> Result<Tree> {
         let Some(name) = name else { return Ok(Tree::new()) };
-        let (Object { id, content, .. }, mut entries) = (self.tree_of(name)?, Vec::new());
+        let (Object { id, content, .. }, mut entries) = (&*self.tree_of(name)?, Vec::new());
         let mut rest = &content[..];
         while let Some(end) = rest.iter().position(|&byte| byte == 0) {
             let (entry, after) =
