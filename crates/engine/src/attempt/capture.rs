@@ -218,7 +218,7 @@ impl Capture<'_> {
             .map(|(change, _)| &change.path)
             .collect();
         written.retain(|path| !kept.iter().any(|kept| kept.starts_with(path) || path.starts_with(kept)));
-        edits.extend(plumbing.hash(self.root(), &written, true)?);
+        edits.extend(plumbing.hash(&self.attempt.setting.work.commit, self.root(), &written, true)?);
 
         // Rewriting a file with what it already held is no change.
         let touched = refused.iter().filter(|(change, _)| change.kind == ChangeKind::Touched);

@@ -5,6 +5,7 @@ pub(crate) mod branches;
 mod checkout;
 mod gc;
 pub(crate) mod git;
+mod hashing;
 mod ignoring;
 mod index;
 pub(crate) mod lfs;

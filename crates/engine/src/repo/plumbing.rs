@@ -5,19 +5,20 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use wavelock_core::Commit;
 
 use super::git::Git;
+use super::hashing::LineEndings;
 use super::lfs::Store;
 use super::objects::{Batch, Objects};
 
 use super::submodules::Submodule;
-use super::tree::{ATTRIBUTES, Edits, Entry, LINK, path_of, quoted};
+use super::tree::{ATTRIBUTES, Edits, path_of};
 use super::{Repo, Settings};
 
 #[derive(Clone)]
@@ -29,6 +30,7 @@ pub(crate) struct Plumbing {
     user_has_filters: bool,
     /// A directory whose `.gitattributes` holds the user's attributes from outside the working tree.
     outside: Option<PathBuf>,
+    pub(super) line_endings: LineEndings,
     pub(crate) lfs: Option<Store>,
     pub(super) submodules: Arc<[Submodule]>,
     /// By commit.
@@ -42,10 +44,7 @@ pub(crate) enum Filter {
     Other,
 }
 
-/// Git stores a larger file, since it need not hold all of it in memory.
-const MAX_PLAIN_BYTES: u64 = 4 << 20;
-
-fn has_attributes(root: &Path, path: &Path) -> bool {
+pub(super) fn has_attributes(root: &Path, path: &Path) -> bool {
     path.ancestors().skip(1).any(|dir| root.join(dir).join(ATTRIBUTES).symlink_metadata().is_ok())
 }
 
@@ -90,6 +89,10 @@ impl Plumbing {
         }
         Ok(Self {
             outside,
+            line_endings: LineEndings {
+                users_git: repo.git.clone(),
+                attributes: settings.attributes.clone(),
+            },
             objects: Objects::new(&git, repo),
 
             git: settings.sign(&git),
@@ -134,49 +137,6 @@ impl Plumbing {
             answers.chunks_exact(3).filter(|answer| !matches!(answer[2], b"unspecified" | b"unset" | b""));
         let filter = |name| if name == b"lfs" && self.lfs.is_some() { Filter::Lfs } else { Filter::Other };
         Ok(named.map(|answer| (path_of(&answer[0][2..]), filter(answer[2]))).collect())
-    }
-
-    /// What git would record for each file or link. The content is kept only if `store` is set.
-    pub(crate) fn hash(&self, root: &Path, paths: &[&Path], store: bool) -> Result<Edits> {
-        let git = self.git.in_tree(root);
-        let hash_object = |source| git.run(["hash-object", source].into_iter().chain(store.then_some("-w")));
-        let (mut edits, mut files, mut plain) = (Edits::new(), Vec::new(), Vec::new());
-        let filtered = self.filtered(root, paths.iter().copied().filter(|_| self.lfs.is_some()))?;
-        for &path in paths {
-            let found = fs_err::symlink_metadata(root.join(path))?;
-            if found.is_symlink() {
-                let target = fs_err::read_link(root.join(path))?;
-                let id = hash_object("--stdin").input(target.as_os_str().as_bytes()).text()?;
-                edits.insert(path.into(), Some(Entry { mode: LINK.into(), id }));
-            } else {
-                let mode = if found.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
-                if let Some(lfs) = self.lfs.as_ref().filter(|_| filtered.get(path) == Some(&Filter::Lfs)) {
-                    let id = hash_object("--stdin").input(lfs.clean(&root.join(path), store)?).text()?;
-                    edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
-                } else if !store || found.len() > MAX_PLAIN_BYTES || has_attributes(root, path) {
-                    files.push((path, mode));
-                } else {
-                    plain.push((path, mode));
-                }
-            }
-        }
-        self.objects.batch(|batch| {
-            plain.into_iter().try_for_each(|(path, mode)| {
-                let id = batch.write("blob", &fs_err::read(root.join(path))?)?;
-                edits.insert(path.into(), Some(Entry { mode: mode.into(), id }));
-                Ok(())
-            })
-        })?;
-        if !files.is_empty() {
-            let input: String = files.iter().map(|(path, _)| quoted(path) + "\n").collect();
-            let ids = hash_object("--stdin-paths").input(input).text()?;
-            ensure!(ids.lines().count() == files.len(), "git did not hash every file");
-            let entry = |mode: &str, id: &str| Some(Entry { mode: mode.into(), id: id.into() });
-            edits.extend(
-                files.iter().zip(ids.lines()).map(|((path, mode), id)| (path.into(), entry(mode, id))),
-            );
-        }
-        Ok(edits)
     }
 
     /// Commits the files of `base` with `edits` applied, on top of `parent`. Returns `parent` if it has them.

@@ -119,7 +119,7 @@ impl Plumbing {
         }
         let before = self.git.entries(commit)?;
         let own: Vec<_> = paths.iter().copied().filter(|path| before.contains_key(*path)).collect();
-        let now = self.hash(root, &own, false)?.into_iter();
+        let now = self.hash(commit, root, &own, false)?.into_iter();
         same.extend(now.filter(|(path, now)| now.as_ref() == before.get(path)).map(|(path, _)| path));
         Ok(same)
     }

@@ -187,3 +187,24 @@ fn a_partial_clone_that_lacks_files_says_how_to_fetch_them() {
     project.sh(&fetch);
     project.run().exits(0);
 }
+
+#[test]
+fn line_endings_are_stored_as_the_users_git_would() {
+    let rules = [
+        "true",
+        "echo '* text=auto' > .gitattributes",
+        "git config core.autocrlf input",
+        "echo '* text ident' > .git/info/attributes",
+    ];
+    let edit = r"mkdir -p a; for file in dos unix a/new a.new; do printf 'two\r\n' >> $file; done";
+    for rule in rules {
+        let project = project();
+        project.write("dos", "one\r\n").write("unix", "one\n").pipeline(json!([{"id": "a", "script": edit}]));
+        project.sh(&format!("git add -A; git commit -qm Files --allow-empty; {rule}; git add .gitattributes && git commit -qm Rule; true"));
+        project.wave(&["run", "p", "x", "--base", "HEAD"]).exits(0);
+        let stored =
+            project.sh("git ls-tree -r $(git branch --list 'wave/*' --format='%(refname)') dos unix a a.new");
+        let by_git = format!("{edit}; git add -A; git ls-tree -r $(git write-tree) dos unix a a.new");
+        assert_eq!((stored.lines().count(), &stored), (4, &project.sh(&by_git)), "{rule}");
+    }
+}

@@ -182,7 +182,7 @@ fn rewrites(workshop: &Workshop, files: &Untrusted, commit: &Commit, changed: &E
     let present = changed.iter().filter(|(_, entry)| entry.is_some()).map(|(path, _)| path.as_path());
     let mut kept = Vec::new();
     for (path, entry) in
-        plumbing.hash(files.root(), &present.filter(is_eligible).collect::<Vec<_>>(), false)?
+        plumbing.hash(commit, files.root(), &present.filter(is_eligible).collect::<Vec<_>>(), false)?
     {
         if changed[&path] != entry {
             let before = plumbing.git.read_files(&[format!("{commit}:{}", path.display())])?.pop().flatten();
@@ -192,7 +192,7 @@ fn rewrites(workshop: &Workshop, files: &Untrusted, commit: &Commit, changed: &E
             );
         }
     }
-    plumbing.hash(files.root(), &kept.iter().map(PathBuf::as_path).collect::<Vec<_>>(), true)
+    plumbing.hash(commit, files.root(), &kept.iter().map(PathBuf::as_path).collect::<Vec<_>>(), true)
 }
 
 /// Where the pre-commit framework keeps the tools that it has installed for the user.
