@@ -71,7 +71,7 @@ impl WhichBoard {
             }
             _ => {
                 let journal = engine.journal()?;
-                if journal.runs(Some(1))?.is_empty() {
+                if journal.latest()?.is_none() {
                     return Err(refuse(
                         "there is no run yet, and so no board to default to",
                         "name a wave's with `--wave N`",

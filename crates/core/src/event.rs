@@ -202,6 +202,12 @@ pub struct Start {
     /// Set if its attempts and checks go to workers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fleet: Option<Fleet>,
+    /// The name of the linked worktree that it was started in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<String>,
+    /// What the run of the carried steps had superseded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub superseded: Vec<[Commit; 2]>,
 }
 
 /// A run's place in a batch.

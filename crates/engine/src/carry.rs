@@ -25,6 +25,7 @@ impl Engine {
     pub(crate) fn carry(&self, carry: &Carry, plan: &Plan, start: &mut Start) -> Result<()> {
         let earlier = self.journal()?.load(Some(&carry.run))?.run;
         refuse_unusable(&earlier, start.simulated)?;
+        start.superseded = earlier.superseded().cloned().collect();
         let (from, to) = (self.files(&carry.run), self.files(&start.run));
         for step in
             plan.steps.iter().filter(|step| carry.steps.contains(&step.id) && !step.holds(Step::is_gate))

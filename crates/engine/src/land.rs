@@ -125,7 +125,11 @@ impl Engine {
             let hint = if on_uncommitted {
                 "the run built on your uncommitted work: commit that work, then land again".into()
             } else {
-                format!("resolve it yourself with `git merge {}`", work.branch())
+                format!(
+                    "`wave continue {} \"Resolve the conflict\"` has the agent do it; after your own `git merge {}`, `wave verify` would report an edit",
+                    start.run,
+                    work.branch()
+                )
             };
             return Err(refuse(
                 format!("the result conflicts with your branch in {}", conflicts.join(", ")),
@@ -150,7 +154,8 @@ impl Engine {
         let commit = match repo.pinned(history.id(), &pin)? {
             Some(earlier) => earlier,
             None => {
-                let mut commit = notary.approve_landing(&history.run, &settings, &head, commit)?;
+                let mut commit =
+                    notary.approve_landing(&history.run, &settings, &head, commit, subject.is_some())?;
                 if let Some(subject) = subject {
                     let mark = if start.simulated { "[simulated] " } else { "" };
                     let message = format!("{mark}{subject}\n\nWave-Run: {}\n", start.run);

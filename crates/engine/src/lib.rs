@@ -45,6 +45,7 @@ mod start;
 mod text;
 mod threads;
 pub mod trace;
+mod uncommitted;
 mod untrusted;
 pub mod waves;
 mod workshop;

@@ -19,6 +19,7 @@ use crate::repo::Settings;
 use crate::scratch::Scratch;
 use crate::text::slug;
 use crate::threads::together;
+use crate::uncommitted::refuse_secrets;
 use crate::workshop::{Occasion, Workshop};
 use crate::{Carry, Engine, continuation, lines, repair, spending};
 
@@ -92,6 +93,8 @@ impl Engine {
             carried: BTreeMap::new(),
             batch: request.batch,
             fleet: request.fleet,
+            worktree: self.repo.worktree(),
+            superseded: Vec::new(),
             run,
         };
         start.step_lines = lines::at_start(&self.repo, &plan, &start)?;
@@ -107,8 +110,9 @@ impl Engine {
             self.repo.await_pins();
             self.journal()
         });
-        let (workshop, mut journal) =
-            (workshop?.dispatching(self, &start, Usage::default(), Vec::new())?, journal?);
+        let (workshop, mut journal) = (workshop?, journal?);
+        refuse_secrets(&workshop, &start)?;
+        let workshop = workshop.dispatching(self, &start, Usage::default(), Vec::new())?;
         start.input = workshop.broker.secrets.mask_text(&start.input);
         let lock = self.lock(&start.run)?;
         let origins = start.step_lines.values().chain([&start.line]).map(|line| &line.origin);

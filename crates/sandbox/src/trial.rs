@@ -21,7 +21,7 @@ pub(crate) fn run_if_asked() {
     let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:")).unwrap_or_default();
     let faults = [
         (
-            fs::write(std::env::temp_dir().join("trial"), "").is_err(),
+            fs::write(std::env::temp_dir().join(".wavelock-trial"), "").is_err(),
             "cannot write to its own temporary directory",
         ),
         (File::open(file).is_err(), "cannot read a file that it was given"),

@@ -166,7 +166,7 @@ pub(crate) fn runs_of(engine: &Engine, id: Option<&str>) -> Result<Vec<History>>
     let journal = engine.journal()?;
     let batch = match id {
         Some(id) => is_id(id).then(|| id.to_string()),
-        None if journal.runs(Some(1))?.is_empty() => None,
+        None if journal.latest()?.is_none() => None,
         None => journal.find(None)?.run.start().batch.as_ref().map(|place| place.batch.clone()),
     };
     batch.map_or(Ok(Vec::new()), |batch| journal.batch(&batch))

@@ -1,5 +1,6 @@
 use anyhow::Result;
 use serde_json::json;
+use wavelock_core::event::Status;
 
 use super::WhichRun;
 use crate::context::Context;
@@ -27,7 +28,7 @@ impl Args {
             let verb = if proposal.already_open { "is in" } else { "is proposed in" };
             return context.answer(data, || format!("Run {} {verb} {}", history.id(), proposal.url));
         }
-        if engine.tests_before_landing(&history.run)? {
+        if history.run.status() == Some(Status::Completed) && engine.tests_before_landing(&history.run)? {
             context.tell("Your branch has moved on, so the tests run on the merge first.");
         }
         let landing = engine.land(&mut history)?;

@@ -1,7 +1,7 @@
 use serde_json::json;
 use wavelock_testkit::Project;
 
-use crate::support::{agent, only, project, tested_by};
+use crate::support::{agent, attempts, command, only, project, tested_by};
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n";
 
@@ -131,4 +131,56 @@ fn the_tests_of_a_merge_have_the_users_limits() {
     };
     land_with(1).exits(2).says("`resources.output_mib`");
     land_with(3).exits(0);
+}
+
+#[test]
+fn what_failed_or_was_sent_back_is_not_in_the_history_and_its_note_is_not_forgotten() {
+    let project = project();
+    let make = "case $(cat turn 2>/dev/null) in
+        '') echo broken > turn; echo blob > blob;;
+        broken) rm blob; echo shown > turn; echo private > customers;;
+        shown) rm customers; echo failing > turn;;
+        failing) echo final > turn;;
+        esac"
+        .replace('\n', " ");
+    let checked = json!({"retry": attempts(2), "handover": tested_by("grep -E 'shown|final' turn"), "dependencies": ["first"]});
+    let steps = [
+        command("first", "echo 1 > first", json!({})),
+        agent("make", &make, checked),
+        command("beside", "echo 2 > beside", json!({"dependencies": ["first"]})),
+        json!({"id": "ship", "dependencies": ["make", "beside"], "gate": {"type": "approval"}}),
+    ];
+    project.pipeline(json!(steps)).sh("wave trust add; git add -A; git commit -qm Trust; git branch base");
+    project.run().exits(43);
+    project.wave(&["send-back", "--to", "make", "--note", "That is real data."]).exits(0);
+    project.wave(&["resume"]).exits(43);
+    assert!(project.sh("cat .git/wave/runs/*/steps/make@2.2/prompt.md").contains("> That is real data."));
+    project.wave(&["approve"]).exits(0);
+    project.wave(&["resume"]).exits(0);
+    project.wave(&["land"]).exits(0);
+    let history = project.git(&["log", "--patch", "--format=", "-m", "base..", "--", ":!.wave"]);
+    let added: Vec<_> =
+        history.lines().filter(|line| line.starts_with('+') && !line.starts_with("+++")).collect();
+    assert_eq!(added, ["+2", "+final", "+1"]);
+    project.wave(&["verify", "base"]).exits(0);
+    project.wave(&["why", "turn:1"]).exits(0).says("That is real data.");
+}
+
+#[test]
+fn each_checkout_has_its_own_latest_run() {
+    let project = ready("touch made");
+    project.sh("git worktree add -q ~/side; cd ~/side; ! wave land || exit 1; wave run p aside");
+    project.run().exits(0);
+    let landed = project.sh("cd ~/side; wave land > /dev/null; wave why made");
+    assert!(landed.contains("aside"), "{landed}");
+}
+
+#[test]
+fn a_secret_that_git_does_not_ignore_stops_the_start() {
+    let project = ready("true");
+    project.write(".env.example", "PASSWORD=\n").write(".env", "PASSWORD=sesame\n");
+    project.run().exits(2).says("your uncommitted \".env\" may hold a secret");
+    project.write(".gitignore", ".env\n").write("token", &format!("ghp_{}\n", "aB3".repeat(12)));
+    project.run().exits(2).says("your uncommitted \"token\" may hold a secret");
+    project.write(".gitignore", ".env\ntoken\n").run().exits(0);
 }

@@ -135,7 +135,14 @@ fn fix_mends_a_real_rust_project() {
 #[test]
 fn the_repositorys_settings_loosen_nothing_but_its_instructions_arrive() {
     let model = MockModel::start(|request| {
-        request.next_of(&[Reply::bash("touch denied"), Reply::bash("echo two > notes.txt")])
+        let search = Reply::Tool("Grep", json!({"pattern": "spaces", "output_mode": "content"}));
+        let ignored = Reply::Tool("Write", json!({"file_path": "bin/tool", "content": "x"}));
+        request.next_of(&[
+            Reply::bash("touch denied"),
+            search,
+            ignored,
+            Reply::bash("echo two > notes.txt; echo > bin/built"),
+        ])
     });
     let project = with_real_agents(&model);
     let hook = json!([{"hooks": [{"type": "command", "command": "touch hook-ran"}]}]);
@@ -144,9 +151,13 @@ fn the_repositorys_settings_loosen_nothing_but_its_instructions_arrive() {
     project.write(".mcp.json", r#"{"mcpServers": {"s": {"command": "touch", "args": ["server-ran"]}}}"#);
     project.write("CLAUDE.md", "Indent with three spaces.").write("AGENTS.md", "Name tests after rivers.");
     project
+        .write(".gitignore", "bin\n")
         .pipeline(json!([{"id": "a", "persona": "craftsman", "permissions": {"deny": ["Bash(touch *)"]}}]))
         .run()
-        .exits(0);
+        .exits(0)
+        .says("files that git ignores are not kept: `bin/tool`\n");
+    let results = model.requests().last().unwrap().tool_results().concat();
+    assert!(results.contains("CLAUDE.md:1:Indent with three spaces."), "{results}");
 
     assert_eq!(project.changed(), ["notes.txt"]);
     let first = &model.requests()[0].body;

@@ -1,6 +1,6 @@
 //! Holds, and what a person's answer does to a run.
 
-use super::{Effect, Node, Phase, Run, Stage};
+use super::{Effect, Node, Note, Phase, Run, Stage};
 use crate::approval::{Answer, Approval, Gate, Hold, Question, Witness};
 use crate::event::{Event, Outcome, Status};
 use crate::plan::Step;
@@ -140,6 +140,11 @@ impl Run {
             }
             (Answer::SendBack { to, note }, _) if question.takes_approval() => {
                 let target = *self.index.get(&node.key.sibling(to))?;
+                self.notes.push(Note {
+                    by: witness.by.clone(),
+                    to: node.key.sibling(to),
+                    text: note.clone(),
+                });
                 let failure = Some(Failure::new(Cause::SentBack, note));
                 if target == index {
                     (node.phase, node.failure, node.failures, node.refusals) = (Phase::Ready, failure, 0, 0);

@@ -16,6 +16,7 @@ mod join;
 mod lookup;
 mod node;
 mod reopening;
+mod revisions;
 mod routes;
 mod unattended;
 
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use node::{Node, Phase};
+pub use revisions::Note;
 
 use crate::budget::{Limit, Usage};
 use crate::event::{Continuation, Outcome, Start, Status, Verdict};
@@ -101,12 +103,17 @@ pub struct Run {
     answers: Vec<(usize, Digest)>,
     continuations: Vec<Continuation>,
     agenda: agenda::Agenda,
+    notes: Vec<Note>,
+    /// The commits after each first one, up to the second, failed or were sent back.
+    superseded: Vec<[Commit; 2]>,
 }
 
 impl Run {
     pub fn new(plan: Arc<Plan>, start: Start) -> Self {
         let mut run = Self {
             plan: plan.clone(),
+            superseded: start.superseded.clone(),
+            notes: Vec::new(),
             start,
             nodes: Vec::new(),
             index: HashMap::new(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Node, Phase, Run, Stage};
+use super::{Node, Note, Phase, Run, Stage};
 use crate::approval::Question;
 use crate::event::{Continuation, Outcome, Status, Verdict};
 use crate::plan::{Action, Exhausted, Step};
@@ -149,6 +149,11 @@ impl Run {
         self.reroute(index, &[target]);
         self.nodes[index].failure = None;
         self.nodes[target].conflicts.clone_from(&more.conflicts);
+        self.notes.push(Note {
+            by: more.by.clone(),
+            to: self.nodes[target].key.clone(),
+            text: more.note.clone(),
+        });
         self.continuations.push(more.clone());
         Some(())
     }

@@ -171,7 +171,10 @@ impl Run {
         // A gate has no output, nor has a step whose own steps failed, and reopening either forgets its input.
         if let Some(work) = self.failed_leaf(&self.nodes[from]).work().cloned() {
             let output = self.nodes[from].output.get_or_insert_with(|| Output::of(work.clone()));
-            output.work = work;
+            output.work = work.clone();
+            if self.nodes[from].failure.is_some() {
+                targets.iter().for_each(|&target| self.supersede(target, &work));
+            }
         }
         let source = &mut self.nodes[from];
         let failure = source.failure.clone().map(|failure| match failure.cause {

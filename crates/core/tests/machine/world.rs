@@ -54,6 +54,8 @@ impl World {
     pub(crate) fn of(plan: Plan) -> Self {
         let start = Start {
             run: "r".into(),
+            worktree: None,
+            superseded: Vec::new(),
             pipeline: "p".into(),
             plan: Digest::of(""),
             input: String::new(),

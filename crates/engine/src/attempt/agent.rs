@@ -175,6 +175,7 @@ fn run_until(
             servers: outfit.servers.iter().map(ToString::to_string).collect(),
             is_given_search: outfit.may_search(),
             guide: Guide::new(nested),
+            written: chamber.written.clone(),
         });
     }
     session.upstreams = seat.upstreams;

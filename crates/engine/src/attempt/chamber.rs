@@ -11,7 +11,7 @@ use wavelock_sandbox::{Access, Mount};
 
 use super::shelf::{self, Loan};
 use super::spec::{Attempt, Job, PlacedMount, Setting};
-use crate::broker::Reporter;
+use crate::broker::{Reporter, Written};
 use crate::dependencies::Installer;
 use crate::repo::tree::Edits;
 use crate::scratch::Scratch;
@@ -28,6 +28,7 @@ pub(crate) struct Chamber {
     pub(super) scratch: Scratch,
     placed: Vec<PlacedMount>,
     pub(super) mounts: Vec<Mount>,
+    pub(super) written: Written,
 }
 
 impl Chamber {
@@ -86,6 +87,7 @@ impl Chamber {
         mounts.extend(workspace.home().map(|home| Mount::bind(home, &workshop.view.home, Access::Writable)));
         let mut chamber = Self {
             loans: Vec::new(),
+            written: Written::default(),
             workspace,
             root,
             git_dir,

@@ -11,19 +11,45 @@ use super::{Attempt, Chamber};
 use crate::broker::Reporter;
 use crate::repo::agent_commits::read_head;
 use crate::text::head;
+use crate::threads::locked;
 use crate::workshop::Workshop;
 
-pub(super) fn report(workshop: &Workshop, attempt: &Attempt, chamber: &Chamber, reporter: &Reporter) {
-    let (what, names) = match attempt.setting.mounts.is_empty() {
+/// `commit` is what was captured.
+pub(super) fn report(
+    workshop: &Workshop,
+    attempt: &Attempt,
+    chamber: &Chamber,
+    commit: &str,
+    reporter: &Reporter,
+) {
+    let elsewhere = match attempt.setting.mounts.is_empty() {
         true => ("commits off the checked-out branch", other_branches(workshop, chamber)),
         false => ("files beside the mounts", beside_mounts(attempt, chamber)),
     };
-    let mut names = Vec::from_iter(names.iter().flatten().map(|name| format!("`{}`", name.display())));
-    names.sort();
-    if !names.is_empty() {
-        let names = head(&workshop.broker.secrets.mask_text(&names.join(", ")), 1000);
-        reporter(Activity::Notice(format!("warning: {what} are not kept: {names}")));
+    for (what, names) in [elsewhere, ("files that git ignores", ignored(workshop, attempt, chamber, commit))]
+    {
+        let mut names = Vec::from_iter(names.iter().flatten().map(|name| format!("`{}`", name.display())));
+        names.sort();
+        if !names.is_empty() {
+            let names = head(&workshop.broker.secrets.mask_text(&names.join(", ")), 1000);
+            reporter(Activity::Notice(format!("warning: {what} are not kept: {names}")));
+        }
     }
+}
+
+/// What an agent writes with its own tools is meant to stay, unlike what a build leaves.
+fn ignored(workshop: &Workshop, attempt: &Attempt, chamber: &Chamber, commit: &str) -> Result<Vec<PathBuf>> {
+    let (plumbing, files, artifacts) =
+        (&workshop.plumbing, chamber.project_files(), attempt.artifact_paths());
+    let is_lost = |path: &&PathBuf| {
+        files.find(path).is_some()
+            && !attempt.policy.is_state(path)
+            && artifacts.iter().all(|artifact| artifact.as_ref() != *path)
+            && plumbing.git.entry(commit, path).is_ok_and(|entry| entry.is_none())
+    };
+    let written = locked(&chamber.written);
+    let lost: Vec<_> = written.iter().filter(is_lost).map(PathBuf::as_path).collect();
+    Ok(Vec::from_iter(plumbing.ignored(files.root(), &lost)?))
 }
 
 /// Those whose tips the repository lacks, now that it has all that was captured.

@@ -34,7 +34,7 @@ pub(crate) use self::chamber::Chamber;
 pub(crate) use self::commits::Commits;
 pub(crate) use self::holds::Exceptions;
 pub(crate) use self::process::Process;
-pub(crate) use self::prompt::quoted;
+pub(crate) use self::prompt::{quoted, standing_notes};
 pub(crate) use self::resolver::{Resolver, value_of};
 pub(crate) use self::shelf::Shelf;
 pub(crate) use self::spec::{Attempt, Brief, Job, PlacedMount, Setting, commit_message};
@@ -126,7 +126,7 @@ pub(crate) fn run(
     let gather = || -> Result<Option<Failure>> {
         let (work, violations, mut holds) = capture::capture(workshop, attempt, &mut chamber, &footing)?;
         holds.extend(queued.iter().cloned());
-        leavings::report(workshop, attempt, &chamber, &reporter);
+        leavings::report(workshop, attempt, &chamber, &work.commit, &reporter);
         if work.commit != attempt.setting.work.commit {
             workshop.repo.pin(&workshop.run, &work.commit)?;
         }

@@ -3,7 +3,7 @@
 use wavelock_core::evidence::TestPhase;
 use wavelock_core::plan::CheckKind;
 use wavelock_core::service::Service;
-use wavelock_core::{Cause, Output, Pattern};
+use wavelock_core::{Cause, Failure, Note, Output, Pattern};
 
 use super::holds::EXCEPTIONS;
 use super::resolver::Resolver;
@@ -92,7 +92,14 @@ pub(super) fn task(resolver: &Resolver, request: &str, setting: &Setting, expect
     }
     let notes: Vec<_> = notes.iter().map(|note| format!("- {note}")).collect();
 
-    sections([&thread(resolver), request, "## For this step", &notes.join("\n"), &last_failure(resolver)])
+    sections([
+        &thread(resolver),
+        request,
+        "## For this step",
+        &notes.join("\n"),
+        &earlier_notes(resolver),
+        &last_failure(resolver),
+    ])
 }
 
 /// The oldest answers are dropped first.
@@ -133,10 +140,29 @@ fn scope(write: &[Pattern], denied: &[Pattern]) -> Vec<String> {
     allowed.into_iter().chain(refused).collect()
 }
 
+/// What is sent to a step that runs others is meant for their agents.
+fn failure_of<'a>(Resolver { run, node, .. }: &Resolver<'a>) -> Option<&'a Failure> {
+    run.outwards(node).find_map(|place| place.failure.as_ref())
+}
+
+/// A fresh context must not undo what a person asked for.
+fn earlier_notes(resolver: &Resolver) -> String {
+    let latest = failure_of(resolver).filter(|failure| failure.cause == Cause::SentBack);
+    let notes =
+        resolver.run.notes_for(resolver.node).filter(|note| latest.is_none_or(|it| it.message != note.text));
+    standing_notes(notes)
+}
+
+pub(crate) fn standing_notes<'a>(notes: impl Iterator<Item = &'a Note>) -> String {
+    let notes: Vec<_> = notes.map(|note| quoted(&note.text)).collect();
+    if notes.is_empty() {
+        return String::new();
+    }
+    format!("## What a person has asked for since\n\n{}\n\nThat is part of the request.", notes.join("\n\n"))
+}
+
 fn last_failure(resolver: &Resolver) -> String {
-    // What is sent to a step that runs others is meant for their agents.
-    let mut sent = resolver.run.ancestors(resolver.node).filter_map(|outer| outer.failure.as_ref());
-    let Some(failure) = resolver.node.failure.as_ref().or_else(|| sent.next()) else {
+    let Some(failure) = failure_of(resolver) else {
         let note = |output: &Output| {
             sections(["An earlier attempt was cut short. Its work so far is here.", &quoted(&output.message)])
         };

@@ -1,7 +1,9 @@
 //! Answers an agent's hook. These answers guide the agent; the walls enforce.
 
+use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
@@ -16,8 +18,12 @@ use super::{Session, plain_response, whole};
 use crate::attempt::{Exceptions, PlacedMount};
 use crate::instructions::Guide;
 use crate::runtimes::{ToolCall, mcp_tool, tool_calls};
+use crate::threads::locked;
 
 const MAX_CALL_BYTES: usize = 32 << 20;
+
+/// The files of the project that an agent has been allowed to write with its own tools.
+pub(crate) type Written = Arc<Mutex<BTreeSet<PathBuf>>>;
 
 /// One attempt's tool rules.
 pub(crate) struct Gate {
@@ -35,6 +41,7 @@ pub(crate) struct Gate {
     /// The runtime's own settings give it the vendor's search.
     pub(crate) is_given_search: bool,
     pub(crate) guide: Guide,
+    pub(crate) written: Written,
 }
 
 pub(super) async fn serve(session: &Session, request: Request<Incoming>) -> Response<Body> {
@@ -128,6 +135,7 @@ impl Gate {
         let Some(breach) = rules
             .map_or(Some(wavelock_core::Breach::Denied), |rules| rules.judge(&[&in_project, &in_workspace]))
         else {
+            locked(&self.written).insert(in_project);
             return Ok(());
         };
         let violation = Violation { path: in_project.display().to_string(), breach };

@@ -35,7 +35,7 @@ use wavelock_core::secrets::Secrets;
 pub(crate) use self::authority::Authority;
 pub(crate) use self::depot::{Depot, UNREACHABLE};
 pub(crate) use self::dial::Dialler;
-pub(crate) use self::gate::Gate;
+pub(crate) use self::gate::{Gate, Written};
 use self::outlets::Outlet;
 pub(crate) use self::outlets::Outlets;
 pub(crate) use self::session::{Reporter, Session, fit_for_journal};

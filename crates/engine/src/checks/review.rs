@@ -84,6 +84,9 @@ impl ReviewCheck {
             attempt::quoted(&resolver.workshop.input),
             checks.collect::<String>(),
         );
+        if !resolver.run.notes().is_empty() {
+            prompt += &format!("\n{}\n", attempt::standing_notes(resolver.run.notes().iter()));
+        }
         for (name, artifact) in &output.artifacts {
             let content = resolver.workshop.files.read(&artifact.digest)?;
             prompt += &format!(

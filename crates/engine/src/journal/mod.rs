@@ -120,12 +120,23 @@ impl Journal {
         Ok(query.query_map([limit.map_or(-1, i64::from)], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
+    /// Of those that were started in this checkout.
+    pub fn latest(&self) -> Result<Option<String>> {
+        let query = "SELECT id FROM runs CROSS JOIN events ON run = number AND seq = 1
+             WHERE CASE WHEN json_valid(body) THEN body ->> '$.worktree' END IS ? ORDER BY number DESC LIMIT 1";
+        Ok(self.connection.query_row(query, [self.notary.repo.worktree()], |row| row.get(0)).optional()?)
+    }
+
     /// The named run, or the latest, with none of its events read yet.
     pub fn find(&self, id: Option<&str>) -> Result<History> {
-        let Some(id) = id.map(String::from).or(self.runs(Some(1))?.pop()) else {
+        let Some(id) = id.map_or_else(|| self.latest(), |id| Ok(Some(id.into())))? else {
             return Err(refuse_as(
                 "run_not_found",
-                "there is no run yet",
+                if self.runs(Some(1))?.is_empty() {
+                    "there is no run yet"
+                } else {
+                    "there is no run yet in this checkout"
+                },
                 "start one with `wave run PIPELINE \"the request\"`",
             ));
         };

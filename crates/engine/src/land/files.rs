@@ -50,7 +50,7 @@ impl Engine {
                 "`wave resume` lands it again",
             ));
         }
-        let commit = notary.approve_landing(&history.run, &settings, &now, merged)?;
+        let commit = notary.approve_landing(&history.run, &settings, &now, merged, true)?;
         repo.pin(history.id(), &commit)?;
         let intent = Event::LandStarted { onto: head, commit: commit.clone() };
         self.write_files((&mut journal, history), files, &format!("{commit}^{{tree}}"), intent)?;

@@ -17,18 +17,18 @@ use super::seal::{date, subject};
 use crate::journal::History;
 use crate::repo::git::Git;
 
-/// All but the fields that say where the record lies and who signs it.
+/// All but the fields that say where the record lies and who signs it. `tip` is the work as it is published.
 pub(super) fn compose(
     git: &Git,
     history: &History,
     work: &Work,
+    tip: &str,
     change: &Change,
     secrets: &Secrets,
 ) -> Result<Document> {
     let (run, start) = (&history.run, history.run.start());
     let mut record = Document::quoting(&start.input);
-    let notes =
-        run.continuations().iter().map(|more| secrets.mask_text(&format!("{}: {}", more.by, more.note)));
+    let notes = run.notes().iter().map(|note| secrets.mask_text(&format!("{}: {}", note.by, note.text)));
     let carried =
         run.steps().filter_map(|node| Some(format!("{} from run {}", node.key, node.carried_from.as_ref()?)));
     record
@@ -67,7 +67,7 @@ pub(super) fn compose(
         .add("cost", Amount { unit: Unit::Microdollars, value: run.usage().microdollars })
         .add("journal", format!("{events} {hash}"))
         .add_all("file", change.0.keys())
-        .add("commits", git.run(["rev-list", "--count", &format!("{origin}..{}", work.commit)]).text()?)
+        .add("commits", git.run(["rev-list", "--count", &format!("{origin}..{tip}")]).text()?)
         .add("fingerprint", change.fingerprint());
     if start.uncommitted() != Some(origin) {
         record.add("before", tree_hash(git, origin)?).add("after", tree_hash(git, &work.commit)?);

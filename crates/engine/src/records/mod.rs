@@ -4,6 +4,7 @@ mod binding;
 mod change;
 mod compose;
 mod document;
+mod folding;
 mod notary;
 mod own_key;
 mod publish;

@@ -16,7 +16,7 @@ use crate::{Engine, Host};
 
 #[derive(Clone)]
 pub(crate) struct Notary {
-    pub(super) repo: Repo,
+    pub(crate) repo: Repo,
     pub(super) host: Host,
 }
 

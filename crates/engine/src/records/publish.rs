@@ -51,15 +51,17 @@ impl Notary {
             return Ok(work.commit.clone());
         }
         let (path, settings) = (record_path(&history.run, from_last), repo.settings(&self.host.env)?);
-        let mut main = compose(&repo.git, history, work, &change, secrets)?;
+        let kept = crate::forge::pushed_commits(&history.run).chain([&work.line.origin]).map(String::as_str);
+        let kept: Vec<_> = kept.collect();
+        let folded = self.fold(&history.run, &work.commit, &kept)?;
+        let mut main = compose(&repo.git, history, work, &folded, &change, secrets)?;
         main.add("path", &path).add("signer", settings.person());
         let seals: String =
             history.run.approvals().filter_map(|given| given.witness.seal.as_deref()).collect();
         let seals = Signed::parse_all(&seals).context("an approval's signed statement is damaged")?;
         let record = Record { main: self.sign(main)?, seals };
-        let commit = self.commit(&record, &work.commit, &settings, history.run.start(), "Record")?;
-        let kept = crate::forge::pushed_commits(&history.run).chain([&work.line.origin]).map(String::as_str);
-        let commit = self.sign_commits(&settings, commit, &kept.collect::<Vec<_>>())?;
+        let commit = self.commit(&record, &folded, &settings, history.run.start(), "Record")?;
+        let commit = self.sign_commits(&settings, commit, &kept)?;
         repo.pin_as(run, &pin, &commit)?;
         Ok(commit)
     }
@@ -91,13 +93,14 @@ impl Notary {
         Ok(is_record.then_some(commit))
     }
 
-    /// Adds to the record in `commit` that the user approves of what it changes in `head`.
+    /// Adds to the record in `commit` that the user approves of what it changes in `head`, or that it landed by itself.
     pub(crate) fn approve_landing(
         &self,
         run: &Run,
         settings: &Settings,
         head: &str,
         commit: Commit,
+        is_automatic: bool,
     ) -> Result<Commit> {
         let (git, start) = (&self.repo.git, run.start());
         let Some(mut record) = Record::read(git, &commit, &record_path(run, 0))? else {
@@ -106,6 +109,7 @@ impl Notary {
         let mut seal = Document::default();
         seal.add("answer", "approved")
             .add("question", "landing")
+            .add_all("automatic", is_automatic.then_some(true))
             .add("run", &start.run)
             .add("signer", settings.person())
             .add("date", date(Timestamp::now()))

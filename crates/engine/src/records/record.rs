@@ -61,6 +61,13 @@ impl Record {
 
 /// What a seal approves and who signed it, in words.
 pub(super) fn describe(seal: &Document) -> String {
+    if seal.get("automatic") == "true" {
+        return format!(
+            "automatic landing, with no person asked, for {} on {}",
+            seal.get("signer"),
+            seal.get("date")
+        );
+    }
     let what = subject_at(seal.get("question"), seal.get("step"));
     format!("{what} by {} on {}", seal.get("signer"), seal.get("date"))
 }

@@ -78,7 +78,10 @@ impl Engine {
                 record: path.into(),
             });
         }
-        reasons.sort_by(|one, other| other.date.cmp(&one.date));
+        // A run's later parts have its date, and longer names.
+        reasons.sort_by_key(|reason| {
+            std::cmp::Reverse((reason.date.clone(), reason.record.len(), reason.record.clone()))
+        });
         Ok(reasons)
     }
 }

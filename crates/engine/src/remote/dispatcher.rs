@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use wavelock_core::event::{Activity, Start, Verdict};
 use wavelock_core::remote::{Errand, Fleet};
-use wavelock_core::{Cause, Commit, Digest, Failure, Pattern};
+use wavelock_core::{Cause, Commit, Digest, Failure};
 use wavelock_sandbox::Stop;
 
 use super::calls::{Envelope, queue_of};
@@ -99,7 +99,7 @@ impl Dispatcher {
                 "run without `--remote`",
             ));
         }
-        refuse_secrets(workshop, start)?;
+
         let parcels = Parcels::open(repo, host, &workshop.scratch.path().join("parcels"), run)?;
         parcels.find("none")?;
         let (settings, refs) =
@@ -213,25 +213,6 @@ impl Dispatcher {
     pub(crate) fn clear_up(&self) -> Result<()> {
         self.parcels.remove_all()
     }
-}
-
-/// Uncommitted work would otherwise take one to a place that keeps it.
-fn refuse_secrets(Workshop { plumbing, broker, plan, .. }: &Workshop, start: &Start) -> Result<()> {
-    let (Some(origin), is_allowed) = (start.uncommitted(), Pattern::matcher(&plan.allowed_secrets)?) else {
-        return Ok(());
-    };
-    for path in plumbing.git.edits(&start.head, origin)?.into_keys().filter(|path| !is_allowed(path)) {
-        let versions = plumbing
-            .git
-            .read_files(&[&start.head, origin].map(|commit| format!("{commit}:{}", path.display())))?;
-        let [before, after] = [0, 1].map(|index| versions[index].as_deref().unwrap_or_default());
-        if broker.secrets.is_added(before, after) {
-            let message =
-                format!("your uncommitted {path:?} holds a secret, which would be pushed for the workers");
-            return Err(refuse(message, "have git ignore it, or add it to `runtime.secrets.allowed_files`"));
-        }
-    }
-    Ok(())
 }
 
 /// For an order that the coordinator has not stopped. A worker stops one if a call fails.

@@ -175,6 +175,12 @@ impl Repo {
         })
     }
 
+    /// The name of this checkout, unless it is the main one.
+    pub(crate) fn worktree(&self) -> Option<String> {
+        let name = self.git_dir.file_name().filter(|_| self.git_dir.join("commondir").exists())?;
+        Some(name.to_string_lossy().into())
+    }
+
     pub(crate) fn objects(&self) -> PathBuf {
         self.common_dir.join("objects")
     }

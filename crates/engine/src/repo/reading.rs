@@ -103,7 +103,7 @@ impl Git {
     }
 
     /// What a commit has at `path`, unless that is a directory. No link is followed.
-    pub(super) fn entry(&self, commit: &str, path: &Path) -> Result<Option<Entry>> {
+    pub(crate) fn entry(&self, commit: &str, path: &Path) -> Result<Option<Entry>> {
         let mut tree = self.tree(Some(commit))?;
         for name in path.parent().into_iter().flatten() {
             tree = self.tree(tree.get(&[name.as_encoded_bytes(), b"/"].concat()).map(|dir| &*dir.id))?;

@@ -48,6 +48,8 @@ pub(super) fn invocation(outfit: &Outfit, seat: &Seat) -> Invocation {
     .option("--permission-prompt-tool", &own.permission_prompt_tool)
     .option("--effort", &own.effort)
     .option("--max-turns", tuning.max_turns)
+    // It has these two only if they are named, and a step without a shell could not search.
+    .option("--allowedTools", ["Glob,Grep"])
     .option("--allowedTools", &own.allowed_tools)
     .option("--disallowedTools", &own.disallowed_tools);
     invocation.files.push(Mount::Private(home.clone().into()));
