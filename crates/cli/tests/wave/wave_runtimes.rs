@@ -384,6 +384,7 @@ fn a_dry_run_previews_each_of_claudes_keys() {
     --setting-sources user
     --strict-mcp-config
     --append-system-prompt-file /run/wave/claude-system-prompt.txt
+    --allowedTools=Glob,Grep
     .promptVia "stdin"
     .log "text"
     .mcpServers []
