@@ -210,11 +210,14 @@ fn check_keys(
         let key = match find(word) {
             Some(key) => key,
             None => {
-                let meant = closest(word, keys.iter().map(|key| key.name));
+                // Other tools' words for it are too far off to pass for slips.
+                let is_borrowed = matches!(word, "depends_on" | "dependsOn" | "needs");
+                let like = find("dependencies").filter(|_| is_borrowed).map_or(word, |key| key.name);
+                let meant = closest(like, keys.iter().map(|key| key.name));
                 let working =
                     keys.iter().filter(|key| matches!(key.status, Status::Required | Status::Optional));
                 let offered = meant.into_iter().chain(working.map(|key| key.name));
-                let suggestion = suggest(word, offered, "remove it, or check its indentation");
+                let suggestion = suggest(like, offered, "remove it, or check its indentation");
                 errors.add(&name.span, format!("unknown key `{word}` in {subject}"), suggestion);
                 // Reading on as if it were spelled right finds the faults below it, and invents none.
                 let Some(key) = meant.filter(|meant| !given.contains(meant)).and_then(find) else { continue };

@@ -20,10 +20,11 @@ pub(crate) fn is_one_edit_from(word: &str, name: &str) -> bool {
     word.len() <= name.len() + size_of::<char>() && strsim::osa_distance(word, name) == 1
 }
 
-/// The closest name, else the choices if they are few, else `otherwise`.
+/// The closest name, else the choices if they are few or `otherwise` is empty, else `otherwise`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     let known: Vec<_> = known.into_iter().collect();
-    let listed = (1..=MAX_LISTED).contains(&known.len()).then(|| format!("use {}", one_of(&known)));
+    let most = if otherwise.is_empty() { usize::MAX } else { MAX_LISTED };
+    let listed = (1..=most).contains(&known.len()).then(|| format!("use {}", one_of(&known)));
     correction(word, known, listed.as_deref().unwrap_or(otherwise))
 }
 

@@ -181,7 +181,8 @@ impl Command {
             Self::SendBack(args) => args.run(context),
             Self::Reject(args) => args.run(context),
             Self::Exceptions(args) => args.run(context),
-            Self::Cancel(args) => args.run(context),
+            // A typo in the user's configuration must not keep a run from being stopped.
+            Self::Cancel(args) => args.run(context.configured().as_ref().unwrap_or(context)),
             Self::Land(args) => args.run(&context.configured()?),
             Self::Clean(args) => args.run(context),
             Self::Doctor(args) => args.run(&context.configured()?),
@@ -200,7 +201,7 @@ impl Command {
             Self::Graph(args) => args.run(context),
             Self::Shell(args) => args.run(context),
             Self::Add(args) => args.run(context),
-            Self::Test(args) => args.run(context),
+            Self::Test(args) => args.run(&context.configured()?),
             Self::Coord(args) => args.run(context),
             Self::Feedback(args) => args.run(context),
             Self::Dep(args) => args.run(context),

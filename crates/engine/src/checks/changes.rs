@@ -1,5 +1,6 @@
 //! Checks on a step's diff.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -70,7 +71,7 @@ impl ChangeCheck {
                 .into());
             }
             let Some(mark) = pending_mark.as_deref().filter(|mark| old.contains(mark)) else { continue };
-            if !old.lines().filter(|line| !line.contains(mark)).flat_map(str::split_whitespace).eq(now) {
+            if !only_loses(&old, mark, &now) {
                 details.push(format!(
                     "the pending tests in `{path}` changed by more than losing their `{mark}` lines"
                 ));
@@ -117,6 +118,18 @@ impl ChangeCheck {
     }
 }
 
+/// Whether `now` is the words of `old`, less any of the lines that hold `mark`.
+fn only_loses(old: &str, mark: &str, now: &[&str]) -> bool {
+    // A marked line may be kept or gone, so the lines so far can end at several of the words.
+    let mut ends = BTreeSet::from([0]);
+    for line in old.lines() {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let kept = ends.iter().filter(|end| now[**end..].starts_with(&words)).map(|end| end + words.len());
+        ends = kept.chain(ends.iter().copied().filter(|_| line.contains(mark))).collect();
+    }
+    ends.contains(&now.len())
+}
+
 pub(super) fn changed(
     git: &Git,
     [from, to]: [&str; 2],
@@ -135,4 +148,15 @@ pub(super) fn texts(git: &Git, commit: &str, paths: &[PathBuf]) -> Result<Vec<St
         String::from_utf8_lossy(&content.unwrap_or_default()).trim_start_matches('\u{feff}').to_owned()
     };
     Ok(git.read_files(&names.collect::<Vec<_>>())?.into_iter().map(text).collect())
+}
+
+#[test]
+fn any_pending_lines_may_go_and_nothing_else_may_change() {
+    let allows = |new: &str| only_loses("x MARK\na\nx MARK\nb", "MARK", &Vec::from_iter(new.split(' ')));
+    for new in ["a b", "x MARK a b", "a x MARK b"] {
+        assert!(allows(new), "{new}");
+    }
+    for new in ["a", "x a b", "a b x MARK", "x MARK x MARK a b", "x MARK a c"] {
+        assert!(!allows(new), "{new}");
+    }
 }

@@ -69,6 +69,9 @@ impl Obstacle {
                 let entry = reason.split('`').nth(1).unwrap_or(host);
                 format!("add `{entry}` to `runtime.sandbox.default_allowed_domains` in wave.yaml")
             }
+            false if reason.contains("does not resolve") => {
+                "check the name, and this machine's DNS or proxy settings".into()
+            }
             false => "no setting allows it".into(),
         };
         Some(Self { what: format!("refused {destination}: {reason}"), remedy })

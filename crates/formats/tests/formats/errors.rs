@@ -232,3 +232,10 @@ fn an_unknown_pipeline_gets_a_suggestion() {
      = help: did you mean `review`?
     "#);
 }
+
+#[test]
+fn a_word_that_is_no_slip_still_gets_help() {
+    let step = "steps: [{id: a, script: x}, {id: b, script: x, depends_on: [a], handover: {contract: {type: tests}}}]";
+    let errors = brief(&Scratch::new(step).errors());
+    assert!(errors.contains("did you mean `dependencies`?") && errors.contains("`test_suite`"), "{errors}");
+}
