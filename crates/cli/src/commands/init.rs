@@ -70,7 +70,9 @@ impl Args {
                 (Some(command), None) => format!("Tests run with `{command}`; change that in wave.yaml."),
                 (None, _) => "No test command was found: set `project.test_command` in wave.yaml.".into(),
             };
-            format!("{}{advice}\nNext: wave run fix \"what is wrong\", or see `wave list`", report(&created, &kept))
+            let keys = "`project.setup_command` and `project.test_command`";
+            let others = if kept.contains(&manifest) { String::new() } else { starter::alternatives(root, &detected, keys) };
+            format!("{}{advice}\n{others}Next: wave run fix \"what is wrong\", or see `wave list`", report(&created, &kept))
         })
     }
 

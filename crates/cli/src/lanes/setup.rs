@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 use wavelock_core::RelPath;
 use wavelock_engine::refuse;
+use wavelock_formats::starter::{alternatives, detect};
 use wavelock_formats::waves::starter;
 
 use crate::context::Context;
@@ -16,7 +17,8 @@ const INSTALL_STATE: &str = ".wave/install-state.json";
 pub(crate) fn init(context: &Context, adopts: bool) -> Result<Exit> {
     let engine = context.engine()?;
     let root = engine.root();
-    let files = starter::files(wavelock_formats::starter::detect(root).test_command.as_deref());
+    let detected = detect(root);
+    let files = starter::files(&detected);
     let (mut new, mut kept) = (Vec::new(), Vec::new());
     for (name, content) in files {
         let path = RelPath::new(name)?;
@@ -43,6 +45,8 @@ pub(crate) fn init(context: &Context, adopts: bool) -> Result<Exit> {
         } else {
             "edit docs/plans/waves/wave-0.md, then `wave launch --dry-run`"
         };
-        format!("{}Next: {next}", report(&created, &kept))
+        let keys = "`sandbox.setupCommand` and `validation.testCommand`";
+        let others = if adopts { String::new() } else { alternatives(root, &detected, keys) };
+        format!("{}{others}Next: {next}", report(&created, &kept))
     })
 }

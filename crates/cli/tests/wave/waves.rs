@@ -284,3 +284,17 @@ fn a_wave_of_another_project_goes_by_the_same_name_everywhere() {
     project.wave(&["validate", "shop/main/wave-0"]).exits(0).says("No errors in 1 wave");
     project.wave(&["explain", "shop/main/wave-7"]).exits(2).says("has no wave 7");
 }
+
+#[test]
+fn init_writes_the_install_and_names_the_other_toolchains() {
+    let project = project();
+    project.write("package.json", r#"{"scripts": {"test": "grunt"}}"#);
+    project.wave(&["init"]).exits(0).never_says("Also found");
+    project.sh("rm wave.yaml; touch requirements.txt test_a.py");
+    project.wave(&["init"]).exits(0).says("Also found python: install with").says("`project.test_command`");
+    project.wave(&["init", "--waves"]).exits(0).says("`validation.testCommand`");
+    let config: Value = serde_json::from_str(&project.read("wave.config.json")).unwrap();
+    assert_eq!(config["sandbox"]["setupCommand"], "npm install --no-audit");
+    assert_eq!(config["validation"]["testCommand"], "npm test");
+    project.wave(&["validate", "wave-0"]).exits(0);
+}

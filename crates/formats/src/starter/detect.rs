@@ -31,11 +31,17 @@ const MARKERS: &[(&str, &str, &str)] = &[
 
 /// Of several toolchains, the first that has tests to run is taken.
 pub fn detect(root: &Path) -> Detected {
-    let toolchains = [rust, go, marked, node::detect, python::detect, dotnet].map(|detect| detect(root));
-    let found = || toolchains.iter().flatten();
-    let best = found().find(|toolchain| toolchain.test_command.is_some()).or(found().next());
+    let found = toolchains(root);
+    let best = found.iter().find(|toolchain| toolchain.test_command.is_some()).or(found.first());
     let best = best.cloned().unwrap_or_default();
     Detected { test_command: best.test_command.or_else(|| make_target(root)), ..best }
+}
+
+pub(super) fn toolchains(root: &Path) -> Vec<Detected> {
+    [rust, go, marked, node::detect, python::detect, dotnet]
+        .iter()
+        .filter_map(|detect| detect(root))
+        .collect()
 }
 
 impl Detected {

@@ -8,6 +8,24 @@ use std::path::Path;
 
 pub use detect::{Detected, detect};
 
+/// A line for each toolchain that was found beside the chosen one, and how to choose it with these `keys`.
+pub fn alternatives(root: &Path, chosen: &Detected, keys: &str) -> String {
+    let others = detect::toolchains(root).into_iter().filter(|other| other.language != chosen.language);
+    let describe = |Detected { language, setup_command, test_command }| {
+        let install = setup_command.map(|code| format!("install with `{code}`, ")).unwrap_or_default();
+        let tests = test_command.map_or("no test command".into(), |code| format!("test with `{code}`"));
+        format!("Also found {}: {install}{tests}.\n", language.unwrap_or_default())
+    };
+    match (others.map(describe).collect::<String>(), &chosen.language) {
+        (lines, Some(language)) if !lines.is_empty() => {
+            format!(
+                "{lines}The commands for {language} were written. For another, or several joined by `&&`, set {keys}.\n"
+            )
+        }
+        _ => String::new(),
+    }
+}
+
 pub fn manifest(root: &Path, detected: &Detected) -> String {
     let name = quoted(&root.file_name().unwrap_or_default().to_string_lossy());
     format!("apiVersion: v1\nkind: WaveManifest\nmetadata:\n  name: {name}\n\n{}", settings(detected))

@@ -31,9 +31,12 @@ impl Scratch {
 
     /// With the starter's waves.
     pub(crate) fn of_waves() -> Self {
-        starter::files(Some("sh check.sh"))
-            .into_iter()
-            .fold(Self::empty(), |all, (path, text)| all.with(path, text))
+        starter::files(&wavelock_formats::starter::Detected {
+            test_command: Some("sh check.sh".into()),
+            ..Default::default()
+        })
+        .into_iter()
+        .fold(Self::empty(), |all, (path, text)| all.with(path, text))
     }
 
     pub(crate) fn read(&self, path: &str) -> String {

@@ -16,7 +16,7 @@ struct Files(tempfile::TempDir);
 impl Files {
     fn new() -> Self {
         let files = Self(tempfile::tempdir().unwrap());
-        for (path, text) in starter::files(None) {
+        for (path, text) in starter::files(&Default::default()) {
             files.write(path, &text);
         }
         files

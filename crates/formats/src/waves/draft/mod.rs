@@ -88,7 +88,7 @@ impl<'a> Drafts<'a> {
             let (Some(file), Some(usual)) = (member.role_prompt(config), member.usual_prompt()) else {
                 continue;
             };
-            let text = || starter::files(None).into_iter().find(|(name, _)| *name == usual);
+            let text = || starter::files(&Default::default()).into_iter().find(|(name, _)| *name == usual);
             self.files.extend((!self.lane.has(&file)).then(text).flatten().map(|(_, text)| (file, text)));
         }
         self.files.insert(page.clone(), page::write(&spec, &cast, config, self.profile));

@@ -99,8 +99,9 @@ impl Drafts<'_> {
             return Err(reader.errors);
         }
         let standard = || {
-            let (_, text) =
-                starter::files(None).into_iter().find(|(name, _)| name.ends_with("matrix.json"))?;
+            let (_, text) = starter::files(&Default::default())
+                .into_iter()
+                .find(|(name, _)| name.ends_with("matrix.json"))?;
             Some(json!({"version": 1, "levels": serde_json::from_str::<Value>(&text).ok()?["levels"]}))
         };
         Ok(source.map_or_else(standard, |source| serde_json::from_str(&source.text).ok()).unwrap_or_default())

@@ -1,11 +1,15 @@
 //! What `wave init --waves` writes.
 
+use serde_json::Value;
+
+use crate::starter::Detected;
+
 macro_rules! files {
     ($($path:literal: $file:literal,)*) => { [$(($path, include_str!($file))),*] };
 }
 
 /// Each file's path and content.
-pub fn files(test_command: Option<&str>) -> Vec<(&'static str, String)> {
+pub fn files(detected: &Detected) -> Vec<(&'static str, String)> {
     let files = files! {
         "wave.config.json": "config.json",
         "docs/plans/waves/wave-0.md": "wave.md",
@@ -30,6 +34,13 @@ pub fn files(test_command: Option<&str>) -> Vec<(&'static str, String)> {
         "docs/agents/wave-launcher-role.md": "roles/launcher.md",
         "docs/agents/wave-design-role.md": "roles/design.md",
     };
-    let command = format!("\"testCommand\": {}", serde_json::Value::from(test_command));
-    files.map(|(path, text)| (path, text.replace("\"testCommand\": null", &command))).into()
+    let command = format!("\"testCommand\": {}", Value::from(detected.test_command.as_deref()));
+    let install = detected.setup_command.as_deref().map(Value::from);
+    let sandbox =
+        install.map(|code| format!("  \"sandbox\": {{ \"setupCommand\": {code} }},\n")).unwrap_or_default();
+    let (unset, set) = (
+        "  \"validation\": {\n    \"testCommand\": null",
+        format!("{sandbox}  \"validation\": {{\n    {command}"),
+    );
+    files.map(|(path, text)| (path, text.replace(unset, &set))).into()
 }
