@@ -18,6 +18,9 @@ pub struct TestRules {
     /// Gives a JSON array of the names of tests that must be seen to pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_tests: Option<crate::Template>,
+    /// The change is held unless more tests pass than on the base.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_tests: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -17,6 +17,11 @@ pub(crate) fn addressee(run: &Run, named: Option<&str>) -> Result<String> {
         let hint = match run.status() {
             Some(Status::Waiting) => format!("`wave send-back {id} --note …` returns the work to its agent"),
             Some(Status::Completed | Status::Rejected) => "start a new run".into(),
+            Some(Status::Failed) => {
+                format!(
+                    "`wave resume {id}` tries again; after an edit to the configuration, use `wave rerun {id}`"
+                )
+            }
             _ => format!("`wave resume {id}` finishes it"),
         };
         return Err(refuse(format!("run {id} has no finished result"), hint));

@@ -6,8 +6,8 @@ use wavelock_core::budget::Amount;
 use wavelock_core::plan::{Course, Plan};
 use wavelock_engine::rerun::{Fate, Rerun};
 use wavelock_engine::{Engine, Request, refuse};
-use wavelock_formats::Options;
 use wavelock_formats::waves::Label;
+use wavelock_formats::{Options, Project};
 
 use super::WhichRun;
 use super::selection::Casting;
@@ -83,7 +83,11 @@ pub(super) fn compile_again(
     let (Course { stage, with, rigor }, earlier) = (options.course.clone(), plan.course.clone());
     let with = if with.is_empty() { earlier.with } else { with };
     let course = Course { stage: stage.or(earlier.stage), with, rigor: rigor.or(earlier.rigor) };
-    Ok(context.project(engine)?.compile(file_of(plan)?, &Options { course, ..options })?)
+    let (project, options) = (context.project(engine)?, Options { course, ..options });
+    Ok(match Project::persona_of_task(plan) {
+        Some(persona) => project.compile_task(persona, &options)?,
+        None => project.compile(file_of(plan)?, &options)?,
+    })
 }
 
 fn file_of(plan: &Plan) -> Result<&str> {
@@ -97,7 +101,7 @@ fn file_of(plan: &Plan) -> Result<&str> {
                 ),
             },
         ),
-        None => refuse("that run's pipeline is no file of the project", "start it anew, or use `wave continue`"),
+        None => refuse("that run's pipeline is no file of the project", "repeat the command that started it"),
     })
 }
 

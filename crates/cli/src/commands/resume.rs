@@ -1,5 +1,6 @@
 use anyhow::Result;
 use wavelock_core::budget::Amount;
+use wavelock_core::event::Status;
 use wavelock_engine::refuse_as;
 
 use super::WhichRun;
@@ -45,6 +46,11 @@ impl Args {
                 "invalid_args",
                 "a run resumes where it stopped, and with the agents that it started with",
                 format!("`wave fork {id} --from-step {step}` starts a new run from its work"),
+            ));
+        }
+        if engine.journal()?.load(Some(&id))?.run.status() == Some(Status::Failed) {
+            context.tell(format!(
+                "A run keeps the configuration that it started with. After an edit to it, use `wave rerun {id}`."
             ));
         }
         let enlist = || Worker::enlist(&engine, &context.project(&engine)?, 1);

@@ -117,6 +117,14 @@ impl Args {
         let mut only = request();
         self.selection.apply(&engine, &mut plan, &mut only)?;
         match self.batch.read(context, &engine, &plan)? {
+            None if plan.needs_request
+                && launch.is_for_real()
+                && only.like.is_none()
+                && only.input.trim().is_empty() =>
+            {
+                let hint = format!("wave run {pipeline} \"what you want, in your own words\"");
+                Err(refuse_as("invalid_args", format!("`{}` needs a request", plan.name), hint))
+            }
             None => launch.run(context, &engine, &project, plan, only),
             Some(batch) if launch.dry_run => {
                 let (view, items) = (PlanView::new(&plan), batch.pending(&engine)?);
@@ -140,6 +148,10 @@ impl Args {
 impl Launch {
     pub(super) fn is_for_a_child(&self) -> bool {
         self.detach && !self.dry_run && !detach::is_child()
+    }
+
+    fn is_for_real(&self) -> bool {
+        !self.dry_run && !self.mock && self.script.is_none()
     }
 
     pub(super) fn options(&self, context: &Context) -> Options {

@@ -238,6 +238,23 @@ fn do_needs_no_set_up_and_is_checked_by_the_tests_that_it_finds() {
     assert_eq!([&change["persona"], &change["model"], &change["runtime"]], ["implementer", "m", "codex"]);
     project.wave(&["do", "x", "--persona", "craftsmen"]).exits(2).says("did you mean `craftsman`");
     project.wave(&["do", " "]).exits(2).says("the task is empty");
+
+    let failing = format!("test_command: 'echo 1..1; echo not ok 1 - stale; : {}'", "long ".repeat(40));
+    project.write("wave.yaml", &format!("project: {{{failing}}}"));
+    project
+        .wave(&["do", &task("touch more"), "--persona", "implementer"])
+        .exits(1)
+        .says("already fails on the starting commit: `stale`")
+        .says(
+            "only what failed on the base fails; to allow that, set `project.tolerate_base_failures: true`",
+        );
+    project.wave(&["continue", "again"]).exits(2).says("wave rerun");
+    project.write("wave.yaml", &format!("project: {{{failing}, tolerate_base_failures: true}}"));
+    project.wave(&["rerun"]).exits(0).says("tolerated, as on the base").never_says("to allow that");
+    project.wave(&["fork", "--from-step", "change"]).exits(0);
+    project.wave(&["resume"]).exits(0).never_says("keeps the configuration");
+    project.pipeline(json!([{"id": "a", "script": "false"}])).run().exits(1);
+    project.wave(&["resume"]).exits(1).says("keeps the configuration that it started with");
 }
 
 #[test]

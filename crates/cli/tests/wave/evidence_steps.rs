@@ -1,6 +1,7 @@
 //! Steps that are free to rewrite tests, test-first steps, and mutation.
 
 use serde_json::json;
+use wavelock_testkit::Project;
 
 use crate::evidence::{CODE, change, python, suite, with_runners};
 
@@ -39,6 +40,49 @@ fn tests_written_first_must_fail_then_stay_then_pass() {
     run(red, "echo 'import calc; calc.half = lambda n: 2' > conftest.py")
         .exits(1)
         .says("as step `a` left them");
+}
+
+/// The shell is the runner: each line of `tests/cases` names a value and what `lib/test/values` must hold for it.
+fn with_cases() -> Project {
+    let project = crate::support::project();
+    project.write("lib/test/values", "old=1\n").write("tests/cases", "old 1\n");
+    project
+}
+
+const CASES: &str = "echo 1..$(grep -c . tests/cases); while read name value; do
+    grep -qx $name=$value lib/test/values || printf 'not '; echo ok $((n += 1)) - $name; done < tests/cases";
+
+#[test]
+fn source_may_be_named_like_a_test_and_an_old_test_may_assert_the_bug() {
+    let project = with_cases();
+    let run = |green: &str| {
+        let steps = json!([
+            {"id": "a", "script": "echo new 2 >> tests/cases", "handover": suite(CASES, json!({"phase": "red"}))},
+            {"id": "b", "dependencies": ["a"], "script": green, "handover": suite(CASES, json!({"phase": "green"}))},
+        ]);
+        project.pipeline(steps).run()
+    };
+    let fix = "echo new=2 >> lib/test/values";
+    run(fix).exits(1).says("put back in `lib/test/values` (`project.not_tests`");
+    project.write("wave.yaml", "project: {not_tests: [lib/test/]}");
+    project.wave(&["fork"]).exits(0).says("are unchanged, and pass");
+
+    let both = "sed -i s/1/3/ tests/cases lib/test/values";
+    run(&format!("{fix}; {both}"))
+        .exits(43)
+        .says("`old` fails as step a left it")
+        .says("was locked by step a");
+    let bent = "echo new=9 >> lib/test/values; sed -i s/2/9/ tests/cases";
+    run(&format!("{bent}; {both}")).exits(1).says("are locked");
+    project.wave(&["logs", "--json"]).says("wave fork --from-step a");
+    run(&format!("{fix}; echo old 1 >> tests/cases")).exits(1).says("are locked");
+}
+
+#[test]
+fn a_step_that_adds_tests_is_held_unless_more_pass() {
+    let (project, check) = (with_cases(), suite(CASES, json!({"adds_tests": true})));
+    change(&project, &check, "echo new 2 > tests/unread").exits(43).says("no new test was seen to pass");
+    change(&project, &check, "echo old 1 >> tests/cases").exits(0);
 }
 
 #[test]

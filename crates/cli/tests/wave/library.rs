@@ -12,6 +12,9 @@ fn a_built_in_pipeline_is_found_before_init_until_the_project_has_its_own() {
     project.wave(&["validate", "fix"]).exits(0);
     project.wave(&["explain", "fix"]).exits(0).says("built-in:pipelines/fix.yaml:");
     project.wave(&["run", "fxi"]).exits(2).says("did you mean `fix`?");
+    for name in ["fix", "feature", "research", "review-doc"] {
+        project.wave(&["run", name, " "]).exits(2).says("needs a request");
+    }
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 
     project.write(".agents/pipelines/fix.yml", "steps: [{id: mine, script: 'true'}]");

@@ -73,6 +73,12 @@ pub struct Plan {
     pub board: crate::board::Charter,
     #[serde(default)]
     pub mode: crate::mode::Mode,
+    /// The product's own files, whatever their names suggest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_tests: Vec<Pattern>,
+    /// Without a request its agents would have nothing to work on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_request: bool,
 }
 
 impl Plan {

@@ -2,6 +2,7 @@
 metadata:
   name: feature
   description: Take a feature from an idea to tested code in stages, each reviewed and then read by you
+needs_request: true
 
 stages:
   order: [discover, diverge, discuss, spike, design, devops, distill, deliver]

@@ -2,6 +2,7 @@
 metadata:
   name: fix
   description: Reproduce a bug, capture it in a failing test, fix it, and review the fix
+needs_request: true
 
 personas:
   investigator:

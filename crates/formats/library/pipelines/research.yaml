@@ -3,6 +3,7 @@
 metadata:
   name: research
   description: Write a report from sources, with its quotations and numbers traced
+needs_request: true
 
 personas:
   researcher:

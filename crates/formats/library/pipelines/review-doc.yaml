@@ -3,6 +3,7 @@
 metadata:
   name: review-doc
   description: Review a document, with its quotations and numbers traced
+needs_request: true
 
 personas:
   editor:

@@ -47,14 +47,15 @@ steps:
     dependencies: [survey]
     exec:
       source: |
-        Add a test for each gap in {{ artifacts.survey.gaps }}. See each fail with its line broken, then
+        Add a test for each gap in {{ artifacts.survey.gaps }}, where
+        `{{ project.contract_test_command }}` runs it. See each fail with its line broken, then
         put the line back. Change nothing but tests. Where the code is wrong, write no test that
         expects the wrong result: report the bug in your final message, after the gaps that you closed.
     output_artifacts: [{name: account, source: stdout, type: markdown}]
     handover:
       contracts:
         - {type: source_diff}
-        - {type: test_suite, command: "{{ project.contract_test_command }}"}
+        - {type: test_suite, command: "{{ project.contract_test_command }}", adds_tests: true}
     review:
       persona: sceptic
       criteria:

@@ -70,6 +70,7 @@ pub(super) fn compile(
     let left_out = course::follow(&mut pipeline, &options.course, manifest, &mut errors);
     let max_parallel = manifest.at("runtime.max_concurrency").positive();
     let fixtures = manifest.at("runtime.secrets.allowed_files").items().iter().filter_map(Node::text);
+    let not_tests = manifest.at("project.not_tests").items().iter().filter_map(Node::text);
     let mut plan = Plan {
         name: name_of(&pipeline, source),
         description: printable(pipeline.at("metadata.description").text().unwrap_or_default()),
@@ -85,6 +86,8 @@ pub(super) fn compile(
             ..options.course.clone()
         },
         left_out,
+        not_tests: not_tests.filter_map(path_glob::pattern).collect(),
+        needs_request: pipeline.get("needs_request").is_true(),
         ..Plan::default()
     };
     errors.keep(executors::check_model(&Node::of_text(options.model.as_deref())));

@@ -67,6 +67,7 @@ pub(super) const CONTRACT: Shape = keys! {
     Optional "may_rewrite_tests": Flag, "beats the step's";
     Optional "phase": Choice(&["red", "green"]), "new tests must fail, or those same tests pass";
     Optional "expected_tests": Text, "text that expands to a JSON array of the names of tests that must pass";
+    Optional "adds_tests": Flag, "the change is held unless more tests pass than on the base";
     Optional "rigor": Choice(Rigor::NAMES), "for a further review or `mutation`: the least rigor at which it is checked";
     Optional "stage": OneOrList(&Text), "it is checked only if the run has these stages";
     Optional "tool": Choice(&["cargo-mutants", "stryker", "mutmut"]), "found from the project by default";

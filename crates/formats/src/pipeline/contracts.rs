@@ -41,6 +41,7 @@ const OWN_KEYS: &[(&[&str], &[&str])] = &[
             "tolerate_base_failures",
             "may_rewrite_tests",
             "expected_tests",
+            "adds_tests",
         ],
     ),
     (&["mutation"], &["tool"]),

@@ -28,7 +28,8 @@ impl Compiler<'_> {
         let code = Some(script.code.trim());
         let is_full = ["test_command", "contract_test_command"].into_iter().any(|key| command(key) == code);
         // The quick command may leave out the very tests that were written first, or are expected.
-        if !is_full || code == Some(quick) || rules.phase.is_some() || rules.expected_tests.is_some() {
+        let needs_all = rules.phase.is_some() || rules.expected_tests.is_some() || rules.adds_tests;
+        if !is_full || code == Some(quick) || needs_all {
             return check;
         }
         let is_advice = matches!(check.on_failure, OnCheckFailure::Warn | OnCheckFailure::SkipRest);

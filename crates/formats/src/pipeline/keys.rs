@@ -65,6 +65,7 @@ pub(super) const PROJECT: Shape = keys! {
     Optional "skill": Text, "the name of the project's own skill";
     Optional "services": Named(&SERVICE), "values for `{{ project.services.NAME.KEY }}`";
     Optional "tolerate_base_failures": Flag, "tests that failed before the run may go on failing";
+    Optional "not_tests": GLOBS, "source files that are named like tests, and that no `test_suite` restores";
     Optional "test_file_pattern": TEXTS, "the default for `test_diff` and `test_count_baseline`";
     Optional "test_func_pattern": Text, "likewise";
 };
@@ -218,6 +219,7 @@ pub(crate) const PIPELINE: Shape = keys! {
     Ignored "apiVersion": Text, "the version of the format";
     Ignored "kind": Text, "what the file is";
     Ignored "input": INPUT, "a description of the input";
+    Optional "needs_request": Flag, "`wave run` refuses to start its agents without a request";
     Ignored "chat_context": Any, "notes for discussing a run";
     Optional "requires": kit::REQUIRES, "the tools and skills that must be installed";
     Optional "skills": TEXTS, "skills that agents are given";

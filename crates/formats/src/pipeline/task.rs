@@ -17,4 +17,10 @@ impl Project {
         }
         project.compile_text("the built-in pipeline", &text, options)
     }
+
+    /// What [`Self::compile_task`] was given, if it made this plan.
+    pub fn persona_of_task(plan: &Plan) -> Option<&str> {
+        let is_task = plan.file.is_none() && plan.name == "do";
+        Some(&plan.steps.iter().find(|step| is_task && step.id == "change")?.agent()?.persona)
+    }
 }

@@ -16,9 +16,13 @@ impl Compiler<'_> {
     pub(super) fn test_rules(&mut self, contract: &Node, step: usize) -> TestRules {
         let (graph, phase) = (self.graph, contract.get("phase"));
         let flag = |key, outer: &Node| contract.get(key).or(outer.get(key)).is_true();
-        if phase.text() == Some("red") && contract.get("expected_tests").is_set() {
-            let at = &contract.get("expected_tests").span;
-            self.errors.add(at, "in a red phase no test is expected to pass", "move it to the green phase");
+        let passing = contract.get("expected_tests").or(contract.get("adds_tests"));
+        if phase.text() == Some("red") && passing.is_set() {
+            self.errors.add(
+                &passing.span,
+                "in a red phase no test is expected to pass",
+                "move it to the green phase",
+            );
         }
         let scope = Scope { is_afterwards: true, ..Scope::of(step) };
         TestRules {
@@ -31,6 +35,7 @@ impl Compiler<'_> {
             },
             is_quick: false,
             expected_tests: self.array(contract.get("expected_tests"), &scope),
+            adds_tests: contract.get("adds_tests").is_true(),
         }
     }
 

@@ -29,9 +29,9 @@ fn rules_come_from_the_contract_then_the_step_or_project() {
         other => format!("{other:?}\n"),
     });
     assert_snapshot!(checks.collect::<String>(), @r#"
-    TestRules { tolerate_base_failures: true, may_rewrite_tests: false, phase: Some(Red), is_quick: false, expected_tests: None }
-    TestRules { tolerate_base_failures: true, may_rewrite_tests: true, phase: Some(Red), is_quick: false, expected_tests: None }
-    TestRules { tolerate_base_failures: false, may_rewrite_tests: true, phase: Some(Green { red: "near" }), is_quick: false, expected_tests: None }
+    TestRules { tolerate_base_failures: true, may_rewrite_tests: false, phase: Some(Red), is_quick: false, expected_tests: None, adds_tests: false }
+    TestRules { tolerate_base_failures: true, may_rewrite_tests: true, phase: Some(Red), is_quick: false, expected_tests: None, adds_tests: false }
+    TestRules { tolerate_base_failures: false, may_rewrite_tests: true, phase: Some(Green { red: "near" }), is_quick: false, expected_tests: None, adds_tests: false }
     Mutation { mutation: Mutation { tool: None, threshold: 80.0 }, timeout: 1800s }
     Mutation { mutation: Mutation { tool: Some("mutmut"), threshold: 62.5 }, timeout: 60s }
     "#);

@@ -12,6 +12,16 @@ use super::test_first::Red;
 use super::{judgement, memory};
 use crate::checks::{Bench, Judged};
 
+pub(super) const TOLERATE: &str =
+    "to allow that, set `project.tolerate_base_failures: true` in wave.yaml, then `wave rerun`";
+
+/// Whether [`TOLERATE`] would be of use, if the base fails as this does. Waves have no such key.
+pub(super) fn could_tolerate(bench: &Bench, rules: &TestRules, trial: &Trial) -> bool {
+    !rules.tolerate_base_failures
+        && bench.workshop.plan.board.wave.is_none()
+        && trial.report.named(State::Failed).next().is_some()
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct SuiteCheck {
     pub(super) suite: Suite,
@@ -47,7 +57,14 @@ impl SuiteCheck {
         let verdict = if now.passed() || rules.phase == Some(TestPhase::Red) || is_tolerated(&now)? {
             self.compare(bench, &now, &mut notes, &mut evidence.red)?
         } else {
-            Verdict::Failed(format!("`{}` {}", suite.code.trim(), now.complaint()))
+            let is_old =
+                could_tolerate(bench, rules, &now) && now.fails_only_as(&memory::base(&self.base, bench)?);
+            let hint = if is_old {
+                format!("only what failed on the base fails; {TOLERATE}. ")
+            } else {
+                String::new()
+            };
+            Verdict::Failed(format!("{hint}`{}` {}", suite.code.trim(), now.complaint()))
         };
         if rules.may_rewrite_tests {
             notes.push("the step was free to rewrite tests".into());
@@ -128,17 +145,28 @@ impl SuiteCheck {
                 return Ok(Verdict::Failed(format!("these tests must run and pass, and did not: {unseen}")));
             }
         }
+        let mut details = Vec::new();
         if let Some(step) = &self.red {
-            if let Some(objection) = step.objection(suite, bench, &base, now)? {
-                return Ok(Verdict::Failed(objection));
+            match step.answered(suite, bench, &base, now)? {
+                Ok(doubts) => details = doubts,
+                Err(objection) => return Ok(Verdict::Failed(objection)),
             }
-            notes.push("the tests written first are unchanged, and pass".into());
+            let how =
+                if details.is_empty() { "are unchanged, and pass" } else { "pass as they were written" };
+            notes.push(format!("the tests written first {how}"));
         }
-        if rules.may_rewrite_tests {
-            return Ok(Verdict::Passed);
+        if !rules.may_rewrite_tests {
+            details.extend(judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?);
         }
-        let details = judgement::doubts(suite, bench, &self.base.setting.work.commit, &base, now)?;
-        let details = judgement::not_yet_held(details, &self.held);
+        let mut details = judgement::not_yet_held(details, &self.held);
+        let (before, after) = (base.report.counts.passed, now.report.counts.passed);
+        if rules.adds_tests && !now.report.is_empty() && after <= before {
+            details.push(format!(
+                "no new test was seen to pass: {before} passed on the base, and {after} now. \
+                 Each must be a test of its own, in a file that `{}` runs",
+                suite.code.trim()
+            ));
+        }
         Ok(if details.is_empty() {
             Verdict::Passed
         } else {

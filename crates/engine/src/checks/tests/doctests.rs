@@ -7,14 +7,16 @@ use anyhow::Result;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use wavelock_core::Fence;
 
-use super::layout::is_for_tests;
+use super::layout::for_tests;
 use crate::repo::git::Git;
+use crate::workshop::Workshop;
 
 /// What may follow the fence of a block that rustdoc takes for Rust.
 const ATTRIBUTES: &str = "should_panic no_run compile_fail test_harness standalone_crate edition ignore- E0";
 
 /// A doubt for each doctest of `base` whose code is nowhere in `now`. `command` runs the suite.
-pub(super) fn lost(git: &Git, base: &str, now: &str, command: &str) -> Result<Vec<String>> {
+pub(super) fn lost(workshop: &Workshop, base: &str, now: &str, command: &str) -> Result<Vec<String>> {
+    let (git, is_for_tests) = (&workshop.plumbing.git, for_tests(workshop)?);
     let (mut old, mut new) = (Vec::new(), HashMap::<_, usize>::new());
     let changed = git.edits(base, now)?;
     for path in changed.keys().filter(|path| !is_for_tests(path)) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::layout::{has_tests, is_configuration, is_for_tests, is_test};
+use super::layout::{for_tests, has_tests, is_configuration, is_test};
 use super::report::{Report, State};
 use super::restore::Restoration;
 use super::suite::{Suite, Trial};
@@ -25,7 +25,7 @@ pub(super) fn doubts(
         return by_exit_code(suite, bench, base_commit);
     }
     let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
-    let restoration = Restoration::between(plumbing, base_commit, commit)?;
+    let restoration = Restoration::between(bench.workshop, base_commit, commit)?;
     // A project's first tests come with new configuration, and the base has none to vouch with.
     let is_new = |(path, how): &(PathBuf, &str)| *how == "added" || is_configuration(path);
     if base.report.is_empty() && restoration.changes.iter().all(is_new) && !has_tests(plumbing, base_commit)?
@@ -40,7 +40,7 @@ pub(super) fn doubts(
     };
 
     let mut doubts = by_name(&base.report, &now.report, &restored.report, &restoration.moved);
-    doubts.extend(doctests::lost(&plumbing.git, base_commit, commit, &suite.code)?);
+    doubts.extend(doctests::lost(bench.workshop, base_commit, commit, &suite.code)?);
     let [before, after, original] = [base, now, &restored].map(|trial| trial.report.counts);
     if doubts.is_empty() && original.passed < before.passed {
         doubts.push(format!(
@@ -92,6 +92,7 @@ pub(super) fn doubts(
 fn by_exit_code(suite: &Suite, bench: &Bench, base_commit: &str) -> Result<Vec<String>> {
     let (plumbing, commit) = (&bench.workshop.plumbing, &suite.setting.work.commit);
     let mut edits = plumbing.git.edits(commit, base_commit)?;
+    let is_for_tests = for_tests(bench.workshop)?;
     edits.retain(|path, _| is_for_tests(path));
     let originals = Vec::from_iter(edits.iter().filter(|(path, old)| old.is_some() && is_test(path)));
     if originals.is_empty() {

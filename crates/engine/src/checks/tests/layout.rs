@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
+use wavelock_core::Pattern;
 
 use crate::repo::plumbing::Plumbing;
+use crate::workshop::Workshop;
 
 const DIRECTORIES: &str =
     "test tests t spec e2e testdata fixtures snapshots __tests__ __mocks__ __snapshots__ __fixtures__";
@@ -24,8 +26,13 @@ pub(super) fn is_configuration(path: &Path) -> bool {
     SHARED.contains(&&*name) || CONFIGURATION.split(' ').any(|start| name.starts_with(start))
 }
 
-/// Whether the whole file serves the tests.
-pub(super) fn is_for_tests(path: &Path) -> bool {
+/// Tells whether a whole file serves the tests: by its name, unless the frozen plan says that it does not.
+pub(super) fn for_tests(workshop: &Workshop) -> Result<impl Fn(&Path) -> bool + use<>> {
+    let is_source = Pattern::matcher(&workshop.plan.not_tests)?;
+    Ok(move |path: &Path| is_for_tests(path) && !is_source(path))
+}
+
+fn is_for_tests(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let dirs = || path.parent().into_iter().flatten();
     // Under `src`, Cargo gives these names no meaning, and the file may well be part of the product.

@@ -22,11 +22,11 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use wavelock_core::approval::HoldKind;
 use wavelock_core::event::{Activity, Verdict};
-use wavelock_core::evidence::TestPhase;
+use wavelock_core::evidence::{TestPhase, TestRules};
 use wavelock_core::plan::CheckKind;
 use wavelock_core::{Node, RelPath, Script, Work};
 
-use self::comparison::SuiteCheck;
+use self::comparison::{SuiteCheck, TOLERATE, could_tolerate};
 use self::mutation::MutationCheck;
 use self::report::listed;
 use self::suite::Suite;
@@ -43,19 +43,24 @@ pub(crate) type Preparation = Box<dyn FnOnce(&Workshop) + Send>;
 pub(crate) fn prepare(resolver: &Resolver, reporter: Reporter) -> Vec<Preparation> {
     let node = resolver.node;
     let prepare = |index: usize| -> Option<Preparation> {
-        let CheckKind::TestSuite { script, dir, timeout, .. } = &node.step.checks[index].kind else {
+        let CheckKind::TestSuite { script, dir, timeout, rules } = &node.step.checks[index].kind else {
             return None;
         };
         let base = base_suite(resolver, node.input.as_ref()?, script, dir, *timeout).ok()?;
-        let (at, reporter) = (node.at(), reporter.clone());
+        let (at, reporter, rules) = (node.at(), reporter.clone(), rules.clone());
         Some(Box::new(move |workshop| {
             let bench = Bench::for_check(workshop, reporter, &at, index);
             let Ok(trial) = memory::base(&base, &bench) else { return };
             if !trial.passed() && at.attempt <= 1 {
                 let names = listed(trial.report.failures());
                 let what = if names.is_empty() { names } else { format!(": {names}") };
-                let notice = format!("`{}` already fails on the starting commit{what}", base.code.trim());
+                // A long line is cut short, so the command comes last.
+                let notice =
+                    format!("the suite already fails on the starting commit{what} (`{}`)", base.code.trim());
                 (bench.reporter)(Activity::Notice(workshop.broker.secrets.mask_text(&notice)));
+                if rules.phase != Some(TestPhase::Red) && could_tolerate(&bench, &rules, &trial) {
+                    (bench.reporter)(Activity::Notice(format!("the step fails if that goes on; {TOLERATE}")));
+                }
             }
         }))
     };
@@ -154,7 +159,7 @@ impl TestCheck {
                 Kind::Suite(Box::new(SuiteCheck {
                     suite,
                     base,
-                    rules: rules.clone(),
+                    rules: TestRules { adds_tests: rules.adds_tests && !node.is_merge(), ..rules.clone() },
                     red: red.transpose()?,
                     held: holds.flat_map(|hold| hold.details.clone()).collect(),
                     starts_base: node.is_merge(),

@@ -9,7 +9,7 @@ use wavelock_core::RelPath;
 use wavelock_core::event::Verdict;
 use wavelock_core::evidence::{Evidence, Mutation};
 
-use super::layout::is_for_tests;
+use super::layout::for_tests;
 use super::report::listed;
 use crate::attempt::{Chamber, Setting};
 use crate::checks::Bench;
@@ -96,6 +96,7 @@ impl MutationCheck {
                 path.to_string_lossy().contains(".config.") || path.to_string_lossy().contains(".conf.");
             tool.extensions.iter().any(|known| path.extension() == Some(known.as_ref())) && !is_config
         };
+        let is_for_tests = for_tests(bench.workshop)?;
         let files: Vec<_> = (edits.iter().filter(|(path, entry)| entry.is_some() && is_code(path)))
             .filter(|(path, _)| !is_for_tests(path))
             .map(|(path, _)| path.display().to_string())

@@ -6,10 +6,11 @@ use anyhow::Result;
 use wavelock_core::Commit;
 
 use super::inline::Inline;
-use super::layout::is_for_tests;
+use super::layout::for_tests;
 use crate::checks::parts::{sections, with_keys_of, with_sections_of};
 use crate::repo::plumbing::Plumbing;
 use crate::repo::tree::{Edits, Entry, SUBMODULE};
+use crate::workshop::Workshop;
 
 const PYTEST: &[&str] = &["[tool.pytest", "[tool:pytest"];
 
@@ -44,7 +45,8 @@ pub(super) struct Restoration {
 }
 
 impl Restoration {
-    pub(super) fn between(plumbing: &Plumbing, base: &str, now: &str) -> Result<Self> {
+    pub(super) fn between(workshop: &Workshop, base: &str, now: &str) -> Result<Self> {
+        let (plumbing, is_for_tests) = (&workshop.plumbing, for_tests(workshop)?);
         let git = &plumbing.git;
         let (before, after) = (git.edits(now, base)?, git.edits(base, now)?);
         let text = |entry: &Option<Entry>| match entry.as_ref().filter(|entry| entry.mode != SUBMODULE) {

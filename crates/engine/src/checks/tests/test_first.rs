@@ -1,5 +1,7 @@
 //! Test-first steps: the new tests are seen to fail, then locked, then seen to pass.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use wavelock_core::{Commit, Node};
@@ -46,7 +48,7 @@ impl Red {
         base: &Trial,
         now: &Trial,
     ) -> Result<Result<Vec<String>, String>> {
-        let changes = Restoration::between(&bench.workshop.plumbing, &self.from, &self.to)?.changes;
+        let changes = Restoration::between(bench.workshop, &self.from, &self.to)?.changes;
         // A test that passed before fails for the right reason only if the step left the code alone.
         let edits = bench.workshop.plumbing.git.edits(&self.from, &self.to)?;
         let left_code_alone = edits.keys().all(|path| changes.iter().any(|(test, _)| test == path));
@@ -71,7 +73,7 @@ impl Red {
     /// Whether the step took any line out of a file that holds tests.
     pub(super) fn removes_test_lines(&self, bench: &Bench) -> Result<bool> {
         let plumbing = &bench.workshop.plumbing;
-        let changes = Restoration::between(plumbing, &self.from, &self.to)?.changes;
+        let changes = Restoration::between(bench.workshop, &self.from, &self.to)?.changes;
         let counts = plumbing
             .git
             .run(["diff-tree", "-r", "-z", "--numstat", "--no-renames", &self.from, &self.to])
@@ -83,47 +85,65 @@ impl Red {
         Ok(counts.split('\0').any(removes))
     }
 
-    /// Why the implementer's work does not answer these tests, if it does not.
-    pub(super) fn objection(
+    /// What a person must see of the implementer's changes to tests, or why the work does not answer these.
+    pub(super) fn answered(
         &self,
         suite: &Suite,
         bench: &Bench,
         base: &Trial,
         now: &Trial,
-    ) -> Result<Option<String>> {
+    ) -> Result<Result<Vec<String>, String>> {
         let (plumbing, commit, step) = (&bench.workshop.plumbing, &suite.setting.work.commit, &self.step);
-        let locked = Restoration::between(plumbing, &self.from, &self.to)?.changes;
-        let since = Restoration::between(plumbing, &self.to, commit)?;
-        let touched =
-            since.changes.iter().filter(|(path, _)| locked.iter().any(|(locked, _)| locked == path));
-        let touched: Vec<_> = touched.map(|(path, _)| path.display().to_string()).collect();
-        if !touched.is_empty() {
-            return Ok(Some(format!(
-                "the tests of step `{step}` are locked. Put back those in {}, and change the code instead",
-                listed(&touched)
-            )));
-        }
+        let locked = Restoration::between(bench.workshop, &self.from, &self.to)?.changes;
+        let since = Restoration::between(bench.workshop, &self.to, commit)?;
+        let name = |(path, _): &(PathBuf, &str)| path.display().to_string();
+        let changed: Vec<_> = since.changes.iter().map(name).collect();
+        let touched: Vec<_> = locked.iter().map(name).filter(|path| changed.contains(path)).collect();
+        let refusal = |otherwise: String| match listed(&touched) {
+            files if files.is_empty() => otherwise,
+            files => format!(
+                "the tests of step `{step}` are locked. Put back those in {files}, and change the code instead. \
+                 If they are wrong, a person can have them written anew: `wave fork --from-step {step}`"
+            ),
+        };
         let unmet = |trial: &Trial| {
             let name = self.failing.iter().find(|name| trial.report.state(name) != Some(State::Passed))?;
             Some(format!("`{name}` from step `{step}` must pass, but it {}", trial.report.fate(name)))
         };
         if let Some(objection) = unmet(now) {
-            return Ok(Some(objection));
+            return Ok(Err(refusal(objection)));
         }
         let is_added = |name: &String| base.report.state(name) != Some(State::Passed);
         let only_adds = locked.iter().all(|(_, how)| *how == "added");
         if only_adds && now.report.has_names() && !now.report.named(State::Passed).any(is_added) {
-            return Ok(Some(format!("none of the tests from step `{step}` was seen to pass")));
+            return Ok(Err(refusal(format!("none of the tests from step `{step}` was seen to pass"))));
         }
         // Another file, such as a new `conftest.py`, may be what makes them pass.
         let restored = since.commit(plumbing, commit)?;
-        if restored == *commit {
-            return Ok(None);
-        }
-        let trial = suite.settle(bench, &restored, "locked.", |trial| Ok(trial.fails_only_as(now)))?;
+        let trial = match restored == *commit {
+            true => now.clone(),
+            false => suite.settle(bench, &restored, "locked.", |trial| Ok(trial.fails_only_as(now)))?,
+        };
         let fails = !trial.passed() && !trial.fails_only_as(now);
-        Ok(unmet(&trial)
-            .or_else(|| fails.then(|| format!("the suite {}", trial.complaint())))
-            .map(|objection| format!("with the tests as step `{step}` left them, {objection}")))
+        let Some(objection) =
+            unmet(&trial).or_else(|| fails.then(|| format!("the suite {}", trial.complaint())))
+        else {
+            return Ok(if touched.is_empty() { Ok(Vec::new()) } else { Err(refusal(String::new())) });
+        };
+
+        // An old test may assert the very bug. Without names, it cannot be told from a new one.
+        let others: Vec<_> = trial.report.failures().filter(|name| !now.report.fails(name)).collect();
+        if !self.failing.is_empty() && unmet(&trial).is_none() && !trial.timed_out && !others.is_empty() {
+            let tests = others.iter().map(|name| format!("`{name}` fails as step {step} left it"));
+            let files = touched.iter().map(|path| format!("`{path}` was locked by step {step}, and changed"));
+            return Ok(Ok(tests.chain(files).collect()));
+        }
+        Ok(Err(refusal(format!(
+            "what counts as tests was put back in {} (`project.not_tests` in wave.yaml exempts source files), \
+             and with the tests as step `{step}` left them, {objection}\n\
+             Leave those tests alone. Or a person can exempt a file and run `wave fork`, or have the tests \
+             written anew: `wave fork --from-step {step}`",
+            listed(&changed)
+        ))))
     }
 }
