@@ -74,7 +74,14 @@ impl Engine {
             ("GIT_CONFIG_NOSYSTEM".into(), "1".into()),
         ]);
         let (cache, state) = (place.join("cache"), scratch.path().join(".state"));
-        let host = Host { env, cache, state, config: UserConfig::default(), ask: None, ..self.host.clone() };
+        let host = Host {
+            env,
+            cache,
+            state,
+            config: UserConfig { resources: self.host.config.resources, ..UserConfig::default() },
+            ask: None,
+            ..self.host.clone()
+        };
         let stage = Stage {
             engine: Engine::open(&root, host)?,
             real: self,
