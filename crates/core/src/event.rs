@@ -205,9 +205,9 @@ pub struct Start {
     /// The name of the linked worktree that it was started in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<String>,
-    /// What the run of the carried steps had superseded.
+    /// Those that the carried steps were given.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub superseded: Vec<[Commit; 2]>,
+    pub notes: Vec<crate::Note>,
 }
 
 /// A run's place in a batch.

@@ -40,6 +40,6 @@ pub use order::in_order_of_need;
 pub use pattern::Pattern;
 pub use policy::{Breach, Policy, Reason, Topic, Violation, WriteRules};
 pub use rel_path::{BadPath, FLOWING, LAYOUT_DIRS, RelPath, flows};
-pub use run::{Effect, Node, Note, Phase, Run};
+pub use run::{Effect, Node, Note, Phase, Run, Superseded};
 pub use template::{AnswerPart, Part, Script, Template, Value};
 pub use work::{Cause, Commit, Failure, Files, Line, Link, Output, StoredArtifact, Work, put_file};

@@ -195,10 +195,7 @@ impl Engine {
         let simulated = if start.simulated { " (a simulated run)" } else { "" };
         let request = format!("Asked by {}{simulated}:\n{}", start.requester, set_off(&start.input));
         let cost = format!("Cost so far: ${:.2}", run.usage().dollars());
-        let notes = run
-            .continuations()
-            .iter()
-            .map(|more| format!("Continued by {}:\n{}", more.by, set_off(&more.note)));
+        let notes = run.notes().iter().map(|note| format!("Note from {}:\n{}", note.by, set_off(&note.text)));
         let evidence = [request]
             .into_iter()
             .chain(notes)

@@ -25,14 +25,15 @@ impl Engine {
     pub(crate) fn carry(&self, carry: &Carry, plan: &Plan, start: &mut Start) -> Result<()> {
         let earlier = self.journal()?.load(Some(&carry.run))?.run;
         refuse_unusable(&earlier, start.simulated)?;
-        start.superseded = earlier.superseded().cloned().collect();
+
         let (from, to) = (self.files(&carry.run), self.files(&start.run));
         for step in
             plan.steps.iter().filter(|step| carry.steps.contains(&step.id) && !step.holds(Step::is_gate))
         {
             let needed = needed_by(plan, step);
             let node = earlier.node(&StepKey::top(&step.id));
-            let Some(carried) = node.and_then(|node| carried(&earlier, node, step, start, &needed)) else {
+            let Some(mut carried) = node.and_then(|node| carried(&earlier, node, step, start, &needed))
+            else {
                 continue;
             };
             let output = &carried.output;
@@ -48,7 +49,12 @@ impl Engine {
             {
                 to.store(&from.read(digest)?)?;
             }
-            self.repo.pin(&start.run, &output.work.commit)?;
+            // Now, since this run may make the commits again under other ids.
+            for work in [&mut carried.input, &mut carried.output.work] {
+                work.commit = self.notary().fold(&earlier, work)?;
+                self.repo.pin(&start.run, &work.commit)?;
+            }
+            start.notes.extend(earlier.notes().iter().filter(|note| note.to.is_within(&step.id)).cloned());
             start.carried.insert(step.id.clone(), carried);
         }
         Ok(())

@@ -94,7 +94,7 @@ impl Engine {
             batch: request.batch,
             fleet: request.fleet,
             worktree: self.repo.worktree(),
-            superseded: Vec::new(),
+            notes: Vec::new(),
             run,
         };
         start.step_lines = lines::at_start(&self.repo, &plan, &start)?;

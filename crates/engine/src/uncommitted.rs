@@ -24,10 +24,10 @@ pub(crate) fn refuse_secrets(
     let Some(origin) = start.uncommitted() else { return Ok(()) };
     let (is_allowed, is_rule) =
         (Pattern::matcher(&plan.allowed_secrets)?, Pattern::matcher(&plan.protected)?);
-    for path in plumbing.git.edits(&start.head, origin)?.into_keys().filter(|path| !is_allowed(path)) {
-        let versions = plumbing
-            .git
-            .read_files(&[&start.head, origin].map(|commit| format!("{commit}:{}", path.display())))?;
+    for (path, now) in plumbing.git.edits(&start.head, origin)? {
+        let Some(now) = now.filter(|_| !is_allowed(&path)) else { continue };
+        let earlier = plumbing.git.entry(&start.head, &path)?.map(|entry| entry.id);
+        let versions = plumbing.git.read_files(&[earlier.unwrap_or_default(), now.id])?;
         let [before, after] = [0, 1].map(|index| versions[index].as_deref().unwrap_or_default());
         let (is_new, holds) =
             (versions[0].is_none() && !is_rule(&path), || broker.secrets.is_added(before, after));

@@ -30,7 +30,7 @@ impl Args {
 fn describe(reason: &Reason) -> String {
     let mut lines: Vec<_> = reason.request.lines().map(|line| format!("> {line}")).collect();
     lines.push(format!("Asked by {} on {}", reason.requester, reason.date));
-    lines.extend(reason.notes.iter().map(|note| format!("Continued by {note}")));
+    lines.extend(reason.notes.iter().map(|note| format!("Note from {note}")));
     lines.extend(reason.approvals.iter().map(|approval| format!("Approved: {approval}")));
     lines.extend(reason.approvals.is_empty().then(|| "No approval is recorded.".into()));
     lines.extend(reason.unapproved.then(|| "This file changed after the last gate.".into()));

@@ -117,7 +117,7 @@ fn only_a_finished_run_goes_on_and_only_with_a_note() {
 fn a_base_that_was_amended_or_has_the_result_squashed_into_it_is_followed() {
     let project = finished();
     project.sh("echo amended > notes.txt; git commit -qa --amend --no-edit");
-    project.wave(&["continue", "more"]).exits(43).says("Continued by Test User");
+    project.wave(&["continue", "more"]).exits(43).says("Note from Test User");
     approve(&project);
     assert_eq!(project.result("notes.txt"), "amended");
 

@@ -138,9 +138,9 @@ fn what_failed_or_was_sent_back_is_not_in_the_history_and_its_note_is_not_forgot
     let project = project();
     let make = "case $(cat turn 2>/dev/null) in
         '') echo broken > turn; echo blob > blob;;
-        broken) rm blob; echo shown > turn; echo private > customers;;
-        shown) rm customers; echo failing > turn;;
-        failing) echo final > turn;;
+        broken) echo shown > turn; git commit -qam Turn; git rm -q blob; echo private > customers;;
+        shown) echo failing > turn;;
+        failing) echo final > turn; git commit -qam Final; git rm -q customers;;
         esac"
         .replace('\n', " ");
     let checked = json!({"retry": attempts(2), "handover": tested_by("grep -E 'shown|final' turn"), "dependencies": ["first"]});
@@ -153,7 +153,7 @@ fn what_failed_or_was_sent_back_is_not_in_the_history_and_its_note_is_not_forgot
     project.pipeline(json!(steps)).sh("wave trust add; git add -A; git commit -qm Trust; git branch base");
     project.run().exits(43);
     project.wave(&["send-back", "--to", "make", "--note", "That is real data."]).exits(0);
-    project.wave(&["resume"]).exits(43);
+    project.wave(&["resume"]).exits(43).says("That is real data.");
     assert!(project.sh("cat .git/wave/runs/*/steps/make@2.2/prompt.md").contains("> That is real data."));
     project.wave(&["approve"]).exits(0);
     project.wave(&["resume"]).exits(0);
@@ -161,9 +161,31 @@ fn what_failed_or_was_sent_back_is_not_in_the_history_and_its_note_is_not_forgot
     let history = project.git(&["log", "--patch", "--format=", "-m", "base..", "--", ":!.wave"]);
     let added: Vec<_> =
         history.lines().filter(|line| line.starts_with('+') && !line.starts_with("+++")).collect();
-    assert_eq!(added, ["+2", "+final", "+1"]);
+    assert_eq!(added, ["+final", "+2", "+1"]);
     project.wave(&["verify", "base"]).exits(0);
     project.wave(&["why", "turn:1"]).exits(0).says("That is real data.");
+}
+
+#[test]
+fn nor_is_it_when_a_later_run_takes_the_work_over() {
+    let project = project();
+    let make = agent(
+        "make",
+        "if test -e bad; then mv bad good; else echo x > bad; exit 1; fi",
+        json!({"retry": attempts(2)}),
+    );
+    for last in ["touch one", "touch two"] {
+        project.pipeline(json!([make, command("last", last, json!({"dependencies": ["make"]}))]));
+        match last {
+            "touch one" => project.run(),
+            _ => project.wave(&["rerun"]),
+        }
+        .exits(0);
+    }
+    assert_eq!(project.events("carried").len(), 1);
+    project.wave(&["land"]).exits(0);
+    assert_eq!(project.git(&["log", "--format=%s", "--", "bad", "good", "two"]).lines().count(), 2);
+    assert_eq!(project.git(&["log", "--oneline", "--", "bad"]), "");
 }
 
 #[test]

@@ -260,7 +260,7 @@ impl Run {
 
     fn start_attempt(&mut self, index: usize, at: &AttemptKey, from: &Work) -> Option<Effect> {
         if self.nodes[index].phase != Phase::Waiting && self.nodes[index].failure.is_some() {
-            self.supersede(index, from);
+            self.supersede(index, from, &[]);
         }
         let node = &mut self.nodes[index];
         let is_gathering = node.phase == Phase::Waiting && node.is_expanded();

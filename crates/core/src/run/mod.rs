@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use node::{Node, Phase};
-pub use revisions::Note;
+pub use revisions::{Note, Superseded};
 
 use crate::budget::{Limit, Usage};
 use crate::event::{Continuation, Outcome, Start, Status, Verdict};
@@ -104,16 +104,15 @@ pub struct Run {
     continuations: Vec<Continuation>,
     agenda: agenda::Agenda,
     notes: Vec<Note>,
-    /// The commits after each first one, up to the second, failed or were sent back.
-    superseded: Vec<[Commit; 2]>,
+    superseded: Vec<Superseded>,
 }
 
 impl Run {
     pub fn new(plan: Arc<Plan>, start: Start) -> Self {
         let mut run = Self {
             plan: plan.clone(),
-            superseded: start.superseded.clone(),
-            notes: Vec::new(),
+            superseded: Vec::new(),
+            notes: start.notes.clone(),
             start,
             nodes: Vec::new(),
             index: HashMap::new(),

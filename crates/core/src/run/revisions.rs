@@ -1,14 +1,25 @@
 //! What people have asked to be changed, and the work that later work took the place of.
 
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
 use super::{Node, Run};
 use crate::{Commit, StepKey, Work};
 
 /// A person's words, given when they sent work back or took it further.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Note {
     pub by: String,
     pub to: StepKey,
     pub text: String,
+}
+
+/// Commits that failed or were sent back: those that `tip` has, and none of `bases` has.
+#[derive(Clone, Debug)]
+pub struct Superseded {
+    pub tip: Commit,
+    pub bases: BTreeSet<Commit>,
 }
 
 impl Run {
@@ -22,19 +33,28 @@ impl Run {
         self.notes.iter().filter(move |note| self.outwards(node).any(|place| place.key == note.to))
     }
 
-    /// Ranges of commits that failed or were sent back, and did not stand in the end.
-    pub fn superseded(&self) -> impl Iterator<Item = &[Commit; 2]> {
+    /// Those that did not stand in the end.
+    pub fn superseded(&self) -> impl Iterator<Item = &Superseded> {
         let stands = |tip: &Commit| {
             let done = self.nodes.iter().filter(|node| node.is_completed());
             done.filter_map(Node::work).any(|work| work.commit == *tip)
         };
-        self.superseded.iter().filter(move |[_, tip]| !stands(tip))
+        self.superseded.iter().filter(move |work| !stands(&work.tip))
     }
 
-    /// All since the step began, up to `work`, is to be done again.
-    pub(super) fn supersede(&mut self, index: usize, work: &Work) {
+    /// Whether some attempt ended with this commit.
+    pub fn has_captured(&self, commit: &str) -> bool {
+        self.parents.contains_key(commit)
+    }
+
+    /// All since the step began, up to `work`, is to be done again, but for the `standing` work of others.
+    pub(super) fn supersede(&mut self, index: usize, work: &Work, standing: &[Commit]) {
         let node = &self.nodes[index];
-        let began = node.input.as_ref().filter(|input| !node.is_merge() && input.commit != work.commit);
-        self.superseded.extend(began.map(|input| [input.commit.clone(), work.commit.clone()]));
+        if let Some(input) =
+            node.input.as_ref().filter(|input| !node.is_merge() && input.commit != work.commit)
+        {
+            let bases = standing.iter().chain([&input.commit]).cloned().collect();
+            self.superseded.push(Superseded { tip: work.commit.clone(), bases });
+        }
     }
 }

@@ -173,7 +173,15 @@ impl Run {
             let output = self.nodes[from].output.get_or_insert_with(|| Output::of(work.clone()));
             output.work = work.clone();
             if self.nodes[from].failure.is_some() {
-                targets.iter().for_each(|&target| self.supersede(target, &work));
+                let reopened = self.reopened_by(targets);
+                let others = self
+                    .nodes
+                    .iter()
+                    .enumerate()
+                    .filter(|(index, node)| node.is_completed() && !reopened.contains(index));
+                let standing: Vec<_> =
+                    others.filter_map(|(_, node)| Some(node.work()?.commit.clone())).collect();
+                targets.iter().for_each(|&target| self.supersede(target, &work, &standing));
             }
         }
         let source = &mut self.nodes[from];

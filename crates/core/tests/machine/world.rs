@@ -55,7 +55,7 @@ impl World {
         let start = Start {
             run: "r".into(),
             worktree: None,
-            superseded: Vec::new(),
+            notes: Vec::new(),
             pipeline: "p".into(),
             plan: Digest::of(""),
             input: String::new(),

@@ -3,18 +3,25 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use wavelock_core::{Commit, Run};
+use wavelock_core::{Commit, Run, Superseded, Work};
 
 use super::Notary;
 use crate::repo::objects::Objects;
 
+/// Where the work began, and what steps have pushed.
+pub(super) fn kept<'a>(run: &'a Run, work: &'a Work) -> Vec<&'a str> {
+    crate::forge::pushed_commits(run).chain([&work.line.origin]).map(String::as_str).collect()
+}
+
 impl Notary {
-    /// Makes the commits up to `tip` again, with each superseded one folded into the next. No tree changes.
-    /// Those in `kept`, or on a branch, are somebody's already and stay as they are.
-    pub(super) fn fold(&self, run: &Run, tip: &Commit, kept: &[&str]) -> Result<Commit> {
+    /// Makes the commits of `work` again, with each superseded one folded into the next. No tree changes.
+    /// Those that are `kept`, or on a branch, are somebody's already and stay as they are.
+    pub(crate) fn fold(&self, run: &Run, work: &Work) -> Result<Commit> {
+        let tip = &work.commit;
         let (git, mut superseded) = (&self.repo.git, HashSet::new());
-        for [base, last] in run.superseded() {
-            let range = git.run(["rev-list", "--ignore-missing", last, "--not", base]).text()?;
+        for Superseded { tip: last, bases } in run.superseded() {
+            let range = ["rev-list", last, "--not"].into_iter().chain(bases.iter().map(String::as_str));
+            let range = git.run(range).text()?;
             superseded.extend(range.lines().filter(|commit| commit != tip).map(String::from));
         }
         if superseded.is_empty() {
@@ -32,7 +39,8 @@ impl Notary {
             "--branches",
             "--remotes",
         ];
-        let (listing, mut folded) = (git.run([&range, kept].concat()).text()?, HashMap::<_, Commit>::new());
+        let (listing, mut folded) =
+            (git.run([&range[..], &kept(run, work)].concat()).text()?, HashMap::<_, Commit>::new());
         for line in listing.lines() {
             let (commit, old) = line.split_once(' ').unwrap_or((line, ""));
             let mut parents: Vec<_> = old
@@ -47,6 +55,10 @@ impl Notary {
                     .text()?;
                 let mut needed: HashSet<_> = needed.lines().collect();
                 parents.retain(|parent| needed.remove(&**parent));
+            }
+            // What took it out again may be any of the next attempt's own commits.
+            if superseded.contains(old) && commit != tip && !run.has_captured(commit) {
+                superseded.insert(commit.into());
             }
             let made = match &parents[..] {
                 [only] if superseded.contains(commit) => only.clone(),

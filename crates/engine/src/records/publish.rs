@@ -11,6 +11,7 @@ use wavelock_core::{Commit, Digest, Run, Work};
 use super::change::{Change, tree_hash};
 use super::compose::compose;
 use super::document::{Document, Signed};
+use super::folding::kept;
 use super::record::{Record, record_path};
 use super::seal::date;
 use super::{Notary, RECORDS};
@@ -51,9 +52,7 @@ impl Notary {
             return Ok(work.commit.clone());
         }
         let (path, settings) = (record_path(&history.run, from_last), repo.settings(&self.host.env)?);
-        let kept = crate::forge::pushed_commits(&history.run).chain([&work.line.origin]).map(String::as_str);
-        let kept: Vec<_> = kept.collect();
-        let folded = self.fold(&history.run, &work.commit, &kept)?;
+        let folded = self.fold(&history.run, work)?;
         let mut main = compose(&repo.git, history, work, &folded, &change, secrets)?;
         main.add("path", &path).add("signer", settings.person());
         let seals: String =
@@ -61,7 +60,7 @@ impl Notary {
         let seals = Signed::parse_all(&seals).context("an approval's signed statement is damaged")?;
         let record = Record { main: self.sign(main)?, seals };
         let commit = self.commit(&record, &folded, &settings, history.run.start(), "Record")?;
-        let commit = self.sign_commits(&settings, commit, &kept)?;
+        let commit = self.sign_commits(&settings, commit, &kept(&history.run, work))?;
         repo.pin_as(run, &pin, &commit)?;
         Ok(commit)
     }

@@ -16,7 +16,7 @@ use crate::repo::git::fields;
 pub struct Reason {
     pub request: String,
     pub requester: String,
-    /// Who took the run further, each with their words.
+    /// Who sent work back or took the run further, each with their words.
     pub notes: Vec<String>,
     pub date: String,
     pub run_id: String,
