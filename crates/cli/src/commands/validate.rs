@@ -1,3 +1,6 @@
+use std::panic::resume_unwind;
+use std::thread;
+
 use anyhow::Result;
 use serde_json::json;
 use wavelock_core::plan::{Course, Rigor};
@@ -7,6 +10,9 @@ use wavelock_formats::{Diagnostics, Options, Project};
 use crate::context::Context;
 use crate::exit::{Exit, about_files};
 use crate::terminal::count;
+
+/// The main thread's, for which the limits on nesting are set.
+const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -46,10 +52,7 @@ impl Args {
             ));
         }
         let mut problems = project.check();
-        pipelines
-            .iter()
-            .filter_map(|pipeline| faults(&project, pipeline))
-            .for_each(|found| problems.extend(found));
+        faults_of_all(&project, &pipelines)?.into_iter().for_each(|found| problems.extend(found));
         if !problems.is_empty() {
             return Err(about_files(problems, &project, &pipelines));
         }
@@ -58,6 +61,19 @@ impl Args {
             number => format!("No errors in the project's settings or its {}.", count(number, "pipeline")),
         })
     }
+}
+
+/// In the order of the pipelines, which are shared out among the cores.
+fn faults_of_all(project: &Project, pipelines: &[String]) -> Result<Vec<Diagnostics>> {
+    let share = pipelines.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    thread::scope(|scope| {
+        let workers = pipelines.chunks(share.max(1)).map(|some| {
+            let work = || Vec::from_iter(some.iter().filter_map(|pipeline| faults(project, pipeline)));
+            thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)
+        });
+        let workers = workers.collect::<Result<Vec<_>, _>>()?.into_iter();
+        Ok(workers.flat_map(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic))).collect())
+    })
 }
 
 /// Also those in the stages and checks that a run leaves out by default.

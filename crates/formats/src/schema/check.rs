@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
+use wavelock_core::Memo;
 
 use self::keywords::{MAX_REFERENCES, Survey};
 use super::describe;
@@ -15,6 +16,11 @@ use crate::yaml::{self, Node};
 
 /// Nothing if there is a fault. Those of a schema written inside another file are shown at `inline`.
 pub(crate) fn check(source: &Arc<Source>, inline: Option<&Span>, errors: &mut Diagnostics) -> Option<()> {
+    static SOUND: Memo<String, ()> = Memo::empty();
+    SOUND.get(source.text.to_string(), |_| examine(source, inline, errors).ok_or(())).ok().map(drop)
+}
+
+fn examine(source: &Arc<Source>, inline: Option<&Span>, errors: &mut Diagnostics) -> Option<()> {
     let mut report =
         |at: &Span, message: String, suggestion: &str| errors.add(inline.unwrap_or(at), message, suggestion);
     let schema: Value = match serde_json::from_str(&source.text) {
